@@ -1,0 +1,44 @@
+PYTHON ?= python3
+RUN_VENV ?= .venv
+TEST_VENV ?= .venv-test
+
+# A sourced ROS must not leak into these environments, and DDS stays on this computer.
+unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION
+export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
+
+INSTALL = -m pip install --quiet --constraint requirements/constraints.txt
+TEST_BIN = $(abspath $(TEST_VENV))/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(RUN_VENV)/.ready
+	$(RUN_VENV)/bin/evseg demo --overwrite
+
+test: $(TEST_VENV)/.ready
+	$(TEST_BIN)/python -m pytest
+
+lint: $(TEST_VENV)/.ready
+	$(TEST_BIN)/ruff check .
+	$(TEST_BIN)/ruff format --check .
+	$(TEST_BIN)/mypy
+	$(TEST_BIN)/lint-imports
+
+benchmark: $(RUN_VENV)/.ready
+	$(RUN_VENV)/bin/python benchmarks/pipeline.py
+
+$(RUN_VENV)/.ready: setup.py requirements/constraints.txt
+	$(PYTHON) -m venv $(RUN_VENV)
+	touch $(RUN_VENV)/COLCON_IGNORE
+	$(RUN_VENV)/bin/python $(INSTALL) --editable .
+	touch $@
+
+$(TEST_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*.msg)
+	@echo "Setting up $(TEST_VENV): about 6 GB, most of it PyTorch"
+	$(PYTHON) -m venv $(TEST_VENV)
+	touch $(TEST_VENV)/COLCON_IGNORE
+	$(TEST_BIN)/python $(INSTALL) --editable '.[train,test]' --requirement requirements/dev.txt
+ifeq ($(shell uname -sm),Linux x86_64)
+	$(TEST_BIN)/python $(INSTALL) --requirement requirements/ros-wheels.txt
+	PATH="$(TEST_BIN):$$PATH" $(TEST_BIN)/python tools/build_test_messages.py
+endif
+	touch $@

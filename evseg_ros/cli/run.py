@@ -1,0 +1,127 @@
+"""`evseg run` and `evseg demo`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evseg_ros.cli.arguments import Commands, add_command
+from evseg_ros.errors import EvsegError, report
+from evseg_ros.resources import DEMO_CLIP, shipped_file
+
+if TYPE_CHECKING:
+    from evseg_ros.settings import Settings
+
+_FLAGGED_SETTINGS = {
+    "mode": "the model family: segnet",
+    "model": "an ONNX file from `evseg export` (default: the shipped one)",
+    "events_topic": "the events topic, if a bag has several",
+    "frames_topic": "the frames topic, if a bag has several; `none` ignores frames",
+}
+
+
+def add_commands(commands: Commands) -> None:
+    demo = add_command(commands, "demo", "Segment the bundled clip, and write an overlay video.")
+    demo.add_argument(
+        "--out",
+        type=Path,
+        default=Path("out"),
+        metavar="DIR",
+        help="results go to DIR/demo (default: out)",
+    )
+    demo.set_defaults(command=_demo)
+
+    run = add_command(commands, "run", "Segment recordings.")
+    run.add_argument(
+        "recordings",
+        type=Path,
+        nargs="+",
+        metavar="RECORDING",
+        help="an .aedat4 file, a ROS 2 bag (folder, .mcap or .db3) or a ROS 1 .bag",
+    )
+    run.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="results go to DIR/<the recording's name>",
+    )
+    run.add_argument(
+        "--config", type=Path, metavar="YAML", help="settings, as in config/grasp_seg.yaml"
+    )
+    for name, summary in _FLAGGED_SETTINGS.items():
+        run.add_argument(f"--{name.replace('_', '-')}", help=summary)
+    run.add_argument("--video", action="store_true", help="also write overlay.mp4")
+    run.set_defaults(command=_run)
+    for parser in (demo, run):
+        parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
+
+
+def _demo(options: argparse.Namespace) -> int:
+    from evseg_ros.output.folder import VIDEO_NAME
+    from evseg_ros.settings import Settings
+
+    status = _segment_all(
+        [shipped_file(DEMO_CLIP)], options.out, Settings(), video=True, overwrite=options.overwrite
+    )
+    if status == 0:
+        print(f"Watch {options.out / 'demo' / VIDEO_NAME}")
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
+    from evseg_ros.settings import parse_settings, read_settings
+
+    values = read_settings(options.config).model_dump() if options.config else {}
+    values |= {name: value for name in _FLAGGED_SETTINGS if (value := getattr(options, name))}
+    settings = parse_settings(values)
+    return _segment_all(
+        options.recordings, options.out, settings, video=options.video, overwrite=options.overwrite
+    )
+
+
+def _segment_all(
+    recordings: list[Path], out: Path, settings: "Settings", *, video: bool, overwrite: bool
+) -> int:
+    """One unreadable recording does not stop the rest."""
+    import cv2
+    from tqdm import tqdm
+
+    from evseg_ros.output.folder import write_results
+    from evseg_ros.pipeline import Pipeline
+    from evseg_ros.sensor.recordings import read_recording
+
+    cv2.setNumThreads(settings.threads)
+    status = 0
+    for folder, recording in _plan(recordings, out, overwrite=overwrite).items():
+        pipeline = Pipeline(settings)
+        results = pipeline.run(read_recording(recording, settings))
+        try:
+            with tqdm(
+                results, desc=folder.name, unit=" windows", leave=False, disable=None
+            ) as progress:
+                summary = write_results(folder, progress, pipeline, video=video)
+        except EvsegError as error:
+            # The reader names the file itself; what comes after it does not know the name.
+            report("evseg", f"{recording}: {str(error).removeprefix(f'{recording}: ')}")
+            status = 1
+        else:
+            print(
+                f"{folder}: {summary['windows']} windows from {summary['events']:,} events and "
+                f"{summary['frames']} frames, {summary['latency_ms']['p50']:.1f} ms a window"
+            )
+    return status
+
+
+def _plan(recordings: list[Path], out: Path, *, overwrite: bool) -> dict[Path, Path]:
+    """Each output folder's recording. Refuses before any work that would lose results."""
+    from evseg_ros.output.folder import holds_results
+
+    plan: dict[Path, Path] = {}
+    for recording in recordings:
+        folder = out / (recording.resolve().name if recording.is_dir() else recording.stem)
+        if folder in plan:
+            raise EvsegError(f"{plan[folder]} and {recording} would both go to {folder}")
+        if holds_results(folder) and not overwrite:
+            raise EvsegError(f"{folder} already holds results; --overwrite replaces them")
+        plan[folder] = recording
+    return plan

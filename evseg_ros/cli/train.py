@@ -1,0 +1,106 @@
+"""`evseg train` and `evseg export`."""
+
+import argparse
+import logging
+import warnings
+from pathlib import Path
+
+from evseg_ros.cli.arguments import Commands, add_command, non_negative, positive
+from evseg_ros.errors import EvsegError
+
+
+def add_commands(commands: Commands) -> None:
+    train = add_command(commands, "train", "Train Bimodal SegNet. The same command resumes a run.")
+    train.add_argument(
+        "folders",
+        type=Path,
+        nargs="+",
+        metavar="PICTURES",
+        help="folders of labelled pictures, such as `evseg simulate` writes",
+    )
+    train.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    train.add_argument("--preset", choices=("realtime", "paper"), default="realtime")
+    train.add_argument("--steps", type=positive, default=12_000, help="default: 12000")
+    train.add_argument(
+        "--batch-size", type=positive, default=12, help="for each process (default: 12)"
+    )
+    train.add_argument("--learning-rate", type=float, default=3e-3, help="default: 0.003")
+    train.add_argument(
+        "--classes",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="adds the class head; names the values 1, 2, ... in class/",
+    )
+    train.add_argument(
+        "--from-scratch",
+        action="store_true",
+        help="do not download ImageNet weights for the encoder",
+    )
+    train.add_argument(
+        "--workers",
+        type=non_negative,
+        default=0,
+        help="extra processes that film samples (default: 0)",
+    )
+    train.add_argument("--seed", type=non_negative, default=0)
+    train.set_defaults(command=_train)
+
+    export = add_command(commands, "export", "Write a trained model as an ONNX file.")
+    export.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or its checkpoint")
+    export.add_argument("--out", type=Path, required=True, metavar="ONNX")
+    export.add_argument("--overwrite", action="store_true", help="replace an existing file")
+    export.set_defaults(command=_export)
+
+
+def _train(options: argparse.Namespace) -> int:
+    import cv2
+    from tqdm import tqdm
+
+    from evseg_ros.training.network.presets import PRESETS
+    from evseg_ros.training.trainer import Recipe, Trainer
+
+    if not 0 < options.learning_rate < 1:
+        raise EvsegError(f"--learning-rate {options.learning_rate} is not between 0 and 1")
+    # The cores are torch's.
+    cv2.setNumThreads(1)
+    recipe = Recipe(
+        folders=options.folders,
+        architecture=PRESETS[options.preset],
+        steps=options.steps,
+        batch_size=options.batch_size,
+        learning_rate=options.learning_rate,
+        classes=tuple(options.classes),
+        pretrained=not options.from_scratch,
+        workers=options.workers,
+        seed=options.seed,
+    )
+    trainer = Trainer(recipe, options.out)
+    with tqdm(
+        total=recipe.steps,
+        initial=trainer.step,
+        unit=" steps",
+        disable=True if trainer.rank else None,
+    ) as progress:
+        for loss in trainer.train():
+            progress.set_postfix(loss=f"{loss:.2f}", refresh=False)
+            progress.update()
+    if trainer.rank == 0:
+        print(f"{options.out}: trained for {trainer.step} steps")
+    return 0
+
+
+def _export(options: argparse.Namespace) -> int:
+    from evseg_ros.training.checkpoints import Checkpoint
+    from evseg_ros.training.export import export
+
+    if options.out.exists() and not options.overwrite:
+        raise EvsegError(f"{options.out} exists; --overwrite replaces it")
+    checkpoint = Checkpoint.load(options.run)
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    # The exporter's notices are about torch's own internals.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore", FutureWarning)
+    export(checkpoint.averaged_network(), checkpoint.classes, options.out)
+    print(f"{options.out}: the model after {checkpoint.step} steps")
+    return 0

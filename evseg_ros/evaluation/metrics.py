@@ -1,0 +1,41 @@
+"""Scores for one picture's instance masks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from evseg_ros.arrays import Array
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """`ious` has one value for each true object, which is zero if nothing matched it."""
+
+    precision: float
+    recall: float
+    ious: Array
+
+    @property
+    def f(self) -> float:
+        total = self.precision + self.recall
+        return 2 * self.precision * self.recall / total if total else 0.0
+
+
+def overlap(truth: Array, predicted: Array) -> Overlap:
+    """Matches objects one to one so as to maximise the sum of their Dice scores. 0 is background."""
+    true_ids, true_index = np.unique(np.append(truth, 0), return_inverse=True)
+    found_ids, found_index = np.unique(np.append(predicted, 0), return_inverse=True)
+    table = np.zeros((len(true_ids), len(found_ids)))
+    np.add.at(table, (true_index, found_index), 1.0)
+    true_areas, found_areas = table.sum(axis=1)[1:], table.sum(axis=0)[1:]
+    shared, summed_areas = table[1:, 1:], true_areas[:, None] + found_areas
+    pairs = linear_sum_assignment(shared / summed_areas, maximize=True)
+    ious = np.zeros(len(true_areas))
+    ious[pairs[0]] = (shared / (summed_areas - shared))[pairs]
+    matched = shared[pairs].sum()
+    return Overlap(
+        precision=float(matched / found_areas.sum()) if len(found_areas) else 1.0,
+        recall=float(matched / true_areas.sum()) if len(true_areas) else 1.0,
+        ious=ious,
+    )

@@ -1,0 +1,40 @@
+"""Reading pictures, and writing files that are either whole or absent."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yields a hidden name to write to, which becomes `path` only on success."""
+    partial = path.with_name(f".partial.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_image(path: Path, image: Array) -> None:
+    """Writes grey or BGR pixels in the format that the suffix names."""
+    # Not `whole_file`: a leftover with the real suffix would pass for one of the set.
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+    partial.replace(path)
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> Array:
+    image = cv2.imread(str(path), flags) if path.is_file() else None
+    if image is None:
+        raise EvsegError(f"{path}: missing, or not a readable picture")
+    return image
+
+
+def read_rgb(path: Path) -> Array:
+    return cv2.cvtColor(read_image(path, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)

@@ -1,0 +1,79 @@
+"""A parallel-jaw grasp in the image, from one object's mask."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+
+_DIRECTIONS = 60
+# Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
+_CENTROID_DEPTH = 0.5
+_STAND_IN_DEPTH = 0.8
+
+# Chords are flat near their minimum and noisy by a pixel, so neighbouring angles are averaged.
+_APART = np.sin(np.pi / _DIRECTIONS * (np.arange(_DIRECTIONS) - np.arange(_DIRECTIONS)[:, None]))
+_SMOOTHING = np.exp(-0.5 * (_APART / 0.2) ** 2)
+
+
+@dataclass(frozen=True)
+class PixelGrasp:
+    """`point` is (u, v). `angle` is the closing direction, in radians from +u towards +v."""
+
+    point: tuple[float, float]
+    angle: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Outline:
+    """`box` is left, top, width and height, in whole pixels."""
+
+    area: int
+    box: tuple[int, int, int, int]
+    centroid: tuple[float, float]
+    grasp: PixelGrasp
+
+
+def outline(mask: Array, origin: tuple[int, int] = (0, 0)) -> Outline:
+    """Measures a boolean mask, not empty, whose top left pixel lies at `origin` in the image."""
+    padded = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+    left, top = origin[0] - 1, origin[1] - 1
+    moments = cv2.moments(padded, binaryImage=True)
+    centroid = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+    x, y, width, height = cv2.boundingRect(padded)
+    point = _well_inside(padded, centroid)
+    angle, opening = _narrowest_chord(padded, point)
+    return Outline(
+        area=int(moments["m00"]),
+        box=(x + left, y + top, width, height),
+        centroid=(centroid[0] + left, centroid[1] + top),
+        grasp=PixelGrasp((point[0] + left, point[1] + top), angle, opening),
+    )
+
+
+def _well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, float]:
+    """The centroid, unless it lies in a hole or near an edge, as for a ring or an L."""
+    depth = cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_3)
+    deepest = depth.max()
+    x, y = int(centroid[0]), int(centroid[1])
+    # All four pixels around it, so that it is inside however a caller rounds it.
+    if depth[y : y + 2, x : x + 2].min() >= _CENTROID_DEPTH * deepest:
+        return centroid
+    rows, columns = np.nonzero(depth >= _STAND_IN_DEPTH * deepest)
+    nearest = np.argmin((columns - centroid[0]) ** 2 + (rows - centroid[1]) ** 2)
+    return float(columns[nearest]), float(rows[nearest])
+
+
+def _narrowest_chord(mask: Array, point: tuple[float, float]) -> tuple[float, float]:
+    """The angle, in [-pi/2, pi/2), and the length of the shortest line across the mask here."""
+    reach = max(mask.shape) * 3 // 4 + 1
+    samples = min(reach, 64)
+    flags = cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
+    rays = cv2.warpPolar(mask * np.uint8(255), (samples, 2 * _DIRECTIONS), point, reach, flags)
+    # A ray ends at the first edge that it meets.
+    lengths = np.minimum.accumulate(rays, axis=1).sum(axis=1) / 255 - 0.5
+    chords = (lengths[:_DIRECTIONS] + lengths[_DIRECTIONS:]) * (reach / samples)
+    best = int(np.argmax(_SMOOTHING @ (1 / chords)))
+    return float((np.pi * best / _DIRECTIONS + np.pi / 2) % np.pi - np.pi / 2), float(chords[best])

@@ -1,0 +1,1 @@
+"""From a window to instance masks with lasting ids, on ONNX Runtime."""

@@ -1,0 +1,94 @@
+"""Turns windows into the network's inputs, for the pipeline and for training alike."""
+
+from collections import deque
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.data import Frame, Size
+from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, count_events
+
+# Model files record this name. Any change to what this module computes needs a new one.
+NORMALISATION = "sqrt-frame/softsign-events/1"
+IMAGE_CHANNELS = 3
+EVENT_CHANNELS = 3
+FRAMELESS_HISTORY_US = 75_000
+
+_WHITE_PERCENTILE = 0.95
+_DIMMEST_WHITE = 4 * 256
+_BRIGHTEST = 1.5
+
+
+def display_frame(frame: Frame) -> Array:
+    """The frame as float32 with its exposure evened out and a gamma of 2; white is near 1."""
+    sample = frame.image[::4, ::4].flatten()
+    rank = int(_WHITE_PERCENTILE * (len(sample) - 1))
+    white = max(float(np.partition(sample, rank)[rank]), _DIMMEST_WHITE)
+    image: Array = np.multiply(frame.image, np.float32(1 / white), dtype=np.float32)
+    np.sqrt(image, out=image)
+    return image.clip(0, _BRIGHTEST, out=image)
+
+
+def resize(image: Array, size: Size) -> Array:
+    """Bilinear, or by area where bilinear would skip pixels."""
+    shrinks = image.shape[1] > 1.5 * size.width
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+class InputEncoder:
+    """Encodes consecutive windows.
+
+    `image` is (3, H, W): the frame, or zeros without one. `events` is (3, H, W): the window's
+    OFF and ON counts, then the net change since the frame was exposed. The last channel tells
+    the network where edges have moved to when the frame is old.
+    """
+
+    def __init__(self, size: Size) -> None:
+        self._size = size
+        self._history: deque[Window] = deque()
+        self._frame: Frame | None = None
+        self._image = self._encode_frame(None)
+
+    def remember(self, window: Window) -> None:
+        """Takes in a window whose own inputs are not needed."""
+        if self._history and self._history[-1].epoch != window.epoch:
+            self._history.clear()
+        self._history.append(window)
+        while self._history[0].end_us <= window.end_us - MAX_FRAME_AGE_US:
+            self._history.popleft()
+
+    def encode(self, window: Window) -> dict[str, Array]:
+        self.remember(window)
+        if window.frame is not self._frame:
+            self._frame, self._image = window.frame, self._encode_frame(window.frame)
+        since_us = (
+            window.frame.mid_exposure_us if window.frame else window.end_us - FRAMELESS_HISTORY_US
+        )
+        planes = [*window.event_frame, self._change_since(since_us, window.size)]
+        events = np.stack([resize(plane, self._size) for plane in planes])
+        events /= np.abs(events) * np.float32(0.5) + np.float32(1)
+        return {"image": self._image, "events": events}
+
+    def _change_since(self, since_us: int, size: Size) -> Array:
+        change = np.zeros(size.shape, np.float32)
+        for window in self._history:
+            if window.end_us <= since_us:
+                continue
+            if window.start_us >= since_us:
+                off, on = window.event_frame
+            else:
+                later = window.events.compress(window.events["t_us"] >= since_us)
+                off, on = count_events(later, size)
+            change += on
+            change -= off
+        return change
+
+    def _encode_frame(self, frame: Frame | None) -> Array:
+        planes = np.zeros((IMAGE_CHANNELS, *self._size.shape), np.float32)
+        if frame is not None:
+            image = resize(display_frame(frame), self._size)
+            image -= np.float32(0.6)
+            image *= np.float32(4)
+            planes[:] = image if image.ndim == 2 else image.transpose(2, 0, 1)
+        return planes

@@ -1,0 +1,86 @@
+"""Opens a model file, which describes itself, and runs it."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import onnxruntime
+from pydantic import BaseModel, ValidationError
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+from evseg_ros.inference.inputs import NORMALISATION
+from evseg_ros.sensor.data import Size
+
+METADATA_KEY = "evseg"
+FORMAT_VERSION = 1
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class ModelInfo(BaseModel):
+    """Stored as JSON in the ONNX metadata. `inputs` gives each one's (C, H, W)."""
+
+    format_version: int
+    kind: str
+    inputs: dict[str, tuple[int, int, int]]
+    normalisation: str
+    classes: tuple[str, ...]
+
+
+class Model:
+    def __init__(
+        self,
+        path: Path,
+        kind: str,
+        provider: Literal["auto", "cpu", "cuda"] = "cpu",
+        threads: int = 1,
+    ) -> None:
+        self._session = _open_session(path, provider, threads)
+        self.provider: str = self._session.get_providers()[0]
+        # ONNX Runtime falls back to the CPU without failing.
+        if provider == "cuda" and self.provider != _CUDA:
+            raise EvsegError(
+                "provider cuda is unavailable: it needs onnxruntime-gpu, CUDA and cuDNN "
+                "(see docs/install.md)"
+            )
+        self.info = _read_info(path, self._session, kind)
+        self._output_names = [output.name for output in self._session.get_outputs()]
+        # The first run allocates, and would make the first window late.
+        self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
+
+    @property
+    def input_size(self) -> Size:
+        _, height, width = self.info.inputs["image"]
+        return Size(width, height)
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """Inputs and outputs have no batch axis."""
+        outputs = self._session.run(None, {name: array[None] for name, array in inputs.items()})
+        return {name: array[0] for name, array in zip(self._output_names, outputs, strict=True)}
+
+
+def _open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
+    if not path.is_file():
+        raise EvsegError(f"{path}: no such model file")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Spinning threads would take cores from the rest of the robot.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    tries_cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
+    try:
+        return onnxruntime.InferenceSession(path, options, [_CUDA, _CPU] if tries_cuda else [_CPU])
+    except Exception as error:  # Its errors have no common base class.
+        raise EvsegError(f"{path}: not a usable ONNX model ({error})") from error
+
+
+def _read_info(path: Path, session: onnxruntime.InferenceSession, kind: str) -> ModelInfo:
+    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
+    try:
+        info = ModelInfo.model_validate_json(text)
+    except ValidationError as error:
+        raise EvsegError(f"{path}: has no evseg metadata; write it with `evseg export`") from error
+    expected = {"format_version": FORMAT_VERSION, "kind": kind, "normalisation": NORMALISATION}
+    for name, value in expected.items():
+        if getattr(info, name) != value:
+            raise EvsegError(f"{path}: its {name} is {getattr(info, name)}, but {value} is needed")
+    return info

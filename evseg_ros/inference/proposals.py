@@ -1,0 +1,52 @@
+"""Reduces the network's proposals, one for each cell of a grid, to one for each object."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+
+_SAME_BOX_IOU = 0.7
+_MAX_CLAIMED_SHARE = 0.5
+_MIN_PIXELS = 2
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Best first: (M,) scores, and (M, h, w) mask logits at the prototypes' resolution."""
+
+    scores: Array
+    logits: Array
+
+
+def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -> Candidates:
+    scores, prototypes = outputs["scores"], outputs["prototypes"]
+    cells = np.flatnonzero(scores >= min_score)
+    if len(cells) == 0:
+        return Candidates(scores[cells], prototypes[:0])
+    scores, boxes, kernels = (outputs[name][cells] for name in ("scores", "boxes", "kernels"))
+    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
+    leaders = np.asarray(cv2.dnn.NMSBoxes(rectangles, scores, 0, _SAME_BOX_IOU))[: 2 * limit]
+
+    # Cells that agree on a box vote on its kernel, which steadies the mask.
+    votes = (_box_iou(boxes[leaders], boxes) > _SAME_BOX_IOU) * scores**4
+    kernels = votes @ kernels / votes.sum(axis=1, keepdims=True)
+    logits = (kernels @ prototypes.reshape(len(prototypes), -1)).reshape(-1, *prototypes.shape[1:])
+
+    kept, claimed = [], np.zeros(prototypes.shape[1:], bool)
+    for index, mask in enumerate(logits > 0):
+        area = np.count_nonzero(mask)
+        if area >= _MIN_PIXELS and np.count_nonzero(mask & claimed) <= _MAX_CLAIMED_SHARE * area:
+            kept.append(index)
+            claimed |= mask
+    return Candidates(scores[leaders[kept[:limit]]], logits[kept[:limit]])
+
+
+def _box_iou(first: Array, second: Array) -> Array:
+    """(A, B), for boxes given as left, top, right, bottom."""
+    a, b = first.T[:, :, None], np.ascontiguousarray(second.T)[:, None, :]
+    sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+    overlap = sides[0] * sides[1]
+    areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1])
+    return np.asarray(overlap / (areas - overlap))

@@ -1,0 +1,45 @@
+"""The `inference` node: windows in, masks and grasps out."""
+
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray
+
+from evseg_ros.nodes.backlog import Backlog
+from evseg_ros.nodes.health import Health, publish_health
+from evseg_ros.nodes.messages import Output, centroids_message, detections_message, image_message
+from evseg_ros.output.overlay import draw_overlay
+from evseg_ros.pipeline import Perception, Result
+from evseg_ros.settings import InferenceSettings
+
+_STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
+
+
+class InferenceNode:
+    def __init__(self, node: Node, settings: InferenceSettings, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._perception = Perception(settings)
+        self._is_stale = False
+        self._masks, self._overlay = Output(node, Image, "masks"), Output(node, Image, "overlay")
+        self._centroids = Output(node, Detection2DArray, "centroids")
+        self._detections = Output(node, Detection2DArray, "detections")
+        publish_health(node, self._health)
+        node.get_logger().info(f"model loaded on {self._perception.provider}")
+
+    def work(self) -> None:
+        """Until the backlog closes. Runs outside the executor, which must keep receiving."""
+        while stamped := self._backlog.get():
+            self._publish(stamped.header, self._perception.process(stamped.window))
+
+    def _publish(self, header: Header, result: Result) -> None:
+        self._is_stale = result.stale
+        self._masks.publish(image_message(header, result.masks, "mono16"))
+        self._centroids.publish(centroids_message(header, result))
+        self._detections.publish(detections_message(header, result))
+        self._overlay.publish_if_subscribed(
+            lambda: image_message(header, draw_overlay(result), "bgr8")
+        )
+
+    def _health(self) -> Health:
+        values = {"provider": self._perception.provider, "windows_dropped": self._backlog.dropped}
+        return Health(_STALE if self._is_stale else "", values)

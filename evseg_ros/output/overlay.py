@@ -1,0 +1,73 @@
+"""Draws a result over what the camera saw."""
+
+import colorsys
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.inference.inputs import display_frame
+from evseg_ros.pipeline import Result, SceneObject
+from evseg_ros.windows.window import Window
+
+_OFF_BGR, _ON_BGR = (255, 140, 60), (90, 130, 255)
+_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+_GOLDEN_RATIO = 0.618034
+_FINGER_PX = 4
+
+
+def draw_overlay(result: Result, scale: int = 1) -> Array:
+    """BGR uint8, at `scale` times the sensor's size."""
+    canvas = cv2.resize(_backdrop(result.window), None, fx=scale, fy=scale)
+    for each in result.objects:
+        left, top, width, height = each.outline.box
+        mask = (result.masks[top : top + height, left : left + width] == each.id).view(np.uint8)
+        mask = cv2.resize(mask, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
+        patch = canvas[top * scale :, left * scale :][: len(mask), : mask.shape[1]]
+        colour = _colour(each.id)
+        cv2.copyTo(cv2.add(patch // 2, (*(part / 2 for part in colour), 0)), mask, patch)
+        contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(patch, contours, -1, colour)
+    for each in result.objects:
+        _draw_grasp(canvas, each, scale)
+    if result.stale:
+        _write(canvas, "stale: no frames and no motion", (6, 16))
+    return canvas
+
+
+def _backdrop(window: Window) -> Array:
+    """The frame, with the window's events tinted into it."""
+    if window.frame is None:
+        canvas = np.full((*window.size.shape, 3), 40, np.uint8)
+    else:
+        # A dim frame stays somewhat dim, so that darkness shows.
+        brightness = min(1.0, 0.3 + 5 * float(window.frame.image[::8, ::8].mean()) / 65_535)
+        image = cv2.convertScaleAbs(display_frame(window.frame), alpha=220 * brightness)
+        canvas = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_RGB2BGR)
+    dimmed = cv2.convertScaleAbs(canvas, alpha=0.6)
+    for counts, colour in zip(window.event_frame, (_OFF_BGR, _ON_BGR), strict=True):
+        tinted = cv2.add(dimmed, (*(0.4 * part for part in colour), 0))
+        cv2.copyTo(tinted, (counts > 0).view(np.uint8), canvas)
+    return canvas
+
+
+def _colour(object_id: int) -> tuple[float, ...]:
+    return tuple(255 * part for part in colorsys.hsv_to_rgb(object_id * _GOLDEN_RATIO % 1, 0.8, 1))
+
+
+def _draw_grasp(canvas: Array, scene_object: SceneObject, scale: int) -> None:
+    grasp = scene_object.outline.grasp
+    centre = (np.array(grasp.point) + 0.5) * scale - 0.5
+    closing = np.array([np.cos(grasp.angle), np.sin(grasp.angle)]) * scale
+    finger = np.array([-closing[1], closing[0]]) * _FINGER_PX
+    tips = centre - closing * grasp.width / 2, centre + closing * grasp.width / 2
+    lines = np.rint([tips, *[(tip - finger, tip + finger) for tip in tips]]).astype(np.int32)
+    cv2.polylines(canvas, list(lines), False, _WHITE, 1, cv2.LINE_AA)
+    x, y = round(centre[0]), round(centre[1])
+    cv2.circle(canvas, (x, y), 1 + scale, _WHITE, -1, cv2.LINE_AA)
+    _write(canvas, f"{scene_object.id} {scene_object.class_name}", (x + 5, y - 5))
+
+
+def _write(canvas: Array, text: str, origin: tuple[int, int]) -> None:
+    for (x, y), colour in (((origin[0] + 1, origin[1] + 1), _BLACK), (origin, _WHITE)):
+        cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,17 @@
+"""Finds the files that ship with the package."""
+
+from pathlib import Path
+
+from evseg_ros.errors import EvsegError
+
+SEGNET_MODEL = "models/segnet.onnx"
+DEMO_CLIP = "resource/demo.aedat4"
+
+
+def shipped_file(relative: str) -> Path:
+    """In a checkout, or under the `share/evseg_ros` that pip and colcon install beside the code."""
+    package = Path(__file__).resolve().parent
+    for root in (package.parent, *(prefix / "share" / "evseg_ros" for prefix in package.parents)):
+        if (root / relative).is_file():
+            return root / relative
+    raise EvsegError(f"{relative} is missing from the installation at {package}")

@@ -1,0 +1,1 @@
+"""Driver messages and recordings, decoded into one event dtype and one frame type."""

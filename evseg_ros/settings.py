@@ -1,0 +1,143 @@
+"""Every setting, defined once. ROS parameters, YAML files and the docs derive from these."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+from ruamel.yaml import YAML, YAMLError
+
+from evseg_ros.errors import EvsegError
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class InputSettings(_Section):
+    """Where events and frames come from."""
+
+    events_topic: str = Field(
+        "", description="Events topic. Empty: the driver's when live, found by type in a bag."
+    )
+    frames_topic: str = Field(
+        "", description="Frames topic. Empty: the driver's when live, found by type in a bag."
+    )
+    exposure_us: int = Field(
+        5_000,
+        ge=0,
+        le=1_000_000,
+        description="Exposure of frames in ROS messages, which do not carry it.",
+    )
+
+
+class WindowSettings(_Section):
+    """How events are cleaned and drawn."""
+
+    hot_pixel_filter: bool = Field(
+        True, description="Drop pixels that fire far more often than their neighbours."
+    )
+    noise_filter: bool = Field(
+        True, description="Drop events with no active neighbour in their window."
+    )
+    voxel_bins: int = Field(5, ge=2, le=16, description="Time bins in `voxel_grid`.")
+
+
+class InferenceSettings(_Section):
+    """How objects are found."""
+
+    mode: Literal["segnet"] = Field("segnet", description="The model family.")
+    model: str = Field("", description="An ONNX file from `evseg export`. Empty: the shipped one.")
+    provider: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where the network runs. `auto` takes CUDA if it works."
+    )
+    threads: int = Field(1, ge=1, le=64, description="CPU threads for the network.")
+    score_threshold: float = Field(
+        0.4, ge=0.05, le=1, description="The score that a new object needs."
+    )
+    min_area_px: int = Field(20, ge=1, le=100_000, description="Smaller masks are not reported.")
+    max_objects: int = Field(50, ge=1, le=200, description="The best so many are reported.")
+
+
+class LiveSettings(_Section):
+    """What only the ROS nodes use."""
+
+    driver: Literal["libcaer", "dv", "dvs"] = Field(
+        "libcaer", description="Chooses the default topic names."
+    )
+    source: str = Field(
+        "", description="`demo` or a recording's path, replayed in a loop. Empty: the driver."
+    )
+    camera_frame: str = Field(
+        "event_camera", description="The outputs' `frame_id` when the driver gives none."
+    )
+    time_offset: float = Field(
+        0.0, ge=-10, le=10, description="Seconds added to the outputs' stamps."
+    )
+
+
+class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings):
+    """The `synchronizer` node's parameters."""
+
+
+class Settings(SynchronizerSettings, InferenceSettings):
+    """Everything. The `inference` node's parameters are `InferenceSettings`."""
+
+
+def parse_settings(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] != "extra_forbidden":
+            raise EvsegError(f"setting {name} = {problem['input']!r}: {problem['msg']}") from error
+        hints = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        hint = f"; did you mean {hints[0]}?" if hints else ""
+        raise EvsegError(f"unknown setting {name}{hint}") from error
+
+
+def merge_settings(into: dict[str, Any], values: Mapping[str, Any]) -> list[str]:
+    """Adds the values that are not ROS's own, and returns their names."""
+    names = [name for name in values if not _is_ros_parameter(name)]
+    for name in names:
+        if into.setdefault(name, values[name]) != values[name]:
+            raise EvsegError(f"{name} is set to both {into[name]!r} and {values[name]!r}")
+    return names
+
+
+def describe_values(field: FieldInfo) -> str:
+    """The choices or range that a setting takes, or an empty string."""
+    limits = [
+        getattr(limit, side)
+        for side in ("ge", "le")
+        for limit in field.metadata
+        if hasattr(limit, side)
+    ]
+    return ", ".join(get_args(field.annotation)) or " to ".join(map(str, limits))
+
+
+def read_settings(path: Path) -> Settings:
+    """Reads a ROS parameter file, or a plain mapping of names to values."""
+    try:
+        return parse_settings(_gather(YAML(typ="safe", pure=True).load(path.read_bytes()) or {}))
+    except (OSError, YAMLError, EvsegError) as error:
+        raise EvsegError(f"{path}: {error}") from error
+
+
+def _is_ros_parameter(name: object) -> bool:
+    own = {"use_sim_time", "qos_overrides", "start_type_description_service"}
+    return str(name).split(".")[0] in own
+
+
+def _gather(document: object) -> dict[str, Any]:
+    """Flattens the levels that name namespaces, nodes and `ros__parameters`."""
+    if not isinstance(document, dict):
+        raise EvsegError("expected lines of the form `name: value`")
+    values: dict[str, Any] = {}
+    for key, value in document.items():
+        if not _is_ros_parameter(key) and (key, value) != ("ros__parameters", None):
+            merge_settings(values, _gather(value) if isinstance(value, dict) else {key: value})
+    return values

@@ -1,0 +1,67 @@
+"""Kinds of scene. Real tables hold things that belong together, arranged in typical ways."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from evseg_ros.arrays import Array
+from evseg_ros.simulation import shapes, textures
+from evseg_ros.simulation.assets import Assets
+
+
+@dataclass(frozen=True)
+class Theme:
+    """Each scene draws one value from each tuple of shares.
+
+    `spread` is the range of the layout's half width, over the root of the objects' footprint.
+    """
+
+    shapes: tuple[float, ...]
+    texture: Callable[[Generator, Assets], Array]
+    mesh_shares: tuple[float, ...]
+    twin_shares: tuple[float, ...]
+    beside_shares: tuple[float, ...]
+    stack_shares: tuple[float, ...]
+    spread: tuple[float, float]
+    sheet_chance: float
+    most_objects: tuple[int, ...]
+
+
+MIXED = Theme(
+    shapes=shapes.ANYTHING,
+    texture=textures.object_texture,
+    mesh_shares=(0, 0.3, 0.5, 0.9),
+    twin_shares=(0, 0, 0, 0.15, 0.15, 0.4, 1),
+    beside_shares=(0, 0.4, 0.9),
+    stack_shares=(0, 0, 0.2, 0.6),
+    spread=(0.3, 1.2),
+    sheet_chance=0.15,
+    most_objects=(6, 15),
+)
+GROCERIES = Theme(
+    shapes=shapes.PACKAGES,
+    texture=textures.package_texture,
+    mesh_shares=(0, 0, 0.2),
+    twin_shares=(0, 0, 0.2),
+    beside_shares=(0.5, 1),
+    stack_shares=(0, 0.3, 0.7),
+    spread=(0.3, 0.9),
+    sheet_chance=0.05,
+    most_objects=(4, 6, 12),
+)
+WORKSHOP = Theme(
+    shapes=shapes.SMALL_PARTS,
+    texture=textures.material_texture,
+    mesh_shares=(0, 0, 0, 0.3),
+    twin_shares=(0.3, 0.8, 1),
+    beside_shares=(0, 0, 0.3),
+    stack_shares=(0, 0, 0.15),
+    spread=(0.8, 2.4),
+    sheet_chance=0.4,
+    most_objects=(6, 15),
+)
+
+
+def random_theme(rng: Generator) -> Theme:
+    return (MIXED, GROCERIES, WORKSHOP)[rng.choice(3, p=[0.6, 0.22, 0.18])]

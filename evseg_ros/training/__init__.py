@@ -1,0 +1,1 @@
+"""Networks, losses, the trainer and ONNX export. The only package that imports torch."""

@@ -1,0 +1,63 @@
+"""A run's state on disk: enough to resume it, or to export its model."""
+
+import pickle
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.files import whole_file
+from evseg_ros.sensor.data import Size
+from evseg_ros.training.network.presets import Architecture
+from evseg_ros.training.network.segnet import BimodalSegNet
+
+FORMAT_VERSION = 1
+CHECKPOINT_NAME = "checkpoint.pt"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`classes` names the object classes, without the background."""
+
+    architecture: Architecture
+    classes: tuple[str, ...]
+    step: int
+    weights: dict[str, Any]
+    averaged_weights: dict[str, Any]
+    optimisers: list[dict[str, Any]]
+
+    def save(self, path: Path) -> None:
+        # Plain types only, so that loading never has to run code from the file.
+        architecture = asdict(self.architecture) | {
+            "input_size": tuple(self.architecture.input_size)
+        }
+        with whole_file(path) as partial:
+            torch.save(
+                vars(self) | {"architecture": architecture, "version": FORMAT_VERSION}, partial
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        """`path` is the file, or the run's folder."""
+        path = path / CHECKPOINT_NAME if path.is_dir() else path
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
+            raise EvsegError(f"{path}: missing, or not a readable checkpoint") from error
+        if not isinstance(state, dict) or state.pop("version", None) != FORMAT_VERSION:
+            raise EvsegError(f"{path}: not an evseg checkpoint of format version {FORMAT_VERSION}")
+        architecture = state.pop("architecture")
+        architecture["input_size"] = Size(*architecture["input_size"])
+        return cls(Architecture(**architecture), **state)
+
+    def averaged_network(self) -> BimodalSegNet:
+        network = BimodalSegNet(self.architecture, class_count(self.classes))
+        network.load_state_dict(self.averaged_weights)
+        return network.eval()
+
+
+def class_count(names: tuple[str, ...]) -> int:
+    """The class head's width: the background is a class too."""
+    return len(names) + 1 if names else 0

@@ -1,0 +1,63 @@
+"""The training losses, on the targets of `instance_targets`."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torchvision.ops import generalized_box_iou_loss
+
+from evseg_ros.training.network.heads import Proposals, to_proposals
+from evseg_ros.training.network.segnet import Maps
+
+_WEIGHTS = {"score": 2.0, "dice": 2.0, "pixels": 1.0, "box": 1.0, "votes": 0.5, "classes": 1.0}
+_LOGIT_LIMIT = 16
+
+
+def segnet_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Weighted, so that their sum is the objective."""
+    proposals = to_proposals(maps.cells.float(), maps.pixels.float())
+    weights = batch["cell_weights"]
+    total_weight = weights.sum().clamp(min=len(weights))
+    box_errors = generalized_box_iou_loss(proposals.boxes, batch["cell_boxes"])
+    losses = {"box": (box_errors * weights).sum(), **_mask_losses(proposals, batch)}
+    losses = {name: loss / total_weight for name, loss in losses.items()}
+    losses["votes"] = _vote_loss(proposals.votes, batch)
+    if maps.class_logits is not None:
+        stride = batch["classes"].shape[2] // maps.class_logits.shape[3]
+        classes = batch["classes"][:, stride // 2 :: stride, stride // 2 :: stride]
+        losses["classes"] = functional.cross_entropy(maps.class_logits.float(), classes.long())
+    return {name: _WEIGHTS[name] * loss for name, loss in losses.items()}
+
+
+def _mask_losses(proposals: Proposals, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+    sampled, truth = batch["sampled"], batch["masks"]
+    weights = batch["cell_weights"].sum(dim=1, keepdim=True) / sampled.shape[1]
+    kernels = proposals.kernels.take_along_dim(sampled[..., None], dim=1)
+    logits = (kernels @ proposals.prototypes.flatten(2)).clamp(min=-_LOGIT_LIMIT)
+    masks, area = logits.sigmoid(), truth.sum(dim=2)
+    dice = 2 * (masks * truth).sum(dim=2) / ((masks**2).sum(dim=2) + (truth**2).sum(dim=2) + 1e-3)
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+
+    # A cell's score learns the IoU of its own mask, so that scores rank masks.
+    with torch.no_grad():
+        overlap = torch.minimum(masks, truth).sum(dim=2)
+        iou = overlap / (masks.sum(dim=2) + area - overlap + 1e-3)
+    scores = proposals.score_logits
+    on_objects = _quality_focal(scores.take_along_dim(sampled, dim=1), iou) * weights
+    off_objects = _quality_focal(scores, torch.zeros_like(scores)) * batch["background"]
+    return {
+        "score": on_objects.sum() + 0.5 * off_objects.sum(),
+        "dice": ((1 - dice) * weights).sum(),
+        "pixels": (entropy.sum(dim=2) / (2 * area + 30) * weights).sum(),
+    }
+
+
+def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
+    entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
+    return entropy * (logits.sigmoid() - quality) ** 2
+
+
+def _vote_loss(votes: Tensor, batch: dict[str, Tensor]) -> Tensor:
+    low, high = batch["pixel_boxes"].split(2, dim=2)
+    errors = (votes.flatten(2).transpose(1, 2) - (low + high) / 2) / (high - low).clamp(min=0.04)
+    weights = batch["pixel_weights"]
+    return (2 * errors.abs().sum(dim=2) * weights).sum() / weights.sum().clamp(min=len(weights))

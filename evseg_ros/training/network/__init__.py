@@ -1,0 +1,1 @@
+"""Bimodal SegNet (Kachole et al., 2023) in PyTorch."""

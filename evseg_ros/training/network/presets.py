@@ -1,0 +1,65 @@
+"""The sizes of Bimodal SegNet."""
+
+from dataclasses import dataclass
+
+from evseg_ros.sensor.data import Size
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Four-tuples run from the finest encoder stage to the coarsest.
+
+    An encoder is `unet`, `thin`, or the name of a timm model; the two must share their strides.
+    """
+
+    input_size: Size
+    image_encoder: str
+    event_encoder: str
+    # CDCA's width in each stage. Zero leaves only its closing 1x1 convolution.
+    attention_widths: tuple[int, ...]
+    attention_heads: int
+    # Whether the image encoder goes on from the fused features. A thin event encoder needs this,
+    # as the image encoder's depth is then the only depth there is.
+    shares_trunk: bool
+    stage_weights: tuple[float, ...]
+    atrous_rates: tuple[int, ...]
+    apfa_width: int
+    # From the finest decoder stage to the second coarsest.
+    decoder_widths: tuple[int, ...]
+    separable: bool
+    head_width: int
+    prototypes: int
+
+
+PRESETS = {
+    "paper": Architecture(
+        input_size=Size(296, 296),
+        image_encoder="unet",
+        event_encoder="unet",
+        attention_widths=(64, 128, 256, 512),
+        attention_heads=8,
+        shares_trunk=False,
+        stage_weights=(0.1, 0.2, 0.3, 0.4),
+        atrous_rates=(6, 12, 18, 24),
+        apfa_width=512,
+        decoder_widths=(64, 128, 256),
+        separable=False,
+        head_width=128,
+        prototypes=28,
+    ),
+    "realtime": Architecture(
+        input_size=Size(352, 256),
+        image_encoder="mobilenetv4_conv_small.e2400_r224_in1k",
+        event_encoder="thin",
+        attention_widths=(0, 0, 16, 32),
+        attention_heads=2,
+        shares_trunk=True,
+        stage_weights=(0.1, 0.2, 0.3, 0.4),
+        atrous_rates=(1, 2, 3, 4),
+        apfa_width=96,
+        decoder_widths=(32, 64, 96),
+        separable=True,
+        head_width=64,
+        prototypes=12,
+    ),
+}

@@ -1,0 +1,103 @@
+"""Two encoders, CDCA at each stage, weighted APFA, a U-Net decoder and the heads."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from evseg_ros.inference.inputs import EVENT_CHANNELS, IMAGE_CHANNELS
+from evseg_ros.training.network.blocks import conv, spatial_conv
+from evseg_ros.training.network.encoders import build_encoder
+from evseg_ros.training.network.fusion import AtrousPyramid, CrossDomainAttention
+from evseg_ros.training.network.heads import InstanceHead
+from evseg_ros.training.network.presets import Architecture
+
+CELL_STRIDE = 8
+PROTOTYPE_STRIDE = 4
+
+
+class Maps(NamedTuple):
+    """`to_proposals` reads the first two. `class_logits` is at the decoder's finest stride."""
+
+    cells: Tensor
+    pixels: Tensor
+    class_logits: Tensor | None
+
+
+class _DecoderStage(nn.Module):
+    """Doubles the resolution, and takes in the encoder's features of that size: equation 23."""
+
+    def __init__(self, inputs: int, skipped: int, width: int, *, separable: bool) -> None:
+        super().__init__()
+        if separable:
+            # Interpolation is cheaper than an up-convolution, and leaves no chequering.
+            up = nn.Upsample(scale_factor=2, mode="bilinear")
+            self.up: nn.Module = nn.Sequential(nn.Conv2d(inputs, width, 1, bias=False), up)
+            first = conv(width + skipped, width, 1)
+        else:
+            self.up = nn.ConvTranspose2d(inputs, width, 2, stride=2)
+            first = conv(width + skipped, width)
+        self.convs = nn.Sequential(first, spatial_conv(width, width, separable=separable))
+
+    def forward(self, coarse: Tensor, skipped: Tensor) -> Tensor:
+        output: Tensor = self.convs(torch.cat([self.up(coarse), skipped], dim=1))
+        return output
+
+
+class BimodalSegNet(nn.Module):
+    """`classes` counts the background; zero leaves the paper's class head out."""
+
+    def __init__(
+        self, architecture: Architecture, classes: int = 0, *, pretrained: bool = False
+    ) -> None:
+        super().__init__()
+        self.architecture = spec = architecture
+        image = build_encoder(spec.image_encoder, IMAGE_CHANNELS, pretrained=pretrained)
+        event = build_encoder(spec.event_encoder, EVENT_CHANNELS, pretrained=pretrained)
+        if image.strides != event.strides:
+            raise ValueError(f"{spec.image_encoder} and {spec.event_encoder} differ in stride")
+        self.strides = image.strides
+        self.image_stages, self.event_stages = image.stages, event.stages
+        self.attention = nn.ModuleList(
+            CrossDomainAttention(*widths, spec.attention_heads)
+            for widths in zip(image.widths, event.widths, spec.attention_widths, strict=True)
+        )
+        self.pyramid = AtrousPyramid(
+            image.widths,
+            spec.stage_weights,
+            spec.atrous_rates,
+            spec.apfa_width,
+            separable=spec.separable,
+        )
+        widths = (*spec.decoder_widths, spec.apfa_width)
+        self.decoder = nn.ModuleList(
+            _DecoderStage(
+                widths[level + 1], image.widths[level], widths[level], separable=spec.separable
+            )
+            for level in reversed(range(len(spec.decoder_widths)))
+        )
+        width_at = dict(zip(self.strides, widths, strict=True))
+        self.instance_head = InstanceHead(
+            width_at[CELL_STRIDE],
+            width_at[PROTOTYPE_STRIDE],
+            spec.head_width,
+            spec.prototypes,
+            separable=spec.separable,
+        )
+        self.class_head = nn.Conv2d(widths[0], classes, 1) if classes else None
+
+    def forward(self, image: Tensor, events: Tensor) -> Maps:
+        fused = []
+        for image_stage, event_stage, attention in zip(
+            self.image_stages, self.event_stages, self.attention, strict=True
+        ):
+            image, events, merged = attention(image_stage(image), event_stage(events))
+            fused.append(merged)
+            if self.architecture.shares_trunk:
+                image = merged
+        decoded = [self.pyramid(fused)]
+        for stage, skipped in zip(self.decoder, reversed(fused[:-1]), strict=True):
+            decoded.append(stage(decoded[-1], skipped))
+        at_stride = dict(zip(reversed(self.strides), decoded, strict=True))
+        cells, pixels = self.instance_head(at_stride[CELL_STRIDE], at_stride[PROTOTYPE_STRIDE])
+        return Maps(cells, pixels, self.class_head(decoded[-1]) if self.class_head else None)

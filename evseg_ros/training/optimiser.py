@@ -1,0 +1,66 @@
+"""Muon for the convolutions that mix channels, and AdamW for everything else."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_WARM_UP_STEPS = 100
+_DECAY_SHARE = 0.6
+_PRETRAINED_RATE_SHARE = 0.4
+
+
+def schedule(step: int, steps: int) -> float:
+    """Warm up, hold, then fall to nothing. The hold lets a resumed run change its length."""
+    return min((step + 1) / _WARM_UP_STEPS, 1.0, (steps - step) / (_DECAY_SHARE * steps))
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """(outputs, everything else), sharing memory with a channels-last kernel."""
+    return kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1)
+
+
+class Optimiser:
+    """The network must already be on its device, in channels-last layout."""
+
+    def __init__(self, network: nn.Module, learning_rate: float) -> None:
+        self._learning_rate = learning_rate
+        self._matrices: list[tuple[Tensor, Tensor]] = []
+        groups: dict[tuple[bool, float], list[Tensor]] = {}
+        for name, parameter in network.named_parameters():
+            share = _PRETRAINED_RATE_SHARE if name.startswith("image_stages") else 1.0
+            is_output = name.startswith(
+                ("instance_head.cells", "instance_head.pixels", "class_head")
+            )
+            mixes = parameter.ndim == 4 and parameter.shape[1] > 3 and not is_output
+            if mixes:
+                self._matrices.append((parameter, _as_matrix(parameter)))
+            groups.setdefault((mixes, share), []).append(
+                self._matrices[-1][1] if mixes else parameter
+            )
+
+        def chosen(for_muon: bool) -> list[dict[str, Any]]:
+            return [
+                {"params": p, "share": s} for (mixes, s), p in groups.items() if mixes == for_muon
+            ]
+
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Muon(chosen(True), weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(chosen(False), betas=(0.9, 0.98), weight_decay=0.0, fused=True),
+        ]
+
+    def step(self, rate_share: float) -> None:
+        for kernel, matrix in self._matrices:
+            if kernel.grad is not None:
+                matrix.grad = _as_matrix(kernel.grad)
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = self._learning_rate * rate_share * group["share"]
+            optimiser.step()
+
+    def state(self) -> list[dict[str, Any]]:
+        return [optimiser.state_dict() for optimiser in self._optimisers]
+
+    def restore(self, states: list[dict[str, Any]]) -> None:
+        for optimiser, state in zip(self._optimisers, states, strict=True):
+            optimiser.load_state_dict(state)

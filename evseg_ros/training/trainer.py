@@ -1,0 +1,151 @@
+"""The training loop: resumable, on a CPU or GPU, in one process or under `torchrun`."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.optim.swa_utils import AveragedModel
+from torch.utils.data import DataLoader
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.training.batches import Batches
+from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint, class_count
+from evseg_ros.training.losses import segnet_losses
+from evseg_ros.training.network.presets import Architecture
+from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.optimiser import Optimiser, schedule
+from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
+
+_SAVE_EVERY_S = 60
+_LOG_EVERY_STEPS = 100
+_AVERAGE_OVER_STEPS = 300
+_MAX_GRADIENT_NORM = 5.0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`batch_size` is for each process. `workers` are extra processes that film samples."""
+
+    folders: list[Path]
+    architecture: Architecture
+    steps: int
+    batch_size: int
+    learning_rate: float
+    classes: tuple[str, ...] = ()
+    pretrained: bool = True
+    workers: int = 0
+    seed: int = 0
+
+
+class Trainer:
+    """Carries on from the checkpoint in `run`, if there is one."""
+
+    def __init__(self, recipe: Recipe, run: Path) -> None:
+        self._recipe, self._run = recipe, run
+        self._device = _join_processes()
+        self.rank = distributed.get_rank() if distributed.is_initialized() else 0
+        saved = Checkpoint.load(run) if (run / CHECKPOINT_NAME).exists() else None
+        if saved and (saved.architecture, saved.classes) != (recipe.architecture, recipe.classes):
+            raise EvsegError(f"{run}: holds a run with another preset or other classes")
+        self.step = saved.step if saved else 0
+        classes = class_count(recipe.classes)
+        seed = recipe.seed, self.step, self.rank
+        self._batches = Batches(
+            recipe.folders, recipe.architecture.input_size, recipe.batch_size, classes, seed
+        )
+
+        torch.manual_seed(recipe.seed)
+        network = BimodalSegNet(
+            recipe.architecture, classes, pretrained=recipe.pretrained and not saved
+        )
+        if recipe.pretrained:
+            # Pretrained edge filters suit any picture, and have the dearest gradients of all.
+            for name, parameter in network.named_parameters():
+                parameter.requires_grad_(not name.startswith("image_stages.0.stem"))
+        self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._average = AveragedModel(self._network, multi_avg_fn=self._blend, use_buffers=True)
+        self._average.n_averaged += 1
+        if self._device.type == "cpu":
+            exempt_slow_convolutions(self._network)
+        self._optimiser = Optimiser(self._network, recipe.learning_rate)
+        if saved:
+            self._network.load_state_dict(saved.weights)
+            self._average.module.load_state_dict(saved.averaged_weights)
+            self._optimiser.restore(saved.optimisers)
+        run.mkdir(parents=True, exist_ok=True)
+
+    def train(self) -> Iterator[float]:
+        """Yields each step's loss."""
+        network: nn.Module = self._network
+        if distributed.is_initialized():
+            network = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+        batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
+        saved_at, history = time.monotonic(), []
+        while self.step < self._recipe.steps:
+            history.append(self._learn(network, next(batches)))
+            self.step += 1
+            yield sum(history[-1].values())
+            is_last = self.step == self._recipe.steps
+            if is_last or self.step % _LOG_EVERY_STEPS == 0:
+                self._log(history)
+                history.clear()
+            if is_last or time.monotonic() - saved_at > _SAVE_EVERY_S:
+                self._save()
+                saved_at = time.monotonic()
+
+    def _learn(self, network: nn.Module, batch: dict[str, Tensor]) -> dict[str, float]:
+        batch = {name: tensor.to(self._device) for name, tensor in batch.items()}
+        inputs = [
+            batch[name].contiguous(memory_format=torch.channels_last)
+            for name in ("image", "events")
+        ]
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
+            maps = network(*inputs)
+        losses = segnet_losses(maps, batch)
+        network.zero_grad()
+        torch.autograd.backward(torch.stack(list(losses.values())).sum())
+        if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
+            raise EvsegError(f"training diverged at step {self.step}: lower the learning rate")
+        self._optimiser.step(schedule(self.step, self._recipe.steps))
+        self._average.update_parameters(self._network)
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def _blend(self, averages: list[Tensor], currents: list[Tensor], _count: object) -> None:
+        # A short memory early on, so that a short run is not mostly its starting point.
+        share = max(1 / _AVERAGE_OVER_STEPS, 10 / (self.step + 10))
+        for average, current in zip(averages, currents, strict=True):
+            if average.is_floating_point():
+                average.lerp_(current, share)
+
+    def _log(self, history: list[dict[str, float]]) -> None:
+        if self.rank == 0:
+            means = {
+                name: round(sum(h[name] for h in history) / len(history), 4) for name in history[0]
+            }
+            with (self._run / "losses.jsonl").open("a") as log:
+                print(json.dumps({"step": self.step, **means}), file=log)
+
+    def _save(self) -> None:
+        if self.rank == 0:
+            Checkpoint(
+                self._recipe.architecture,
+                self._recipe.classes,
+                self.step,
+                self._network.state_dict(),
+                self._average.module.state_dict(),
+                self._optimiser.state(),
+            ).save(self._run / CHECKPOINT_NAME)
+
+
+def _join_processes() -> torch.device:
+    if "WORLD_SIZE" in os.environ and not distributed.is_initialized():
+        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+    return torch.device("cuda")

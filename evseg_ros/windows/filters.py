@@ -1,0 +1,36 @@
+"""Hot-pixel and noise filters. Each judges a window alone, so neither needs to warm up."""
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.data import Size
+from evseg_ros.windows.window import pixel_indices
+
+# A pixel on a thin line fires 4 times its neighbours' mean, and one of a hot pair 8 times.
+_HOT_RATIO = 5
+_HOT_MARGIN_EVENTS = 4
+
+
+def filter_events(
+    events: Array, size: Size, *, hot_pixels: bool = True, noise: bool = True
+) -> Array:
+    """Removes pixels that fire far more than their neighbours, and those that fire alone."""
+    if len(events) == 0 or not (hot_pixels or noise):
+        return events
+    indices = pixel_indices(events, size)
+    counts = np.zeros(size.shape, np.float32)
+    np.add.at(counts.reshape(-1), indices, np.float32(1))
+    if hot_pixels:
+        counts[counts > _neighbour_sum(counts) * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS] = 0
+    keep = counts > 0
+    if noise:
+        keep &= _neighbour_sum(counts) > 0
+    return events.compress(keep.take(indices))
+
+
+def _neighbour_sum(counts: Array) -> Array:
+    kernel = np.ones(3, np.float32)
+    total: Array = cv2.sepFilter2D(counts, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
+    total -= counts
+    return total

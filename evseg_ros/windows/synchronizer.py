@@ -1,0 +1,227 @@
+"""Cuts a camera's events and frames into 25 ms windows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+from evseg_ros.sensor.data import EventBatch, Frame, Size, sensor_size
+from evseg_ros.settings import WindowSettings
+from evseg_ros.windows.filters import filter_events
+from evseg_ros.windows.queues import EventQueue, FrameQueue, deadline_us
+from evseg_ros.windows.timeline import Jump, Timeline
+from evseg_ros.windows.window import WINDOW_US, Window
+
+# How far one stream may run ahead, in sensor time or in events, before the other is given up on.
+_PATIENCE_US = 600_000
+_PATIENCE_EVENTS = 4_000_000
+MAX_WAITING_EVENTS = 8_000_000
+# Live, the same in ticks of the timer.
+_SILENT_TICKS = 4
+_STALLED_TICKS = 8
+
+
+@dataclass
+class Counters:
+    """Each event is dropped, filtered, put in exactly one window, or still waiting."""
+
+    events: int = 0
+    events_dropped: int = 0
+    events_filtered: int = 0
+    frames: int = 0
+    frames_dropped: int = 0
+    windows: int = 0
+
+
+class Synchronizer:
+    """The windows depend on the data alone, not on how it was split up or interleaved.
+
+    A window closes when both streams have passed it. With `live`, it also closes when the frames'
+    pace shows that no better frame is due, or when `tick` finds a stream silent.
+    Each method is a generator, and does its work only as it is consumed.
+    """
+
+    def __init__(self, settings: WindowSettings | None = None, *, live: bool = False) -> None:
+        self._settings, self._live = settings or WindowSettings(), live
+        self._counters = Counters()
+        self._timeline, self._events, self._frames = Timeline(), EventQueue(), FrameQueue()
+        self._size: Size | None = None
+        self.epoch = 0
+        # Times below include this shift, which keeps them rising when the sensor's clock does not.
+        self._shift_us = 0
+        self._start_us: int | None = None
+        self._closed_until_us: int | None = None
+        self._is_anchored = self._is_stalled = False
+        self._events_until_us = 0
+        self._latest_us = 0
+        self._ticks_without_events = self._ticks_without_frames = 0
+
+    @property
+    def counters(self) -> Counters:
+        return replace(
+            self._counters,
+            events_dropped=self._counters.events_dropped + self._timeline.events_dropped,
+            frames_dropped=self._counters.frames_dropped + self._timeline.frames_dropped,
+        )
+
+    @property
+    def latest_us(self) -> int | None:
+        """The newest time in the data, on the windows' clock. None until there is data."""
+        return None if self._start_us is None else self._latest_us
+
+    def cut(self, items: Iterable[EventBatch | Frame]) -> Iterator[Window]:
+        """All the windows of a finite stream, including those read before it failed."""
+        try:
+            for item in items:
+                yield from self.push(item)
+        except EvsegError:
+            yield from self.finish()
+            raise
+        yield from self.finish()
+
+    def push(self, item: EventBatch | Frame) -> Iterator[Window]:
+        self._size = self._size or sensor_size(*item.size)
+        if item.size != self._size:
+            kind = "frame" if isinstance(item, Frame) else "batch of events"
+            raise EvsegError(f"a {item.size} {kind} does not fit the {self._size} input before it")
+        admitted: Iterable[Array | Frame | Jump] = ()
+        if isinstance(item, Frame):
+            self._counters.frames += 1
+            admitted = self._timeline.admit_frame(item)
+        elif len(events := self._on_the_sensor(item)):
+            admitted = self._timeline.admit_events(events)
+        for part in admitted:
+            if isinstance(part, Jump):
+                yield from self._restart(part.start_us)
+            elif isinstance(part, Frame):
+                self._add_frame(part)
+            else:
+                self._add_events(part)
+            yield from self._close_ready()
+
+    def tick(self) -> Iterator[Window]:
+        """Live only, every 25 ms. Counting ticks means that a stall of our own is not silence."""
+        self._ticks_without_events += 1
+        self._ticks_without_frames += 1
+        frames_overdue = self._ticks_without_frames - self._frames.period_us // WINDOW_US
+        if (
+            self._start_us is None
+            or min(self._ticks_without_events, frames_overdue) < _STALLED_TICKS
+        ):
+            yield from self._close_ready()
+        elif self._is_stalled:
+            yield self._close(self._start_us + WINDOW_US, None)
+        else:
+            yield from self._flush()
+            self._is_stalled = True
+
+    def finish(self) -> Iterator[Window]:
+        self._timeline.finish()
+        yield from self._flush()
+
+    def _on_the_sensor(self, batch: EventBatch) -> Array:
+        events = batch.events
+        fits = (events["x"] < batch.size.width) & (events["y"] < batch.size.height)
+        kept = events if fits.all() else events.compress(fits)
+        self._counters.events += len(events)
+        self._counters.events_dropped += len(events) - len(kept)
+        return kept
+
+    def _add_events(self, events: Array) -> None:
+        self._ticks_without_events = 0
+        if (events["t_us"][1:] < events["t_us"][:-1]).any():
+            events = events.take(events["t_us"].argsort(kind="stable"))
+        start_us = self._include(int(events["t_us"][0]))
+        if self._shift_us:
+            events = events.copy()
+            events["t_us"] += self._shift_us
+        late = events["t_us"].searchsorted(start_us) if events["t_us"][0] < start_us else 0
+        kept = events[late:][: MAX_WAITING_EVENTS - self._events.count]
+        self._counters.events_dropped += len(events) - len(kept)
+        self._events_until_us = max(self._events_until_us, int(events["t_us"][-1]))
+        self._latest_us = max(self._latest_us, self._events_until_us)
+        if len(kept):
+            self._events.add(kept)
+
+    def _add_frame(self, frame: Frame) -> None:
+        self._ticks_without_frames = 0
+        self._include(frame.mid_exposure_us - (1 if self._is_stalled else WINDOW_US))
+        frame = replace(frame, mid_exposure_us=frame.mid_exposure_us + self._shift_us)
+        if self._frames.newest and frame.mid_exposure_us <= self._frames.newest.mid_exposure_us:
+            self._counters.frames_dropped += 1
+            return
+        self._frames.add(frame)
+        self._latest_us = max(self._latest_us, frame.mid_exposure_us)
+
+    def _include(self, sensor_us: int) -> int:
+        """Moves the open window's start to take in this time, if it may move. Returns it."""
+        t_us = sensor_us + self._shift_us
+        if self._start_us is None:
+            self._start_us = self._events_until_us = self._latest_us = t_us
+        if self._is_stalled:
+            # The timer has been closing windows. Pick up where the data resumes, in phase.
+            skipped_us = (t_us - self._start_us) // WINDOW_US * WINDOW_US
+            self._start_us += max(skipped_us, 0)
+            self._shift_us -= min(skipped_us, 0)
+            self._is_stalled = False
+        elif not self._is_anchored:
+            self._start_us = max(min(self._start_us, t_us), self._closed_until_us or -(1 << 62))
+        return self._start_us
+
+    def _restart(self, sensor_us: int) -> Iterator[Window]:
+        yield from self._flush()
+        # Room for the other stream, which may turn out to start a little earlier.
+        earliest_us = (self._closed_until_us or 0) + WINDOW_US
+        self._shift_us = max(0, earliest_us - sensor_us)
+        self._start_us, self._frames = None, FrameQueue()
+        self._is_anchored = self._is_stalled = False
+        self.epoch += 1
+
+    def _flush(self) -> Iterator[Window]:
+        while self._start_us is not None and (
+            self._events.count or self._start_us < self._latest_us
+        ):
+            yield self._close(*self._frames.plan(self._start_us))
+
+    def _close_ready(self) -> Iterator[Window]:
+        while self._start_us is not None and self._has_its_frame(self._start_us):
+            end_us, frame = self._frames.plan(self._start_us)
+            is_silent = self._ticks_without_events >= _SILENT_TICKS
+            if self._events_until_us < end_us and self._latest_us < end_us + (
+                0 if is_silent else _PATIENCE_US
+            ):
+                return
+            yield self._close(end_us, frame)
+
+    def _has_its_frame(self, start_us: int) -> bool:
+        """Whether no frame that this window could use is still to come."""
+        deadline, newest, period_us = (
+            deadline_us(start_us),
+            self._frames.newest,
+            self._frames.period_us,
+        )
+        # Live, the next frame is trusted not to come more than a tenth of a period early.
+        next_in_us = period_us * 9 // 10 if self._live else 0
+        return (
+            (newest is not None and newest.exposure_end_us + next_in_us > deadline)
+            or self._ticks_without_frames >= _SILENT_TICKS + period_us // WINDOW_US
+            or self._latest_us > deadline + _PATIENCE_US
+            or self._events.count > _PATIENCE_EVENTS
+        )
+
+    def _close(self, end_us: int, frame: Frame | None) -> Window:
+        assert self._start_us is not None
+        assert self._size is not None
+        raw = self._events.take_before(end_us)
+        events = filter_events(
+            raw,
+            self._size,
+            hot_pixels=self._settings.hot_pixel_filter,
+            noise=self._settings.noise_filter,
+        )
+        self._counters.events_filtered += len(raw) - len(events)
+        self._counters.windows += 1
+        window = Window(self._start_us, end_us, self._size, events, frame, self.epoch)
+        self._start_us = self._closed_until_us = end_us
+        self._is_anchored = True
+        return window

@@ -1,0 +1,66 @@
+"""One slice of sensor time, and the images that its events make."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.data import Frame, Size
+
+WINDOW_US = 25_000
+MAX_FRAME_AGE_US = 200_000
+
+
+def pixel_indices(events: Array, size: Size) -> Array:
+    """Each event's index into a flattened (H, W) image."""
+    indices = events["y"].astype(np.intp)
+    indices *= size.width
+    indices += events["x"]
+    return indices
+
+
+def count_events(events: Array, size: Size) -> Array:
+    """(2, H, W) float32 counts: OFF events, then ON events."""
+    area = size.width * size.height
+    counts = np.zeros(2 * area, np.float32)
+    indices = pixel_indices(events, size)
+    indices += events["on"] * np.intp(area)
+    # A value of the array's own dtype keeps `add.at` on its fast path.
+    np.add.at(counts, indices, np.float32(1))
+    return counts.reshape(2, *size.shape)
+
+
+@dataclass(frozen=True)
+class Window:
+    """The filtered events of [start_us, end_us), and the newest frame that it may use.
+
+    `epoch` changes when the sensor's clock jumps, after which nothing earlier is related.
+    """
+
+    start_us: int
+    end_us: int
+    size: Size
+    events: Array
+    frame: Frame | None
+    epoch: int = 0
+
+    @cached_property
+    def event_frame(self) -> Array:
+        """(2, H, W) float32 counts: OFF events, then ON events."""
+        return count_events(self.events, self.size)
+
+    def voxel_grid(self, bins: int) -> Array:
+        """(bins, H, W) float32. Each event's sign is shared between its two nearest bins."""
+        area = self.size.width * self.size.height
+        position = (self.events["t_us"] - self.start_us).astype(np.float32)
+        position *= np.float32((bins - 1) / (self.end_us - self.start_us))
+        earlier = np.floor(position)
+        sign = self.events["on"].astype(np.float32) * np.float32(2) - np.float32(1)
+        later_share = sign * (position - earlier)
+        indices = pixel_indices(self.events, self.size) + earlier.astype(np.intp) * area
+        # The spare bin takes the zero shares of events that sit exactly on the last one.
+        grid = np.zeros((bins + 1) * area, np.float32)
+        np.add.at(grid, indices, sign - later_share)
+        np.add.at(grid[area:], indices, later_share)
+        return grid[: bins * area].reshape(bins, *self.size.shape)

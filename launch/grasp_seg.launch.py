@@ -1,0 +1,69 @@
+"""Starts `grasp_seg`, which holds the synchronizer and inference nodes, and optionally rviz2."""
+
+from pathlib import Path
+
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchContext, LaunchDescription
+
+CONFIG = Path(__file__).parent.parent / "config"
+
+# Left empty, these leave the parameter file and the node's own defaults in charge.
+PARAMETERS = {
+    "driver": (str, "libcaer, dv or dvs: chooses the topic names"),
+    "source": (str, "demo, or a recording's path, to replay in place of a driver"),
+    "mode": (str, "the model family: segnet"),
+    "use_sim_time": (bool, "true to follow /clock"),
+}
+
+
+def start_nodes(context: LaunchContext) -> list[Node]:
+    given = context.launch_configurations
+    params_file = Path(given["params_file"]).expanduser()
+    if not params_file.is_file():
+        # launch_ros would only warn, and start with the defaults.
+        raise FileNotFoundError(f"params_file {params_file} does not exist")
+    overrides = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        for name, (kind, _) in PARAMETERS.items()
+        if given[name]
+    }
+    return [
+        Node(
+            package="evseg_ros",
+            executable="grasp_seg",
+            namespace=given["namespace"],
+            parameters=[params_file, overrides],
+            output="screen",
+            on_exit=Shutdown(),
+        ),
+        Node(
+            package="rviz2",
+            executable="rviz2",
+            namespace=given["namespace"],
+            arguments=["-d", str(CONFIG / "grasp_seg.rviz")],
+            condition=IfCondition(LaunchConfiguration("rviz")),
+        ),
+    ]
+
+
+def generate_launch_description() -> LaunchDescription:
+    arguments = [
+        *((name, "", summary) for name, (_, summary) in PARAMETERS.items()),
+        ("params_file", str(CONFIG / "grasp_seg.yaml"), "a ROS parameter file"),
+        ("namespace", "evseg", "where the nodes and their topics live"),
+        ("rviz", "false", "true to open rviz2 on the overlay"),
+    ]
+    return LaunchDescription(
+        [
+            *(
+                DeclareLaunchArgument(name, default_value=default, description=summary)
+                for name, default, summary in arguments
+            ),
+            OpaqueFunction(function=start_nodes),
+        ]
+    )

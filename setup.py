@@ -1,0 +1,56 @@
+"""Packaging, for both pip and colcon."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "evseg_ros"
+SHARED = {"config": "*", "launch": "*.py", "models": "*.onnx", "resource": "*.aedat4"}
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Real-time instance masks and grasps from a DAVIS346 event camera",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        *(
+            (f"share/{NAME}/{folder}", sorted(map(str, Path(folder).glob(pattern))))
+            for folder, pattern in SHARED.items()
+        ),
+    ],
+    install_requires=[
+        "dv-processing>=2.0",
+        "evt3>=0.4",
+        "numpy>=1.26",
+        "onnxruntime>=1.18",
+        "opencv-python-headless>=4.8",
+        "pydantic>=2.5",
+        "rosbags>=0.11",
+        "ruamel.yaml>=0.17",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        "train": [
+            "mujoco>=3.3",
+            "onnx>=1.17",
+            "onnxscript>=0.5",
+            "pillow>=10",
+            "scipy>=1.11",
+            "timm>=1.0.9",
+            "torch>=2.13",
+            "torchvision",
+            "trimesh>=4.6",
+        ],
+        "test": ["hypothesis", "pytest"],
+    },
+    entry_points={
+        "console_scripts": [
+            "evseg = evseg_ros.cli.main:main",
+            "grasp_seg = evseg_ros.nodes.main:main",
+        ]
+    },
+)

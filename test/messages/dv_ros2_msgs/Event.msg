@@ -1,0 +1,4 @@
+uint16 x
+uint16 y
+builtin_interfaces/Time ts
+bool polarity
