@@ -77,6 +77,7 @@ class Pipeline:
 
     def run(self, items: Iterable[EventBatch | Frame]) -> Iterator[Result]:
         """Processes a whole stream. Latencies cover all work but the drawing of `items`."""
+        started = time.perf_counter()
 
         def untimed() -> Iterator[EventBatch | Frame]:
             nonlocal started
@@ -87,7 +88,6 @@ class Pipeline:
                 paused = time.perf_counter()
             started += time.perf_counter() - paused
 
-        started = time.perf_counter()
         for window in self.synchronizer.cut(untimed()):
             result = self.perception.process(window)
             yield replace(result, latency_ms=1000 * (time.perf_counter() - started))

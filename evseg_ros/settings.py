@@ -7,9 +7,12 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from evseg_ros.errors import EvsegError
+
+_ALL_NODES = "/**"
 
 
 class _Section(BaseModel):
@@ -20,13 +23,15 @@ class InputSettings(_Section):
     """Where events and frames come from."""
 
     events_topic: str = Field(
-        "", description="Events topic. Empty: the driver's when live, found by type in a bag."
+        default="",
+        description="Events topic. Empty: the driver's when live, found by type in a bag.",
     )
     frames_topic: str = Field(
-        "", description="Frames topic. Empty: the driver's when live, found by type in a bag."
+        default="",
+        description="Frames topic. Empty: the driver's when live, found by type in a bag.",
     )
     exposure_us: int = Field(
-        5_000,
+        default=5_000,
         ge=0,
         le=1_000_000,
         description="Exposure of frames in ROS messages, which do not carry it.",
@@ -37,44 +42,49 @@ class WindowSettings(_Section):
     """How events are cleaned and drawn."""
 
     hot_pixel_filter: bool = Field(
-        True, description="Drop pixels that fire far more often than their neighbours."
+        default=True, description="Drop pixels that fire far more often than their neighbours."
     )
     noise_filter: bool = Field(
-        True, description="Drop events with no active neighbour in their window."
+        default=True, description="Drop events with no active neighbour in their window."
     )
-    voxel_bins: int = Field(5, ge=2, le=16, description="Time bins in `voxel_grid`.")
+    voxel_bins: int = Field(default=5, ge=2, le=16, description="Time bins in `voxel_grid`.")
 
 
 class InferenceSettings(_Section):
     """How objects are found."""
 
-    mode: Literal["segnet"] = Field("segnet", description="The model family.")
-    model: str = Field("", description="An ONNX file from `evseg export`. Empty: the shipped one.")
+    mode: Literal["segnet"] = Field(default="segnet", description="The model family.")
+    model: str = Field(
+        default="", description="An ONNX file from `evseg export`. Empty: the shipped one."
+    )
     provider: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="Where the network runs. `auto` takes CUDA if it works."
+        default="auto", description="Where the network runs. `auto` takes CUDA if it works."
     )
-    threads: int = Field(1, ge=1, le=64, description="CPU threads for the network.")
+    threads: int = Field(default=1, ge=1, le=64, description="CPU threads for the network.")
     score_threshold: float = Field(
-        0.4, ge=0.05, le=1, description="The score that a new object needs."
+        default=0.4, ge=0.05, le=1, description="The score that a new object needs."
     )
-    min_area_px: int = Field(20, ge=1, le=100_000, description="Smaller masks are not reported.")
-    max_objects: int = Field(50, ge=1, le=200, description="The best so many are reported.")
+    min_area_px: int = Field(
+        default=20, ge=1, le=100_000, description="Smaller masks are not reported."
+    )
+    max_objects: int = Field(default=50, ge=1, le=200, description="The best so many are reported.")
 
 
 class LiveSettings(_Section):
     """What only the ROS nodes use."""
 
     driver: Literal["libcaer", "dv", "dvs"] = Field(
-        "libcaer", description="Chooses the default topic names."
+        default="libcaer", description="Chooses the default topic names."
     )
     source: str = Field(
-        "", description="`demo` or a recording's path, replayed in a loop. Empty: the driver."
+        default="",
+        description="`demo` or a recording's path, replayed in a loop. Empty: the driver.",
     )
     camera_frame: str = Field(
-        "event_camera", description="The outputs' `frame_id` when the driver gives none."
+        default="event_camera", description="The outputs' `frame_id` when the driver gives none."
     )
     time_offset: float = Field(
-        0.0, ge=-10, le=10, description="Seconds added to the outputs' stamps."
+        default=0.0, ge=-10, le=10, description="Seconds added to the outputs' stamps."
     )
 
 
@@ -99,15 +109,6 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
         raise EvsegError(f"unknown setting {name}{hint}") from error
 
 
-def merge_settings(into: dict[str, Any], values: Mapping[str, Any]) -> list[str]:
-    """Adds the values that are not ROS's own, and returns their names."""
-    names = [name for name in values if not _is_ros_parameter(name)]
-    for name in names:
-        if into.setdefault(name, values[name]) != values[name]:
-            raise EvsegError(f"{name} is set to both {into[name]!r} and {values[name]!r}")
-    return names
-
-
 def describe_values(field: FieldInfo) -> str:
     """The choices or range that a setting takes, or an empty string."""
     limits = [
@@ -127,17 +128,20 @@ def read_settings(path: Path) -> Settings:
         raise EvsegError(f"{path}: {error}") from error
 
 
-def _is_ros_parameter(name: object) -> bool:
+def is_ros_parameter(name: object) -> bool:
     own = {"use_sim_time", "qos_overrides", "start_type_description_service"}
     return str(name).split(".")[0] in own
 
 
 def _gather(document: object) -> dict[str, Any]:
-    """Flattens the levels that name namespaces, nodes and `ros__parameters`."""
+    """Flattens the levels that name nodes. As in ROS, a node's own value beats one for all."""
     if not isinstance(document, dict):
         raise EvsegError("expected lines of the form `name: value`")
     values: dict[str, Any] = {}
     for key, value in document.items():
-        if not _is_ros_parameter(key) and (key, value) != ("ros__parameters", None):
-            merge_settings(values, _gather(value) if isinstance(value, dict) else {key: value})
-    return values
+        if key == _ALL_NODES or is_ros_parameter(key) or (key, value) == ("ros__parameters", None):
+            continue
+        for name, found in (_gather(value) if isinstance(value, dict) else {key: value}).items():
+            if values.setdefault(name, found) != found:
+                raise EvsegError(f"{name} is set to both {values[name]!r} and {found!r}")
+    return _gather(document[_ALL_NODES]) | values if _ALL_NODES in document else values

@@ -26,6 +26,14 @@ def add_commands(commands: Commands) -> None:
         help="film one scene for this many windows, as a recording with true masks",
     )
     parser.add_argument(
+        "--objects",
+        type=int,
+        choices=range(41),
+        default=6,
+        metavar="0..40",
+        help="in a clip (default: 6)",
+    )
+    parser.add_argument(
         "--assets",
         type=Path,
         metavar="DIR",
@@ -54,7 +62,7 @@ def _simulate(options: argparse.Namespace) -> int:
     if options.clip:
         if (options.out / CLIP_NAME).exists():
             raise EvsegError(f"{options.out} already holds a clip")
-        write_clip(options.out, assets, options.clip, options.seed)
+        write_clip(options.out, assets, options.clip, options.objects, options.seed)
         print(options.out / CLIP_NAME)
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:

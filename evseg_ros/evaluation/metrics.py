@@ -23,7 +23,7 @@ class Overlap:
 
 
 def overlap(truth: Array, predicted: Array) -> Overlap:
-    """Matches objects one to one so as to maximise the sum of their Dice scores. 0 is background."""
+    """Matches objects one to one to maximise the sum of their Dice scores. 0 is background."""
     true_ids, true_index = np.unique(np.append(truth, 0), return_inverse=True)
     found_ids, found_index = np.unique(np.append(predicted, 0), return_inverse=True)
     table = np.zeros((len(true_ids), len(found_ids)))

@@ -8,12 +8,14 @@ import numpy as np
 from evseg_ros.arrays import Array
 
 _DIRECTIONS = 60
+_ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
+_RAYS = np.cos(_ANGLES), np.sin(_ANGLES)
 # Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
 _CENTROID_DEPTH = 0.5
 _STAND_IN_DEPTH = 0.8
 
 # Chords are flat near their minimum and noisy by a pixel, so neighbouring angles are averaged.
-_APART = np.sin(np.pi / _DIRECTIONS * (np.arange(_DIRECTIONS) - np.arange(_DIRECTIONS)[:, None]))
+_APART = np.sin(_ANGLES[:_DIRECTIONS] - _ANGLES[:_DIRECTIONS].T)
 _SMOOTHING = np.exp(-0.5 * (_APART / 0.2) ** 2)
 
 
@@ -69,9 +71,10 @@ def _well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, flo
 def _narrowest_chord(mask: Array, point: tuple[float, float]) -> tuple[float, float]:
     """The angle, in [-pi/2, pi/2), and the length of the shortest line across the mask here."""
     reach = max(mask.shape) * 3 // 4 + 1
-    samples = min(reach, 64)
-    flags = cv2.INTER_LINEAR | cv2.WARP_FILL_OUTLIERS
-    rays = cv2.warpPolar(mask * np.uint8(255), (samples, 2 * _DIRECTIONS), point, reach, flags)
+    samples = min(reach, 128)
+    radii = np.arange(samples, dtype=np.float32) * np.float32(reach / samples)
+    x, y = (np.float32(start) + steps * radii for start, steps in zip(point, _RAYS, strict=True))
+    rays = cv2.remap(mask * np.uint8(255), x, y, cv2.INTER_LINEAR)
     # A ray ends at the first edge that it meets.
     lengths = np.minimum.accumulate(rays, axis=1).sum(axis=1) / 255 - 0.5
     chords = (lengths[:_DIRECTIONS] + lengths[_DIRECTIONS:]) * (reach / samples)

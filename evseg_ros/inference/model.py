@@ -35,7 +35,7 @@ class Model:
         provider: Literal["auto", "cpu", "cuda"] = "cpu",
         threads: int = 1,
     ) -> None:
-        self._session = _open_session(path, provider, threads)
+        self._session = open_session(path, provider, threads)
         self.provider: str = self._session.get_providers()[0]
         # ONNX Runtime falls back to the CPU without failing.
         if provider == "cuda" and self.provider != _CUDA:
@@ -59,7 +59,7 @@ class Model:
         return {name: array[0] for name, array in zip(self._output_names, outputs, strict=True)}
 
 
-def _open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
+def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
     if not path.is_file():
         raise EvsegError(f"{path}: no such model file")
     options = onnxruntime.SessionOptions()

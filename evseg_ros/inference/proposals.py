@@ -26,8 +26,9 @@ def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -
     if len(cells) == 0:
         return Candidates(scores[cells], prototypes[:0])
     scores, boxes, kernels = (outputs[name][cells] for name in ("scores", "boxes", "kernels"))
-    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).astype(np.float64)
-    leaders = np.asarray(cv2.dnn.NMSBoxes(rectangles, scores, 0, _SAME_BOX_IOU))[: 2 * limit]
+    rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    survivors = cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0, _SAME_BOX_IOU)
+    leaders = np.array(survivors, np.intp)[: 2 * limit]
 
     # Cells that agree on a box vote on its kernel, which steadies the mask.
     votes = (_box_iou(boxes[leaders], boxes) > _SAME_BOX_IOU) * scores**4

@@ -38,7 +38,7 @@ def draw_overlay(result: Result, scale: int = 1) -> Array:
 def _backdrop(window: Window) -> Array:
     """The frame, with the window's events tinted into it."""
     if window.frame is None:
-        canvas = np.full((*window.size.shape, 3), 40, np.uint8)
+        canvas: Array = np.full((*window.size.shape, 3), 40, np.uint8)
     else:
         # A dim frame stays somewhat dim, so that darkness shows.
         brightness = min(1.0, 0.3 + 5 * float(window.frame.image[::8, ::8].mean()) / 65_535)

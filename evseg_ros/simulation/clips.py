@@ -24,13 +24,12 @@ from evseg_ros.windows.window import WINDOW_US
 
 CLIP_NAME = "clip.aedat4"
 
-_OBJECTS = 6
 _SPREAD_OUT = replace(
     MIXED, twin_shares=(0,), beside_shares=(0.2,), stack_shares=(0,), spread=(0.8, 0.9)
 )
-_SENSOR = DavisSettings(threshold=0.3, dark_current=0.003, time_constant_us=150, noise_hz=0.2)
+_SENSOR = DavisSettings(threshold=0.35, dark_current=0.003, time_constant_us=150, noise_hz=0.2)
 _FRAME_INTERVAL_US = 40_000
-_DARK_GAIN = 0.06
+_DARK_GAIN = 0.07
 _TURN_PER_US = 0.6e-6
 
 
@@ -57,10 +56,10 @@ class _Orbit:
         return rgb if colour else luminance(rgb)
 
 
-def write_clip(folder: Path, assets: Assets, windows: int, seed: int) -> None:
+def write_clip(folder: Path, assets: Assets, windows: int, objects: int, seed: int) -> None:
     """Writes the recording, in which the light goes out halfway, and `truth/<stamp_us>.png`."""
     rng = np.random.default_rng(seed)
-    scene = random_scene(rng, assets, _SPREAD_OUT, _OBJECTS)
+    scene = random_scene(rng, assets, _SPREAD_OUT, objects)
     end_us = windows * WINDOW_US
     (folder / "truth").mkdir(parents=True, exist_ok=True)
     with closing(Renderer(scene)) as renderer:

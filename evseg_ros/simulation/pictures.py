@@ -22,7 +22,7 @@ _DEPTH_SHRINK = 4
 
 @dataclass(frozen=True)
 class Picture:
-    """`rgb` is (H, W, 3) uint8 sRGB, `instances` and `classes` (H, W) integers, `valid` (H, W) bool."""
+    """`rgb` is (H, W, 3) uint8 sRGB, `instances` and `classes` (H, W) ints, `valid` bool."""
 
     rgb: Array
     instances: Array

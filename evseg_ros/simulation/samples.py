@@ -37,7 +37,7 @@ def film_sample(
     if instances.any() and rng.random() < (3 if is_at_rest else 0.6) * _MOVER_SHARE:
         moves = rng.random(int(instances.max()) + 1) < rng.uniform(0.2, 1)
         mover, mover_flow = moves[instances] & (instances > 0), rng.normal(0, 3, 2)
-    footage: Footage = MovingStill(rgb, flow, _NOW_US, mover, tuple(mover_flow))
+    footage: Footage = MovingStill(rgb, flow, _NOW_US, mover, (mover_flow[0], mover_flow[1]))
 
     exposure_us = int(log_uniform(rng, 1_000, rng.choice([25_000, 25_000, 100_000])))
     oldest_us = rng.choice([0, 40_000, 100_000, MAX_FRAME_AGE_US], p=[0.35, 0.53, 0.08, 0.04])
@@ -62,7 +62,7 @@ def film_sample(
 def _through_the_lens(picture: Picture, rng: Generator) -> tuple[Array, Array, Array | None]:
     """Linear light, instances and depth at the sensor's size, cropped, distorted and relit."""
     height, width = picture.instances.shape
-    centred = pixel_grid(DAVIS346) - (np.float32(DAVIS346) - 1) / 2
+    centred = pixel_grid(DAVIS346) - (np.array(DAVIS346, np.float32) - 1) / 2
     radius_squared = (centred[..., 0] ** 2 + centred[..., 1] ** 2) / np.float32(216**2)
     barrel = rng.uniform(0, 0.18)
     bulge = (1 + np.float32(barrel) * radius_squared) / np.float32(1 + 0.8 * barrel)
@@ -108,7 +108,7 @@ def _add_fingers(rgb: Array, instances: Array, rng: Generator) -> None:
     outline = np.array([(0, 0), (base, 0), (tip - toe_in, -length), (-toe_in, -length)])
     shade = log_uniform(rng, 0.01, 0.7)
     for side in (-1, 1):
-        corners = ((outline + (gap, 0)) * (side, 1) + (width / 2, height)).astype(np.int32)
+        corners = ((np.add(outline, (gap, 0))) * (side, 1) + (width / 2, height)).astype(np.int32)
         cv2.fillConvexPoly(rgb, corners, (shade,) * 3)
         cv2.line(rgb, corners[0].tolist(), corners[3].tolist(), (shade * 0.4,) * 3, 4)
         cv2.fillConvexPoly(instances, corners, (0,))

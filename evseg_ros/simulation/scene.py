@@ -23,7 +23,7 @@ _RESTING_POSES = Rotation.create_group("O")
 
 @dataclass(frozen=True)
 class Scene:
-    """`object_of_geom` is 0 for the surroundings. The objects lie within `radius_m` of the origin."""
+    """`object_of_geom` is 0 for the surroundings. Objects lie within `radius_m` of the origin."""
 
     model: mujoco.MjModel
     data: mujoco.MjData
@@ -94,7 +94,7 @@ class _Builder:
 
 
 def _quaternion(turn: Rotation) -> Array:
-    return np.roll(turn.as_quat(), 1)
+    return np.roll(np.asarray(turn.as_quat()), 1)
 
 
 def _yaw(angle: float) -> Rotation:
@@ -152,7 +152,7 @@ def _add_objects(builder: _Builder, rng: Generator, theme: Theme, items: list[_I
     # Boxes around the placed items, in axes that are turned as a whole at the end.
     lows, highs = np.zeros((0, 3)), np.zeros((0, 3))
     heading = _yaw(rng.uniform(0, 2 * np.pi))
-    placed = []
+    placed: list[tuple[_Item, Array, Rotation]] = []
     for item in items:
         turn = Rotation.from_quat(rng.normal(size=4)) if is_tumbled else _resting_pose(rng, item)
         turn = _yaw(rng.normal(0, 0.08) if is_tidy else rng.uniform(0, 2 * np.pi)) * turn
@@ -194,7 +194,7 @@ def _resting_pose(rng: Generator, item: _Item) -> Rotation:
     return turn
 
 
-def _slab(extent: Array | tuple[float, float, float], texture: Array, cells: int = 1) -> _Item:
+def _slab(extent: Array | tuple[float, ...], texture: Array, cells: int = 1) -> _Item:
     return _Item(shapes.box(extent, atlas=False, cells=cells), texture)
 
 

@@ -61,7 +61,7 @@ def _union(shapes: list[Shape]) -> Shape:
     )
 
 
-def box(extent: Array | tuple[float, float, float], *, atlas: bool = True, cells: int = 1) -> Shape:
+def box(extent: Array | tuple[float, ...], *, atlas: bool = True, cells: int = 1) -> Shape:
     """A cuboid. Without `atlas` each face shows the whole texture. Light is computed per cell."""
     steps = np.linspace(0, 1, cells + 1)
     uv = np.stack(np.meshgrid(steps, steps), axis=-1)
@@ -98,7 +98,7 @@ def lathe(profile: list[tuple[float, float]] | Array, segments: int = 24) -> Sha
 
 def _arc(radius: float, start: float, stop: float, points: int) -> Array:
     angles = np.linspace(start, stop, points)
-    return radius * np.stack([np.cos(angles), np.sin(angles)], axis=-1)
+    return np.column_stack([radius * np.cos(angles), radius * np.sin(angles)])
 
 
 def cylinder(radius: float, height: float, segments: int = 24) -> Shape:

@@ -52,7 +52,8 @@ class MovingStill:
         behind, *mover = self._colour_layers if colour else self._grey_layers
         light = warp(behind, sources)
         if mover:
-            sources = cv2.subtract(sources, (*np.multiply(self.mover_flow, windows), 0, 0))
+            shift = np.multiply(self.mover_flow, -windows)
+            sources = cv2.transform(sources, np.column_stack([np.eye(2), shift]))
             front, cover = (warp(layer, sources) for layer in mover)
             light += (front - light) * cover
         return light
@@ -68,7 +69,7 @@ class MovingStill:
     def _layers(self, image: Array) -> list[Array]:
         if self.mover is None:
             return [image]
-        cover = self.mover.astype(np.float32)
+        cover: Array = self.mover.astype(np.float32)
         cover = cover if image.ndim == 2 else cv2.merge([cover] * 3)
         # What the mover hides is unknown, so its surroundings are smeared into the hole.
         known = 1 - cv2.dilate(cover, np.ones((3, 3), np.uint8))
@@ -77,7 +78,7 @@ class MovingStill:
 
 
 def camera_flow(rng: Generator, size: Size, speed_px: float, depth_m: Array | None) -> Array:
-    """The flow of a camera that slides, turns, rolls and approaches, at about `speed_px` a window."""
+    """The flow of a camera that slides, turns, rolls and nears, at about `speed_px` a window."""
     coarse = Size(size.width // 8, size.height // 8)
     x, y = (pixel_grid(coarse) / np.float32(coarse.width / 2) - (1, coarse.height / coarse.width)).T
     nearness = 1.0 if depth_m is None else 1 / cv2.resize(depth_m, coarse).T.clip(0.05)

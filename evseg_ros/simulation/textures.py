@@ -137,8 +137,8 @@ def surface_texture(rng: Generator, assets: Assets) -> Array:
         tile = _cutting(rng, assets.surfaces, tile_px, tile_px)
         rest = side - tile_px
         surface = cv2.copyMakeBorder(tile, 0, rest, 0, rest, cv2.BORDER_REFLECT).astype(np.float32)
-        mean = np.float32(cv2.mean(surface)[:3])
-        ground = mean if rng.random() < 0.6 else np.float32(_colour(rng, 0.5))
+        mean = np.array(cv2.mean(surface)[:3], np.float32)
+        ground = mean if rng.random() < 0.6 else np.array(_colour(rng, 0.5), np.float32)
         surface = (surface - mean) * np.float32(rng.choice([0.25, 0.5, 1, 1])) + ground
     stains = smooth_noise(rng, (int(rng.integers(3, 30)),) * 2, surface.shape)
     surface *= 1 + np.float32(rng.uniform(0, 0.05)) * stains[..., None]

@@ -59,7 +59,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         instances = cv2.resize(instances, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
         sample = encoder.encode(windows[-1]) | {"instances": instances.astype(np.int32)}
         if self._classes:
-            sample["classes"] = self._class_of_instance(picture, path)[instances]
+            sample["classes"] = self._class_of_instance(picture, path).take(sample["instances"])
         return sample
 
     def _class_of_instance(self, picture: Picture, path: Path) -> Array:

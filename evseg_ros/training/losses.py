@@ -57,7 +57,7 @@ def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
 
 
 def _vote_loss(votes: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    low, high = batch["pixel_boxes"].split(2, dim=2)
+    low, high = batch["pixel_boxes"].chunk(2, dim=2)
     errors = (votes.flatten(2).transpose(1, 2) - (low + high) / 2) / (high - low).clamp(min=0.04)
     weights = batch["pixel_weights"]
     return (2 * errors.abs().sum(dim=2) * weights).sum() / weights.sum().clamp(min=len(weights))

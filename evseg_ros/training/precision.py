@@ -10,7 +10,7 @@ from torch import Tensor, nn
 def has_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,7 +83,7 @@ class Trainer:
         """Yields each step's loss."""
         network: nn.Module = self._network
         if distributed.is_initialized():
-            network = nn.parallel.DistributedDataParallel(network, broadcast_buffers=False)
+            network = nn.parallel.DistributedDataParallel(network)
         batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
         saved_at, history = time.monotonic(), []
         while self.step < self._recipe.steps:
@@ -115,7 +115,9 @@ class Trainer:
         self._average.update_parameters(self._network)
         return {name: loss.item() for name, loss in losses.items()}
 
-    def _blend(self, averages: list[Tensor], currents: list[Tensor], _count: object) -> None:
+    def _blend(
+        self, averages: Sequence[Tensor], currents: Sequence[Tensor], _count: object
+    ) -> None:
         # A short memory early on, so that a short run is not mostly its starting point.
         share = max(1 / _AVERAGE_OVER_STEPS, 10 / (self.step + 10))
         for average, current in zip(averages, currents, strict=True):

@@ -17,6 +17,7 @@ _PATIENCE_US = 600_000
 _PATIENCE_EVENTS = 4_000_000
 MAX_WAITING_EVENTS = 8_000_000
 # Live, the same in ticks of the timer.
+_FIRST_FRAME_TICKS = 3
 _SILENT_TICKS = 4
 _STALLED_TICKS = 8
 
@@ -158,6 +159,7 @@ class Synchronizer:
         t_us = sensor_us + self._shift_us
         if self._start_us is None:
             self._start_us = self._events_until_us = self._latest_us = t_us
+            self._ticks_without_events = self._ticks_without_frames = 0
         if self._is_stalled:
             # The timer has been closing windows. Pick up where the data resumes, in phase.
             skipped_us = (t_us - self._start_us) // WINDOW_US * WINDOW_US
@@ -204,10 +206,17 @@ class Synchronizer:
         next_in_us = period_us * 9 // 10 if self._live else 0
         return (
             (newest is not None and newest.exposure_end_us + next_in_us > deadline)
-            or self._ticks_without_frames >= _SILENT_TICKS + period_us // WINDOW_US
+            or self._ticks_without_frames >= self._ticks_to_wait_for_a_frame()
             or self._latest_us > deadline + _PATIENCE_US
             or self._events.count > _PATIENCE_EVENTS
         )
+
+    def _ticks_to_wait_for_a_frame(self) -> int:
+        if self._frames.newest is None:
+            # Frames may be off, and the first windows must not pile up past the backlog.
+            return _FIRST_FRAME_TICKS
+        period_us = self._frames.period_us
+        return _SILENT_TICKS + period_us // WINDOW_US if period_us else _STALLED_TICKS
 
     def _close(self, end_us: int, frame: Frame | None) -> Window:
         assert self._start_us is not None

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from support.optional import require
+
+require("scipy")
+
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.evaluation.photos import CONDITIONS, score_picture
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.pictures import find_pictures, read_picture
+
+
+def test_overlap_matches_objects_one_to_one():
+    truth = np.array([1, 1, 1, 1, 2, 2, 0, 0])
+    assert overlap(truth, truth * 7).f == 1
+    merged = overlap(truth, np.array([5, 5, 5, 5, 5, 5, 0, 9]))
+    assert (merged.precision, merged.recall) == pytest.approx((4 / 7, 4 / 6))
+    assert merged.ious == pytest.approx([4 / 6, 0])
+    assert overlap(truth, truth * 0).f == overlap(truth * 0, truth).f == 0
+    assert overlap(truth * 0, truth * 0).f == 1
+
+
+def test_the_shipped_model_holds_on_real_photos(shared_data):
+    rng = np.random.default_rng(0)
+    scores = [
+        score_picture(read_picture(path), CONDITIONS["mono"], Settings(), rng)[0].f
+        for path in find_pictures(shared_data / "photos" / "validate" / "osd")
+    ]
+    assert np.mean(scores) >= 0.70

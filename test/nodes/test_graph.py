@@ -1,0 +1,146 @@
+"""`grasp_seg` in a process of its own, over real DDS."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from support.optional import require
+
+require("rclpy")
+require("vision_msgs")
+require("event_camera_msgs")
+
+from evseg_ros.cli.main import main
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.sensor.data import EventBatch
+from evseg_ros.sensor.recordings import read_recording
+from support.graph import pixels, stamp_ns
+from support.streams import arrival_us, demo_start, read_results
+from support.wire import DRIVERS, IMAGE, write_bag
+
+DETECTIONS = "vision_msgs/msg/Detection2DArray"
+DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
+
+
+def connect(graph, driver):
+    publishers = {
+        driver.events_topic: graph.publisher(
+            driver.events_topic, driver.events_type, driver.name != "libcaer"
+        ),
+        driver.frames_topic: graph.publisher(driver.frames_topic, IMAGE),
+    }
+    graph.wait_until(lambda: all(p.get_subscription_count() for p in publishers.values()))
+    # Matching is not mutual at the same instant.
+    graph.spin_for(0.5)
+    return publishers
+
+
+def play(graph, publishers, driver, items):
+    """At about half speed, so that a busy computer drops no window."""
+    messages = [driver.message(item) for item in items]
+    gaps_us = np.diff([arrival_us(item) for item in items], append=arrival_us(items[-1]))
+    for (topic, _, raw), gap_us in zip(messages, gaps_us, strict=True):
+        publishers[topic].publish(raw)
+        graph.spin_for(1.5 * gap_us / 1e6)
+
+
+def warnings(diagnostics):
+    return " ".join(status.message for array in diagnostics for status in array.status)
+
+
+@pytest.mark.parametrize("wire_format", DRIVERS)
+def test_a_subscriber_gets_what_evseg_run_gives(graph, tmp_path, wire_format):
+    driver, items = DRIVERS[wire_format], demo_start()
+    main(["run", str(write_bag(tmp_path / "bag", driver, items)), "--out", str(tmp_path / "out")])
+    lines, expected = read_results(tmp_path / "out" / "bag")
+
+    masks = graph.listen("/evseg/masks")
+    centroids, detections = (
+        graph.listen(f"/evseg/{name}", DETECTIONS) for name in ("centroids", "detections")
+    )
+    graph.start(driver=driver.name)
+    play(graph, connect(graph, driver), driver, items)
+    graph.wait_until(lambda: min(map(len, (masks, centroids, detections))) >= len(lines))
+
+    assert lines[-1]["objects"]
+    for line, truth, mask, grasps, boxes in zip(
+        lines, expected, masks, centroids, detections, strict=False
+    ):
+        assert mask.encoding == "mono16"
+        assert np.array_equal(pixels(mask, np.uint16), truth)
+        assert mask.header == grasps.header == boxes.header
+        assert mask.header.frame_id == (driver.frame_id or "event_camera")
+        for each, grasp, box in zip(
+            line["objects"], grasps.detections, boxes.detections, strict=True
+        ):
+            assert grasp.id == box.id == str(each["id"])
+            centre, wanted = grasp.bbox.center, each["grasp_px"]
+            found = centre.position.x, centre.position.y, centre.theta, grasp.bbox.size_x
+            assert found == pytest.approx(
+                (*wanted["point"], wanted["angle"], wanted["width"]), abs=0.01
+            )
+            assert box.bbox.size_x == np.ptp(np.nonzero(truth == each["id"])[1]) + 1
+            assert box.results[0].hypothesis.score == pytest.approx(each["score"], abs=0.001)
+    assert all(stamp_ns(a) < stamp_ns(b) for a, b in pairwise(masks))
+    assert abs(graph.node.get_clock().now().nanoseconds - stamp_ns(masks[0])) < 60e9
+
+
+def test_bad_messages_and_silence_are_survived_and_reported(graph):
+    driver = DRIVERS["libcaer"]
+    events_only = [item for item in demo_start() if isinstance(item, EventBatch)]
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    graph.start()
+    publishers = connect(graph, driver)
+    topic, _, raw = driver.message(events_only[0])
+    publishers[topic].publish(raw.replace(b"libcaer", b"libcafe"))
+    graph.wait_until(lambda: "libcafe" in warnings(diagnostics))
+
+    play(graph, publishers, driver, events_only)
+    graph.wait_until(lambda: len(masks) > 30 and "stale" in warnings(diagnostics))
+    assert pixels(masks[-1], np.uint16).any()
+    assert masks[-1].data == masks[-2].data
+
+
+def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
+    names = "masks", "overlay", "event_frame", "voxel_grid"
+    topics = [graph.listen(f"/cell/{name}") for name in names]
+    graph.start("-r", "__ns:=/cell", source="demo")
+
+    def complete_stamps():
+        return set.intersection(*({stamp_ns(message) for message in topic} for topic in topics))
+
+    graph.wait_until(lambda: len(complete_stamps()) > 3)
+    stamp = max(complete_stamps())
+    assert {"synchronizer", "inference"} <= set(graph.node.get_node_names())
+    assert graph.interrupt() == 0
+    assert "Traceback" not in graph.log
+
+    mask, overlay, event_frame, voxel_grid = (
+        next(m for m in topic if stamp_ns(m) == stamp) for topic in topics
+    )
+    assert [m.encoding for m in (overlay, event_frame, voxel_grid)] == ["bgr8", "32FC2", "32FC5"]
+    assert pixels(mask, np.uint16).shape == pixels(overlay, np.uint8).shape[:2] == (260, 346)
+    counts = pixels(event_frame, np.float32).transpose(2, 0, 1)
+    np.testing.assert_allclose(
+        pixels(voxel_grid, np.float32).sum(axis=2), counts[1] - counts[0], atol=1e-3
+    )
+    windows = Pipeline().synchronizer.cut(read_recording(shipped_file(DEMO_CLIP)))
+    assert any(np.array_equal(window.event_frame, counts) for window in windows)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"score_treshold": 0.5}, "did you mean score_threshold"),
+        ({"driver": "prophesee"}, "setting driver"),
+        ({"model": "absent.onnx"}, "absent.onnx"),
+        ({"source": "absent.aedat4"}, "absent.aedat4"),
+    ],
+)
+def test_a_bad_parameter_stops_the_start_by_name(graph, parameters, cause):
+    graph.start(**parameters)
+    assert graph.process.wait(40) == 1
+    assert cause in graph.log
+    assert "Traceback" not in graph.log

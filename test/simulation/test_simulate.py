@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import evseg_ros.simulation  # noqa: F401  (chooses MuJoCo's OpenGL back end)
+from support.optional import require
+
+require("mujoco")
+
+from evseg_ros.cli.main import main
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.files import read_image
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.simulation.assets import Assets, load_mesh
+from evseg_ros.simulation.pictures import find_pictures, read_picture
+from evseg_ros.simulation.scene import random_scene
+from evseg_ros.simulation.themes import MIXED
+
+TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+def test_views_are_labelled_and_a_rerun_adds_only_what_is_missing(tmp_path):
+    assert main(["simulate", "--out", str(tmp_path), "--scenes", "1"]) == 0
+    written = {path: path.stat().st_mtime_ns for path in find_pictures(tmp_path)}
+    assert main(["simulate", "--out", str(tmp_path), "--scenes", "2"]) == 0
+    assert all(path.stat().st_mtime_ns == when for path, when in written.items())
+    pictures = [read_picture(path) for path in find_pictures(tmp_path)]
+    assert len(pictures) == 8
+    assert sum(picture.instances.any() for picture in pictures) >= 4
+    assert all(0.05 < np.median(picture.depth_m) < 5 for picture in pictures)
+
+
+def test_a_clip_lines_up_with_its_true_masks(tmp_path):
+    assert main(["simulate", "--out", str(tmp_path), "--clip", "8"]) == 0
+    results = list(Pipeline().run(read_recording(tmp_path / "clip.aedat4")))
+    assert len(results) == 8
+    assert overlap(read_image(tmp_path / "truth" / "100000.png"), results[3].masks).f > 0.7
+
+
+def test_objects_come_to_rest():
+    scene = random_scene(np.random.default_rng(1), Assets(), MIXED, object_count=6)
+    assert np.median(np.abs(scene.data.qvel.reshape(6, 6)[:, :3]).max(axis=1)) < 0.01
+
+
+def test_held_out_assets_are_apart_from_the_rest(tmp_path):
+    (tmp_path / "meshes").mkdir()
+    for index in range(40):
+        (tmp_path / "meshes" / f"{index}.obj").write_text(TETRAHEDRON)
+    training, held_out = (Assets.find(tmp_path, held_out=flag).meshes for flag in (False, True))
+    assert len({*training, *held_out}) == len(training) + len(held_out) == 40
+    assert 3 < len(held_out) < 15
+    assert load_mesh(training[0])[0].extent == pytest.approx([0.1] * 3)

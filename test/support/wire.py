@@ -1,0 +1,142 @@
+"""What the drivers put on the wire, written plainly and apart from our decoders."""
+
+import struct
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from evseg_ros.sensor.data import Frame
+from support.streams import ROOT, arrival_us
+
+IMAGE = "sensor_msgs/msg/Image"
+PACKET = "event_camera_msgs/msg/EventPacket"
+
+
+@cache
+def store(ros1=False):
+    types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
+    for path in (ROOT / "test" / "messages").glob("*/Event*.msg"):
+        types.register(get_types_from_msg(path.read_text(), f"{path.parent.name}/msg/{path.stem}"))
+    return types
+
+
+def encode_libcaer(events, base_us):
+    words = [
+        struct.pack("<II", x << 17 | y << 2 | on << 1 | 1, (t_us - base_us) % 2**31)
+        for t_us, x, y, on in events.tolist()
+    ]
+    return b"".join(words)
+
+
+def encode_libcaer_cmp(events, base_us):
+    words = []
+    for t_us, x, y, on in events.tolist():
+        offset = t_us - base_us
+        words += [offset >> 12, 1 << 12 | offset & 0xFFF, 2 << 12 | x, 3 << 12 | on << 11 | y]
+    return struct.pack(f"<{len(words)}H", *words)
+
+
+def encode_evt3(events, _base_us):
+    words = []
+    for t_us, x, y, on in events.tolist():
+        words += [8 << 12 | t_us >> 12 & 0xFFF, 6 << 12 | t_us & 0xFFF, y, 2 << 12 | on << 11 | x]
+    return struct.pack(f"<{len(words)}H", *words)
+
+
+ENCODERS = {"libcaer": encode_libcaer, "libcaer_cmp": encode_libcaer_cmp, "evt3": encode_evt3}
+
+
+@dataclass(frozen=True)
+class Driver:
+    """`name` is the launch argument. An empty `encoding` means an `EventArray`."""
+
+    name: str
+    events_topic: str
+    frames_topic: str
+    events_type: str
+    frame_encoding: str
+    encoding: str = ""
+    frame_id: str = ""
+    ros1: bool = False
+
+    def message(self, item, little_endian=True):
+        """The topic, the type and the bytes."""
+        types = store(self.ros1)
+        if isinstance(item, Frame):
+            topic, kind, fields = self.frames_topic, IMAGE, self._image(item)
+        else:
+            topic, kind, fields = self.events_topic, self.events_type, self._events(item)
+        message = types.types[kind](height=item.size.height, width=item.size.width, **fields)
+        if self.ros1:
+            return topic, kind, bytes(types.serialize_ros1(message, kind))
+        return topic, kind, bytes(types.serialize_cdr(message, kind, little_endian=little_endian))
+
+    def _time(self, t_us):
+        time = store(self.ros1).types["builtin_interfaces/msg/Time"]
+        return time(t_us // 10**6, t_us % 10**6 * 1000)
+
+    def _header(self, t_us):
+        header = store(self.ros1).types["std_msgs/msg/Header"]
+        return header(*[0] * self.ros1, self._time(t_us), self.frame_id)
+
+    def _image(self, frame):
+        pixels = (
+            frame.image if self.frame_encoding.endswith("16") else (frame.image >> 8).astype("u1")
+        )
+        stamp_us = frame.mid_exposure_us - (frame.exposure_us // 2 if self.name == "dv" else 0)
+        return {
+            "header": self._header(stamp_us),
+            "encoding": self.frame_encoding,
+            "is_bigendian": 0,
+            "step": pixels[0].nbytes,
+            "data": np.frombuffer(pixels.tobytes(), np.uint8),
+        }
+
+    def _events(self, batch):
+        # Real event headers are on another clock, or plain wrong.
+        header = self._header(1_700_000)
+        if not self.encoding:
+            event = store(self.ros1).types[self.events_type.removesuffix("Array")]
+            rows = batch.events.tolist()
+            return {
+                "header": header,
+                "events": [event(x, y, self._time(t), on) for t, x, y, on in rows],
+            }
+        base_us = int(batch.events["t_us"][0]) if len(batch.events) else 0
+        return {
+            "header": header,
+            "seq": 0,
+            "time_base": base_us * 1000,
+            "encoding": self.encoding,
+            "is_bigendian": False,
+            "events": np.frombuffer(ENCODERS[self.encoding](batch.events, base_us), np.uint8),
+        }
+
+
+_LIBCAER = "libcaer", "/event_camera/events", "/event_camera/image_raw", PACKET, "mono16"
+DRIVERS = {
+    **{encoding: Driver(*_LIBCAER, encoding, "davis") for encoding in ENCODERS},
+    "dv": Driver("dv", "/events", "/frame", "dv_ros2_msgs/msg/EventArray", "mono8"),
+    "dvs": Driver("dvs", "/dvs/events", "/dvs/image_raw", "dvs_msgs/msg/EventArray", "mono8"),
+}
+
+
+def write_bag(path, driver, items, storage="MCAP", extra_image_topic=None):
+    if driver.ros1:
+        writer = rosbag1.Writer(path)
+    else:
+        writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
+    connections = {}
+    with writer:
+        for index, item in enumerate(items):
+            topic, kind, raw = driver.message(item)
+            for name in [topic] + [extra_image_topic] * bool(extra_image_topic and kind == IMAGE):
+                if name not in connections:
+                    connections[name] = writer.add_connection(
+                        name, kind, typestore=store(driver.ros1)
+                    )
+                writer.write(connections[name], arrival_us(item) * 1000 + index, raw)
+    return path

@@ -1,0 +1,61 @@
+"""The shipped model, through the whole pipeline."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
+from evseg_ros.sensor.recordings import read_recording
+from support.streams import demo_start, grey_frame, random_events
+
+
+def test_the_demo_objects_keep_their_ids_into_the_dark():
+    results = list(Pipeline().run(read_recording(shipped_file(DEMO_CLIP))))
+    lit, dark = ({each.id for each in results[index].objects} for index in (4, -2))
+    assert len(lit) == 6
+    assert len(lit & dark) >= 5
+    for result in results:
+        assert set(np.unique(result.masks)) == {0} | {each.id for each in result.objects}
+        for each in result.objects:
+            u, v = each.outline.grasp.point
+            assert result.masks[round(v), round(u)] == each.id
+
+
+def test_each_steel_ball_is_its_own_object(shared_data):
+    path = shared_data / "recordings" / "davis346_aedat4" / "newtons_cradle.aedat4"
+    for result in list(Pipeline().run(read_recording(path)))[2:-1]:
+        # The balls hang along row 158 and are 42 pixels across. The outer ones swing out of view.
+        balls = [each for each in result.objects if abs(each.outline.centroid[1] - 158) < 15]
+        assert len(balls) >= 4
+        assert all(each.outline.area < 2_100 for each in balls)
+
+
+def test_frames_alone_and_events_alone_both_give_objects():
+    for kind in (Frame, EventBatch):
+        results = list(Pipeline().run(item for item in demo_start() if isinstance(item, kind)))
+        assert len(results[6].objects) >= 4
+
+
+def test_a_blank_view_has_no_objects():
+    frames = [grey_frame(25_000 * index, size=DAVIS346) for index in range(1, 4)]
+    assert [result.objects for result in Pipeline().run(frames)] == [()] * 3
+
+
+def test_masks_are_held_and_marked_when_nothing_can_be_seen():
+    moving = [item for item in demo_start() if isinstance(item, EventBatch)]
+    at_rest = random_events(np.random.default_rng(0), 2_000, 300_000, 500_000, DAVIS346)
+    results = list(Pipeline().run([*moving, EventBatch(at_rest, DAVIS346)]))
+    last_fresh = [result for result in results if not result.stale][-1]
+    assert results[-1].stale
+    assert results[-1].objects == last_fresh.objects != ()
+
+
+def test_the_runtime_loads_no_training_or_ros_library():
+    code = "import sys, evseg_ros.cli.main, evseg_ros.output.folder; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"torch", "mujoco", "scipy", "rclpy"} & set(loaded.stdout.split())

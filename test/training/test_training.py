@@ -1,0 +1,92 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from support.optional import require
+
+torch = require("torch")
+
+from evseg_ros.cli.main import main
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.files import write_image
+from evseg_ros.inference.masks import draw_masks
+from evseg_ros.inference.proposals import select_candidates
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.sensor.data import Size
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.pictures import Picture, write_picture
+from evseg_ros.training.checkpoints import Checkpoint
+from evseg_ros.training.losses import segnet_losses
+from evseg_ros.training.network.heads import InstanceHead, to_proposals
+from evseg_ros.training.network.segnet import Maps
+from evseg_ros.training.targets import instance_targets
+from support.streams import demo_start
+
+
+def test_the_losses_teach_the_head_what_the_runtime_reads():
+    """Fits the head alone, on fixed features, to two touching twins and a ring."""
+    truth = np.zeros((64, 96), np.uint8)
+    truth[8:30, 8:30], truth[8:30, 30:52] = 1, 2
+    cv2.circle(truth, (70, 42), 14, 3, 8)
+    torch.manual_seed(0)
+    rng, head = np.random.default_rng(0), InstanceHead(64, 384, 64, 12, separable=True)
+    features = torch.randn(1, 64, 8, 12), torch.eye(384).reshape(1, 384, 16, 24) * 10
+    optimiser = torch.optim.Adam(head.parameters(), 0.01)
+    for _ in range(200):
+        batch = {
+            name: torch.tensor(array)[None] for name, array in instance_targets(truth, rng).items()
+        }
+        optimiser.zero_grad()
+        sum(segnet_losses(Maps(*head(*features), None), batch).values()).backward()
+        optimiser.step()
+
+    proposals = to_proposals(*head(*features))
+    outputs = {name: tensor[0].detach().numpy() for name, tensor in proposals._asdict().items()}
+    outputs["scores"] = 1 / (1 + np.exp(-outputs["score_logits"]))
+    logits = select_candidates(outputs, 0.5, 10).logits
+    assert len(logits) == 3
+    assert overlap(truth, draw_masks(logits, [1, 2, 3], Size(96, 64))[0]).f > 0.9
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    instances = np.zeros((120, 160), np.uint8)
+    instances[30:70, 20:60], instances[60:100, 90:140] = 1, 2
+    write_picture(tmp_path / "set", "a", Picture(np.dstack([60 + 70 * instances] * 3), instances))
+    (tmp_path / "set" / "class").mkdir()
+    write_image(tmp_path / "set" / "class" / "a.png", instances)
+    return tmp_path / "set"
+
+
+def test_train_resume_export_and_run(pictures, tmp_path, capsys):
+    run, model = tmp_path / "run", tmp_path / "model.onnx"
+    train = ["train", str(pictures), "--out", str(run), "--from-scratch", "--batch-size", "2"]
+    assert main([*train, "--steps", "2", "--classes", "cup", "box"]) == 0
+    first = Checkpoint.load(run)
+    assert main([*train, "--steps", "3", "--classes", "cup", "box"]) == 0
+    second = Checkpoint.load(run)
+    logged = [json.loads(line) for line in (run / "losses.jsonl").read_text().splitlines()]
+    assert [line["step"] for line in logged] == [first.step, second.step] == [2, 3]
+    assert logged[-1]["classes"] > 0
+    assert second.optimisers[1]["state"][0]["step"] == 3
+    for name in ("pyramid.output.0.weight", "class_head.weight"):
+        assert 0 < (second.weights[name] - first.weights[name]).abs().max() < 0.01
+
+    assert main([*train, "--steps", "4"]) == 1
+    assert "other classes" in capsys.readouterr().err
+
+    assert main(["export", str(run), "--out", str(model)]) == 0
+    assert main(["export", str(run), "--out", str(model)]) == 1
+    pipeline = Pipeline(Settings(model=str(model)).model_copy(update={"score_threshold": 0.0}))
+    result = next(pipeline.run(demo_start()))
+    assert result.objects
+    assert {each.class_name for each in result.objects} <= {"cup", "box"}
+
+
+@pytest.mark.parametrize("content", [b"", b"words", b"PK\x03\x04 cut short"])
+def test_a_bad_checkpoint_is_named(tmp_path, capsys, content):
+    (tmp_path / "checkpoint.pt").write_bytes(content)
+    assert main(["export", str(tmp_path), "--out", str(tmp_path / "model.onnx")]) == 1
+    assert "checkpoint.pt" in capsys.readouterr().err

@@ -1,0 +1,34 @@
+import numpy as np
+
+from evseg_ros.sensor.data import DAVIS346, join_events, make_events
+from evseg_ros.windows.filters import filter_events
+from evseg_ros.windows.window import Window
+from support.streams import SMALL, random_events
+
+
+def test_event_frames_and_voxel_grids_agree_with_a_loop():
+    events = random_events(np.random.default_rng(0), 3_000, 10**15, 10**15 + 25_000)
+    counts, grid = np.zeros((2, *SMALL.shape)), np.zeros((5, *SMALL.shape))
+    for t_us, x, y, on in events.tolist():
+        counts[on, y, x] += 1
+        position = 4 * (t_us - 10**15) / 25_000
+        grid[:, y, x] += (1 if on else -1) * np.maximum(0, 1 - np.abs(np.arange(5) - position))
+    window = Window(10**15, 10**15 + 25_000, SMALL, events, None)
+    assert (window.event_frame == counts).all()
+    np.testing.assert_allclose(window.voxel_grid(5), grid, atol=1e-5)
+
+
+def test_hot_pixels_go_and_a_thin_edge_beside_them_stays():
+    edge = make_events(np.zeros(600), np.repeat(np.arange(100), 6), 50, 1)
+    hot = make_events(
+        np.zeros(240), np.repeat([20, 200, 201, 345], 60), np.repeat([51, 9, 9, 259], 60), 1
+    )
+    kept = filter_events(join_events([edge, hot]), DAVIS346)
+    assert set(kept["y"]) == {50}
+    assert len(kept) >= len(edge) - 12
+
+
+def test_most_background_noise_goes():
+    noise = random_events(np.random.default_rng(0), 2_250, 0, 25_000, DAVIS346)
+    assert len(filter_events(noise, DAVIS346)) < 0.25 * len(noise)
+    assert len(filter_events(noise, DAVIS346, noise=False)) == len(noise)
