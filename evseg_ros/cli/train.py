@@ -4,6 +4,7 @@ import argparse
 import logging
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evseg_ros.cli.arguments import Commands, add_command, non_negative, positive
 from evseg_ros.errors import EvsegError
@@ -33,6 +34,12 @@ def add_commands(commands: Commands) -> None:
         help="adds the class head; names the values 1, 2, ... in class/",
     )
     train.add_argument(
+        "--init",
+        type=Path,
+        metavar="WEIGHTS",
+        help="start from a checkpoint, such as models/segnet.pt",
+    )
+    train.add_argument(
         "--from-scratch",
         action="store_true",
         help="do not download ImageNet weights for the encoder",
@@ -46,9 +53,22 @@ def add_commands(commands: Commands) -> None:
     train.add_argument("--seed", type=non_negative, default=0)
     train.set_defaults(command=_train)
 
-    export = add_command(commands, "export", "Write a trained model as an ONNX file.")
+    export = add_command(commands, "export", "Write a trained model as a file.")
     export.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or its checkpoint")
-    export.add_argument("--out", type=Path, required=True, metavar="ONNX")
+    export.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="an .onnx file to run, or a .pt file of weights to train from",
+    )
+    export.add_argument(
+        "--int8",
+        type=Path,
+        nargs="+",
+        metavar="PICTURES",
+        help="quantise, calibrating on these folders of training pictures",
+    )
     export.add_argument("--overwrite", action="store_true", help="replace an existing file")
     export.set_defaults(command=_export)
 
@@ -72,6 +92,7 @@ def _train(options: argparse.Namespace) -> int:
         learning_rate=options.learning_rate,
         classes=tuple(options.classes),
         pretrained=not options.from_scratch,
+        initial=options.init,
         workers=options.workers,
         seed=options.seed,
     )
@@ -93,14 +114,27 @@ def _train(options: argparse.Namespace) -> int:
 def _export(options: argparse.Namespace) -> int:
     from evseg_ros.training.checkpoints import Checkpoint
     from evseg_ros.training.export import export
+    from evseg_ros.training.quantise import quantise
 
+    if options.out.suffix not in (".onnx", ".pt"):
+        raise EvsegError(f"{options.out}: the name must end in .onnx or .pt")
+    if options.int8 and options.out.suffix != ".onnx":
+        raise EvsegError("--int8 is for .onnx files only")
     if options.out.exists() and not options.overwrite:
         raise EvsegError(f"{options.out} exists; --overwrite replaces it")
     checkpoint = Checkpoint.load(options.run)
     options.out.parent.mkdir(parents=True, exist_ok=True)
-    # The exporter's notices are about torch's own internals.
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    # The exporter's and the quantiser's notices are about their own internals.
+    logging.disable(logging.WARNING)
     warnings.simplefilter("ignore", FutureWarning)
-    export(checkpoint.averaged_network(), checkpoint.classes, options.out)
+    if options.out.suffix == ".pt":
+        checkpoint.weights_only().save(options.out)
+    elif options.int8:
+        with TemporaryDirectory() as scratch:
+            full = Path(scratch, "float.onnx")
+            export(checkpoint.averaged_network(), checkpoint.classes, full)
+            quantise(full, options.out, checkpoint.architecture.input_size, options.int8)
+    else:
+        export(checkpoint.averaged_network(), checkpoint.classes, options.out)
     print(f"{options.out}: the model after {checkpoint.step} steps")
     return 0

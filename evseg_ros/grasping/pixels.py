@@ -7,7 +7,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 
-_DIRECTIONS = 60
+_MAX_RAY_SAMPLES = 96
+_DIRECTIONS = 48
 _ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
 _RAYS = np.cos(_ANGLES), np.sin(_ANGLES)
 # Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
@@ -40,16 +41,17 @@ class Outline:
 
 def outline(mask: Array, origin: tuple[int, int] = (0, 0)) -> Outline:
     """Measures a boolean mask, not empty, whose top left pixel lies at `origin` in the image."""
-    padded = cv2.copyMakeBorder(mask.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
-    left, top = origin[0] - 1, origin[1] - 1
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    padded = np.zeros((height + 2, width + 2), np.uint8)
+    padded[1:-1, 1:-1] = mask[y : y + height, x : x + width]
+    left, top = origin[0] + x - 1, origin[1] + y - 1
     moments = cv2.moments(padded, binaryImage=True)
     centroid = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
-    x, y, width, height = cv2.boundingRect(padded)
     point = _well_inside(padded, centroid)
     angle, opening = _narrowest_chord(padded, point)
     return Outline(
         area=int(moments["m00"]),
-        box=(x + left, y + top, width, height),
+        box=(left + 1, top + 1, width, height),
         centroid=(centroid[0] + left, centroid[1] + top),
         grasp=PixelGrasp((point[0] + left, point[1] + top), angle, opening),
     )
@@ -70,8 +72,9 @@ def _well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, flo
 
 def _narrowest_chord(mask: Array, point: tuple[float, float]) -> tuple[float, float]:
     """The angle, in [-pi/2, pi/2), and the length of the shortest line across the mask here."""
-    reach = max(mask.shape) * 3 // 4 + 1
-    samples = min(reach, 128)
+    # No shortest line is longer than the mask's shorter side.
+    reach = min(mask.shape)
+    samples = min(reach, _MAX_RAY_SAMPLES)
     radii = np.arange(samples, dtype=np.float32) * np.float32(reach / samples)
     x, y = (np.float32(start) + steps * radii for start, steps in zip(point, _RAYS, strict=True))
     rays = cv2.remap(mask * np.uint8(255), x, y, cv2.INTER_LINEAR)

@@ -1,6 +1,8 @@
 """Gives each object an id that lasts from window to window."""
 
 from dataclasses import dataclass, field
+from functools import cache
+from statistics import median
 
 import cv2
 import numpy as np
@@ -59,7 +61,11 @@ class Identities:
         matches = self._match(masks, centres)
         steps = [centres[i] - t.centre for i, t in matches.items() if t.unseen_windows == 1]
         # What the objects' motions have in common is the camera's.
-        shared_velocity = np.median(steps, axis=0) / elapsed_windows if steps else None
+        shared_velocity = None
+        if steps:
+            shared_velocity = (
+                np.array([median(axis) for axis in zip(*steps, strict=True)]) / elapsed_windows
+            )
 
         identified = []
         for index, score in enumerate(candidates.scores.tolist()):
@@ -124,9 +130,15 @@ class Identities:
 
 def _centres(masks: Array) -> Array:
     """(M, 2): x and y."""
-    columns, rows = masks.sum(axis=1), masks.sum(axis=2)
-    moments = np.stack([side @ np.arange(side.shape[1]) for side in (columns, rows)], axis=1)
-    return np.asarray(moments / rows.sum(axis=1, keepdims=True))
+    _, height, width = masks.shape
+    moments = masks.reshape(-1, height * width) @ _moment_weights(height, width)
+    return np.asarray(moments[:, :2] / moments[:, 2:], np.float64)
+
+
+@cache
+def _moment_weights(height: int, width: int) -> Array:
+    y, x = np.divmod(np.arange(height * width), width)
+    return np.column_stack([x, y, np.ones_like(x)]).astype(np.float32)
 
 
 def _shifted(mask: Array, shift: Array) -> Array:

@@ -67,7 +67,8 @@ class InputEncoder:
         )
         planes = [*window.event_frame, self._change_since(since_us, window.size)]
         events = np.stack([resize(plane, self._size) for plane in planes])
-        events /= np.abs(events) * np.float32(0.5) + np.float32(1)
+        for plane in events:
+            cv2.divide(plane, np.abs(plane) + np.float32(2), plane, scale=2)
         return {"image": self._image, "events": events}
 
     def _change_since(self, since_us: int, size: Size) -> Array:

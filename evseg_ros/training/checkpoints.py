@@ -1,7 +1,7 @@
 """A run's state on disk: enough to resume it, or to export its model."""
 
 import pickle
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,10 @@ class Checkpoint:
         architecture = state.pop("architecture")
         architecture["input_size"] = Size(*architecture["input_size"])
         return cls(Architecture(**architecture), **state)
+
+    def weights_only(self) -> "Checkpoint":
+        """A quarter of the size: enough to export or to start a new run, but not to resume."""
+        return replace(self, weights={}, optimisers=[])
 
     def averaged_network(self) -> BimodalSegNet:
         network = BimodalSegNet(self.architecture, class_count(self.classes))

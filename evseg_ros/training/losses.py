@@ -8,8 +8,17 @@ from torchvision.ops import generalized_box_iou_loss
 from evseg_ros.training.network.heads import Proposals, to_proposals
 from evseg_ros.training.network.segnet import Maps
 
-_WEIGHTS = {"score": 2.0, "dice": 2.0, "pixels": 1.0, "box": 1.0, "votes": 0.5, "classes": 1.0}
+_WEIGHTS = {
+    "score": 4.0,
+    "dice": 2.0,
+    "pixels": 1.0,
+    "box": 1.0,
+    "votes": 0.5,
+    "edges": 0.25,
+    "classes": 1.0,
+}
 _LOGIT_LIMIT = 16
+_EDGE_PRIOR_LOGIT = -4
 
 
 def segnet_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -21,6 +30,7 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     losses = {"box": (box_errors * weights).sum(), **_mask_losses(proposals, batch)}
     losses = {name: loss / total_weight for name, loss in losses.items()}
     losses["votes"] = _vote_loss(proposals.votes, batch)
+    losses["edges"] = _edge_loss(proposals.prototypes, batch["edges"])
     if maps.class_logits is not None:
         stride = batch["classes"].shape[2] // maps.class_logits.shape[3]
         classes = batch["classes"][:, stride // 2 :: stride, stride // 2 :: stride]
@@ -54,6 +64,13 @@ def _mask_losses(proposals: Proposals, batch: dict[str, Tensor]) -> dict[str, Te
 def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
     entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
     return entropy * (logits.sigmoid() - quality) ** 2
+
+
+def _edge_loss(prototypes: Tensor, edges: Tensor) -> Tensor:
+    """Two of the prototypes learn edges, which teaches the features where touching objects part."""
+    logits = prototypes[:, :2].flatten(2) + _EDGE_PRIOR_LOGIT
+    entropy = functional.binary_cross_entropy_with_logits(logits, edges, reduction="none")
+    return (entropy.sum(dim=(0, 2)) / (edges.sum(dim=(0, 2)) + 50 * len(edges))).sum()
 
 
 def _vote_loss(votes: Tensor, batch: dict[str, Tensor]) -> Tensor:

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from evseg_ros.training.network.segnet import OUTPUT_LAYERS
+
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
 _PRETRAINED_RATE_SHARE = 0.4
@@ -29,9 +31,7 @@ class Optimiser:
         groups: dict[tuple[bool, float], list[Tensor]] = {}
         for name, parameter in network.named_parameters():
             share = _PRETRAINED_RATE_SHARE if name.startswith("image_stages") else 1.0
-            is_output = name.startswith(
-                ("instance_head.cells", "instance_head.pixels", "class_head")
-            )
+            is_output = name.startswith(OUTPUT_LAYERS)
             mixes = parameter.ndim == 4 and parameter.shape[1] > 3 and not is_output
             if mixes:
                 self._matrices.append((parameter, _as_matrix(parameter)))

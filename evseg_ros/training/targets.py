@@ -1,5 +1,6 @@
 """What the instance head should predict for a map of instances."""
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
@@ -20,6 +21,7 @@ def instance_targets(instances: Array, rng: Generator) -> dict[str, Array]:
     - `cell_boxes` (N, 4) and `pixel_boxes` (P, 4): the owner's box.
     - `background` (N,): how surely a cell should propose nothing.
     - `pixel_weights` (P,): above zero where a pixel lies well inside an object.
+    - `edges` (2, P): whether an outline, and a contact between two objects, crosses a pixel.
     - `sampled` (S,), and their objects' `masks` (S, P) as the share of each pixel covered.
     """
     height, width = instances.shape
@@ -45,9 +47,23 @@ def instance_targets(instances: Array, rng: Generator) -> dict[str, Array]:
         "background": cell_cover[0] * (cell_owner == 0),
         "pixel_weights": pixel_weights,
         "pixel_boxes": boxes[pixel_owner],
+        "edges": _edges(labels),
         "sampled": sampled,
         "masks": pixel_cover[cell_owner[sampled]],
     }
+
+
+def _edges(labels: Array) -> Array:
+    around = np.ones((3, 3), np.uint8)
+    lowest = cv2.erode(labels, around)
+    outlines = cv2.dilate(labels, around) != lowest
+    size = labels.shape[1] // PROTOTYPE_STRIDE, labels.shape[0] // PROTOTYPE_STRIDE
+    shares = [
+        cv2.resize(edge.astype(np.float32), size, interpolation=cv2.INTER_AREA).ravel()
+        for edge in (outlines, outlines & (lowest > 0))
+    ]
+    # An edge is 2 pixels thick, so one that crosses a block covers half of it.
+    return np.asarray(np.minimum(np.stack(shares) * (PROTOTYPE_STRIDE / 2), 1))
 
 
 def _cover(labels: Array, count: int, stride: int) -> Array:

@@ -38,6 +38,7 @@ class Recipe:
     learning_rate: float
     classes: tuple[str, ...] = ()
     pretrained: bool = True
+    initial: Path | None = None
     workers: int = 0
     seed: int = 0
 
@@ -52,6 +53,8 @@ class Trainer:
         saved = Checkpoint.load(run) if (run / CHECKPOINT_NAME).exists() else None
         if saved and (saved.architecture, saved.classes) != (recipe.architecture, recipe.classes):
             raise EvsegError(f"{run}: holds a run with another preset or other classes")
+        if saved and not saved.optimisers:
+            raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
         self.step = saved.step if saved else 0
         classes = class_count(recipe.classes)
         seed = recipe.seed, self.step, self.rank
@@ -61,8 +64,12 @@ class Trainer:
 
         torch.manual_seed(recipe.seed)
         network = BimodalSegNet(
-            recipe.architecture, classes, pretrained=recipe.pretrained and not saved
+            recipe.architecture,
+            classes,
+            pretrained=recipe.pretrained and not (saved or recipe.initial),
         )
+        if recipe.initial and not saved:
+            _load_initial(network, recipe.initial, recipe.classes)
         if recipe.pretrained:
             # Pretrained edge filters suit any picture, and have the dearest gradients of all.
             for name, parameter in network.named_parameters():
@@ -142,6 +149,18 @@ class Trainer:
                 self._average.module.state_dict(),
                 self._optimiser.state(),
             ).save(self._run / CHECKPOINT_NAME)
+
+
+def _load_initial(network: BimodalSegNet, path: Path, classes: tuple[str, ...]) -> None:
+    initial = Checkpoint.load(path)
+    if initial.architecture != network.architecture:
+        raise EvsegError(f"{path}: holds weights for another preset")
+    weights = {
+        name: tensor
+        for name, tensor in initial.averaged_weights.items()
+        if initial.classes == classes or not name.startswith("class_head")
+    }
+    network.load_state_dict(weights, strict=False)
 
 
 def _join_processes() -> torch.device:

@@ -22,7 +22,7 @@ from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.heads import InstanceHead, to_proposals
 from evseg_ros.training.network.segnet import Maps
 from evseg_ros.training.targets import instance_targets
-from support.streams import demo_start
+from support.streams import ROOT, demo_start
 
 
 def test_the_losses_teach_the_head_what_the_runtime_reads():
@@ -77,12 +77,34 @@ def test_train_resume_export_and_run(pictures, tmp_path, capsys):
     assert main([*train, "--steps", "4"]) == 1
     assert "other classes" in capsys.readouterr().err
 
-    assert main(["export", str(run), "--out", str(model)]) == 0
+    assert main(["export", str(run), "--out", str(model), "--int8", str(pictures)]) == 0
     assert main(["export", str(run), "--out", str(model)]) == 1
     pipeline = Pipeline(Settings(model=str(model)).model_copy(update={"score_threshold": 0.0}))
     result = next(pipeline.run(demo_start()))
     assert result.objects
     assert {each.class_name for each in result.objects} <= {"cup", "box"}
+
+
+def test_a_run_can_start_from_the_shipped_weights(pictures, tmp_path):
+    shipped, run = ROOT / "models" / "segnet.pt", tmp_path / "run"
+    arguments = ["--init", str(shipped), "--steps", "1", "--batch-size", "2", "--classes", "a", "b"]
+    assert main(["train", str(pictures), "--out", str(run), *arguments]) == 0
+    assert main(["export", str(run), "--out", str(tmp_path / "mine.pt")]) == 0
+    before, after = (
+        Checkpoint.load(path).averaged_weights["pyramid.output.0.weight"]
+        for path in (shipped, tmp_path / "mine.pt")
+    )
+    assert 0 < (after - before).abs().max() < 0.001
+
+
+def test_the_shipped_int8_model_agrees_with_the_shipped_weights(tmp_path):
+    full = tmp_path / "float.onnx"
+    assert main(["export", str(ROOT / "models" / "segnet.pt"), "--out", str(full)]) == 0
+    exact, quantised = (
+        list(Pipeline(Settings(model=model)).run(demo_start()))[-1] for model in (str(full), "")
+    )
+    assert exact.objects
+    assert overlap(exact.masks, quantised.masks).f > 0.93
 
 
 @pytest.mark.parametrize("content", [b"", b"words", b"PK\x03\x04 cut short"])

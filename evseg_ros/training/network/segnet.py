@@ -14,6 +14,7 @@ from evseg_ros.training.network.presets import Architecture
 
 CELL_STRIDE = 8
 PROTOTYPE_STRIDE = 4
+OUTPUT_LAYERS = ("instance_head.cells", "instance_head.pixels", "class_head")
 
 
 class Maps(NamedTuple):
