@@ -11,13 +11,18 @@ require("rclpy")
 require("vision_msgs")
 require("event_camera_msgs")
 
+from rclpy.duration import Duration
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+
 from evseg_ros.cli.main import main
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.windows.synchronizer import Synchronizer
 from support.graph import pixels, stamp_ns
-from support.streams import arrival_us, demo_start, read_results
+from support.streams import demo_start, read_results
 from support.wire import DRIVERS, IMAGE, write_bag
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
@@ -37,13 +42,14 @@ def connect(graph, driver):
     return publishers
 
 
-def play(graph, publishers, driver, items):
-    """At about half speed, so that a busy computer drops no window."""
-    messages = [driver.message(item) for item in items]
-    gaps_us = np.diff([arrival_us(item) for item in items], append=arrival_us(items[-1]))
-    for (topic, _, raw), gap_us in zip(messages, gaps_us, strict=True):
+def play(graph, publishers, driver, items, masks):
+    """Waits for each window that is due, so that even a slow computer drops none."""
+    mirror, due = Synchronizer(live=True), 0
+    for item in items:
+        topic, _, raw = driver.message(item)
         publishers[topic].publish(raw)
-        graph.spin_for(1.5 * gap_us / 1e6)
+        due += len(list(mirror.push(item)))
+        graph.wait_until(lambda due=due: len(masks) >= due)
 
 
 def warnings(diagnostics):
@@ -60,9 +66,16 @@ def test_a_subscriber_gets_what_evseg_run_gives(graph, tmp_path, wire_format):
     centroids, detections = (
         graph.listen(f"/evseg/{name}", DETECTIONS) for name in ("centroids", "detections")
     )
-    graph.start(driver=driver.name)
-    play(graph, connect(graph, driver), driver, items)
-    graph.wait_until(lambda: min(map(len, (masks, centroids, detections))) >= len(lines))
+    # The node's clock stands still, so a pause of this process is not a silent driver.
+    graph.start(driver=driver.name, use_sim_time="true")
+    play(graph, connect(graph, driver), driver, items, masks)
+    clock, now = graph.publisher("/clock", "rosgraph_msgs/msg/Clock"), Time(seconds=1)
+    while len(masks) < len(lines):
+        now += Duration(nanoseconds=25_000_000)
+        clock.publish(Clock(clock=now.to_msg()))
+        graph.spin_for(0.1)
+        assert now < Time(seconds=10), graph.log
+    graph.wait_until(lambda: min(len(centroids), len(detections)) >= len(lines))
 
     assert lines[-1]["objects"]
     for line, truth, mask, grasps, boxes in zip(
@@ -83,8 +96,6 @@ def test_a_subscriber_gets_what_evseg_run_gives(graph, tmp_path, wire_format):
             )
             assert box.bbox.size_x == np.ptp(np.nonzero(truth == each["id"])[1]) + 1
             assert box.results[0].hypothesis.score == pytest.approx(each["score"], abs=0.001)
-    assert all(stamp_ns(a) < stamp_ns(b) for a, b in pairwise(masks))
-    assert abs(graph.node.get_clock().now().nanoseconds - stamp_ns(masks[0])) < 60e9
 
 
 def test_bad_messages_and_silence_are_survived_and_reported(graph):
@@ -97,10 +108,15 @@ def test_bad_messages_and_silence_are_survived_and_reported(graph):
     publishers[topic].publish(raw.replace(b"libcaer", b"libcafe"))
     graph.wait_until(lambda: "libcafe" in warnings(diagnostics))
 
-    play(graph, publishers, driver, events_only)
+    for item in events_only:
+        publishers[topic].publish(driver.message(item)[2])
+        graph.spin_for(0.01)
     graph.wait_until(lambda: len(masks) > 30 and "stale" in warnings(diagnostics))
     assert pixels(masks[-1], np.uint16).any()
     assert masks[-1].data == masks[-2].data
+    assert all(stamp_ns(a) < stamp_ns(b) for a, b in pairwise(masks))
+    # The sensor's clock is in 1970.
+    assert abs(graph.node.get_clock().now().nanoseconds - stamp_ns(masks[0])) < 60e9
 
 
 def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
