@@ -25,6 +25,7 @@ setup(
     install_requires=[
         "dv-processing>=2.0",
         "evt3>=0.4",
+        "lz4>=4",
         "numpy>=1.26",
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",

@@ -1,19 +1,27 @@
 """Reads and writes aedat4 files, through dv-processing."""
 
 import heapq
+import struct
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
 import dv_processing as dv
+import lz4.frame
 import numpy as np
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file
 from evseg_ros.sensor.data import EventBatch, Frame, Size, make_events, sensor_size
+
+_SIGNATURE = b"#!AER-DAT4.0\r\n"
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_MAX_PACKET_BYTES = 1 << 28
 
 
 def read_aedat4(path: Path) -> Iterator[EventBatch | Frame]:
     """In the order that a camera would have delivered them."""
+    _check_lz4_packets(path)
     recording = dv.io.MonoCameraRecording(str(path))
     streams: list[Iterator[EventBatch | Frame]] = []
     if recording.isEventStreamAvailable():
@@ -21,6 +29,29 @@ def read_aedat4(path: Path) -> Iterator[EventBatch | Frame]:
     if recording.isFrameStreamAvailable():
         streams.append(_frames(recording))
     return heapq.merge(*streams, key=_ready_us)
+
+
+def _check_lz4_packets(path: Path) -> None:
+    """dv-processing never returns from a damaged LZ4 packet, not even for Ctrl-C."""
+    with path.open("rb") as file:
+        if file.read(len(_SIGNATURE)) != _SIGNATURE:
+            raise EvsegError("not an aedat4 file")
+        file.seek(int.from_bytes(file.read(4), "little"), 1)
+        is_first = True
+        # Each packet has a stream id and a length before it. The index at the end has neither.
+        while len(head := file.read(8)) == 8 and not head.startswith(_LZ4_MAGIC):
+            start, (_, length) = file.tell(), struct.unpack("<iI", head)
+            packet = file.read(min(length, _MAX_PACKET_BYTES))
+            if is_first and not packet.startswith(_LZ4_MAGIC):
+                return
+            is_first = False
+            if len(packet) < length and packet[:4] == _LZ4_MAGIC[: len(packet)]:
+                # The file ends here, which dv-processing copes with.
+                return
+            try:
+                lz4.frame.decompress(packet)
+            except RuntimeError as error:
+                raise EvsegError(f"damaged in the packet at byte {start}") from error
 
 
 def _ready_us(item: EventBatch | Frame) -> int:

@@ -1,5 +1,7 @@
+import re
 import tracemalloc
 
+import dv_processing as dv
 import numpy as np
 import pytest
 
@@ -91,6 +93,21 @@ def test_colour_frames_keep_their_channels_in_aedat4(tmp_path):
     (frame,) = read_recording(tmp_path / "a.aedat4")
     assert (frame.image >> 8 == pixels).all()
     assert (frame.mid_exposure_us, frame.exposure_us) == (30_000, 4_000)
+
+
+def test_a_damaged_lz4_packet_is_refused(tmp_path):
+    path = tmp_path / "a.aedat4"
+    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.FrameOnlyConfig("a", SMALL))
+    for t_us in range(3):
+        writer.writeFrame(dv.Frame(t_us, np.zeros(SMALL.shape, np.uint8)))
+    del writer
+    assert count_frames(path) == 3
+    data = bytearray(path.read_bytes())
+    second = [match.start() for match in re.finditer(b"\x04\x22\x4d\x18", data)][1]
+    data[second + 7 : second + 40] = b"\x7f" * 33
+    path.write_bytes(data)
+    with pytest.raises(EvsegError, match=f"damaged in the packet at byte {second}"):
+        count_frames(path)
 
 
 def test_ambiguous_topics_are_listed_and_can_be_chosen(tmp_path):
