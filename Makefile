@@ -27,6 +27,7 @@ benchmark: $(RUN_VENV)/.ready
 	$(RUN_VENV)/bin/python benchmarks/pipeline.py
 
 $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
+	@echo "Setting up $(RUN_VENV)"
 	$(PYTHON) -m venv $(RUN_VENV)
 	touch $(RUN_VENV)/COLCON_IGNORE
 	$(RUN_VENV)/bin/python $(INSTALL) --editable .

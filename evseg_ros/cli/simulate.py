@@ -44,6 +44,11 @@ def add_commands(commands: Commands) -> None:
         action="store_true",
         help="use only the fifth of the assets that is kept for scoring",
     )
+    parser.add_argument(
+        "--theme",
+        choices=("mixed", "groceries", "workshop", "stacks"),
+        help="one kind of scene (default: a blend of the first three)",
+    )
     parser.add_argument("--seed", type=non_negative, default=0)
     parser.add_argument(
         "--workers", type=positive, default=1, help="rendering processes (default: 1)"
@@ -52,10 +57,15 @@ def add_commands(commands: Commands) -> None:
 
 
 def _simulate(options: argparse.Namespace) -> int:
+    from evseg_ros.simulation.opengl import open_opengl
+
+    open_opengl()
+
     from tqdm import tqdm
 
     from evseg_ros.simulation.assets import Assets
     from evseg_ros.simulation.clips import CLIP_NAME, write_clip
+    from evseg_ros.simulation.themes import THEMES
     from evseg_ros.simulation.views import write_views
 
     assets = Assets.find(options.assets, held_out=options.held_out) if options.assets else Assets()
@@ -66,7 +76,10 @@ def _simulate(options: argparse.Namespace) -> int:
         print(options.out / CLIP_NAME)
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
-        for done in write_views(options.out, assets, options.scenes, options.seed, options.workers):
+        theme = THEMES.get(options.theme)
+        for done in write_views(
+            options.out, assets, theme, options.scenes, options.seed, options.workers
+        ):
             progress.update(done - progress.n)
     print(f"{options.out}: {options.scenes} scenes")
     return 0

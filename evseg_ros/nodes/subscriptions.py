@@ -23,14 +23,12 @@ class MatchedSubscription:
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self.type_name = ""
-        self.has_publisher = False
         self._node, self._depth, self._accepts, self._receive = node, depth, accepts, receive
         self._is_reliable = False
         self._subscription: Subscription | None = None
 
     def refresh(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
-        self.has_publisher = bool(publishers)
         if not publishers:
             return
         type_name = publishers[0].topic_type

@@ -1,6 +1,8 @@
 """Synthetic scenes and a DAVIS346 sensor model. The only package that imports MuJoCo."""
 
 import os
+import sys
 
 # Renders without a display. MuJoCo reads this as it is imported.
-os.environ.setdefault("MUJOCO_GL", "egl")
+if sys.platform == "linux":
+    os.environ.setdefault("MUJOCO_GL", "egl")

@@ -1,7 +1,6 @@
 """Renders a scene from a viewpoint, under random lights."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import mujoco
@@ -10,8 +9,8 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
-from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import Size
+from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.scene import LIGHTS, Scene
 
@@ -53,21 +52,11 @@ def random_viewpoint(rng: Generator, scene: Scene) -> Viewpoint:
     )
 
 
-@cache
-def _open_gl() -> "mujoco.GLContext":
-    try:
-        context = mujoco.GLContext(*RENDER_SIZE)
-        context.make_current()
-    except Exception as error:  # Each OpenGL back end fails in its own way.
-        raise EvsegError(f"rendering needs OpenGL; see docs/training.md ({error})") from error
-    return context
-
-
 class Renderer:
     """Holds a scene's OpenGL resources until `close`."""
 
     def __init__(self, scene: Scene) -> None:
-        _open_gl()
+        open_opengl()
         self._scene = scene
         self._context = mujoco.MjrContext(scene.model, mujoco.mjtFontScale.mjFONTSCALE_50.value)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN.value, self._context)

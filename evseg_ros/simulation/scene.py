@@ -106,7 +106,9 @@ def random_scene(
 ) -> Scene:
     if object_count is None:
         most = rng.choice(theme.most_objects)
-        object_count = 0 if rng.random() < 0.06 else int(rng.integers(1, most + 1))
+        object_count = (
+            0 if rng.random() < 0.06 else int(rng.integers(theme.fewest_objects, most + 1))
+        )
     builder = _Builder(rng)
     radius_m = _add_objects(builder, rng, theme, _choose_items(rng, assets, theme, object_count))
     _add_workplace(builder, rng, assets, theme, radius_m)

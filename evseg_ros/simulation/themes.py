@@ -1,7 +1,7 @@
 """Kinds of scene. Real tables hold things that belong together, arranged in typical ways."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy.random import Generator
 
@@ -26,6 +26,7 @@ class Theme:
     spread: tuple[float, float]
     sheet_chance: float
     most_objects: tuple[int, ...]
+    fewest_objects: int = 1
 
 
 MIXED = Theme(
@@ -61,6 +62,16 @@ WORKSHOP = Theme(
     sheet_chance=0.4,
     most_objects=(6, 15),
 )
+# A few packages that all touch, which is where objects are hardest to tell apart.
+STACKS = replace(
+    GROCERIES,
+    beside_shares=(1,),
+    stack_shares=(0, 0.5, 1),
+    spread=(0.2, 0.4),
+    most_objects=(3, 4, 5),
+    fewest_objects=2,
+)
+THEMES = {"mixed": MIXED, "groceries": GROCERIES, "workshop": WORKSHOP, "stacks": STACKS}
 
 
 def random_theme(rng: Generator) -> Theme:

@@ -16,7 +16,7 @@ from evseg_ros.simulation.assets import Assets
 from evseg_ros.simulation.pictures import write_picture
 from evseg_ros.simulation.renderer import Renderer, random_viewpoint
 from evseg_ros.simulation.scene import random_scene
-from evseg_ros.simulation.themes import random_theme
+from evseg_ros.simulation.themes import Theme, random_theme
 
 VIEWS_PER_SCENE = 4
 
@@ -26,7 +26,7 @@ _NEAREST_M = 0.08
 
 
 def write_views(
-    folder: Path, assets: Assets, scenes: int, seed: int, workers: int
+    folder: Path, assets: Assets, theme: Theme | None, scenes: int, seed: int, workers: int
 ) -> Iterator[int]:
     """Renders the scenes that the folder lacks, and yields how many it has after each."""
     remaining = [
@@ -39,7 +39,7 @@ def write_views(
         # Software OpenGL crashes now and then, and must take only a worker with it.
         pool = ProcessPoolExecutor(workers, get_context("spawn"))
         try:
-            for _ in pool.map(partial(_write_scene, folder, assets, seed), list(remaining)):
+            for _ in pool.map(partial(_write_scene, folder, assets, theme, seed), list(remaining)):
                 del remaining[0]
                 crashes = 0
                 yield scenes - len(remaining)
@@ -55,10 +55,10 @@ def _name(seed: int, scene: int, view: int) -> str:
     return f"{seed}_{scene:06d}_{view}"
 
 
-def _write_scene(folder: Path, assets: Assets, seed: int, index: int) -> None:
+def _write_scene(folder: Path, assets: Assets, theme: Theme | None, seed: int, index: int) -> None:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([seed, index])
-    scene = random_scene(rng, assets, random_theme(rng))
+    scene = random_scene(rng, assets, theme or random_theme(rng))
     with closing(Renderer(scene)) as renderer:
         for view in range(VIEWS_PER_SCENE):
             renderer.relight(rng)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-import evseg_ros.simulation  # noqa: F401  (chooses MuJoCo's OpenGL back end)
-from support.optional import require
+from support.optional import require_renderer
 
-require("mujoco")
+require_renderer()
 
 from evseg_ros.cli.main import main
 from evseg_ros.evaluation.metrics import overlap
