@@ -10,6 +10,8 @@ from evseg_ros.arrays import Array
 _SAME_BOX_IOU = 0.7
 _MAX_CLAIMED_SHARE = 0.5
 _MIN_PIXELS = 2
+# Where two objects are equally likely, both logits are just below zero. This closes such gaps.
+_LOGIT_MARGIN = 0.6
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -
     votes = (_box_iou(boxes[leaders], boxes) > _SAME_BOX_IOU) * scores**4
     kernels = votes @ kernels / votes.sum(axis=1, keepdims=True)
     logits = (kernels @ prototypes.reshape(len(prototypes), -1)).reshape(-1, *prototypes.shape[1:])
+    logits += _LOGIT_MARGIN
 
     kept, claimed = [], np.zeros(prototypes.shape[1:], bool)
     for index, mask in enumerate(logits > 0):
