@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -5,7 +8,6 @@ from support.optional import require_renderer
 
 require_renderer()
 
-from evseg_ros.cli.main import main
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image
 from evseg_ros.pipeline import Pipeline
@@ -18,10 +20,15 @@ from evseg_ros.simulation.themes import MIXED
 TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 
 
+def simulate(folder, *arguments):
+    command = [sys.executable, "-m", "evseg_ros", "simulate", "--out", str(folder), *arguments]
+    subprocess.run(command, check=True)
+
+
 def test_views_are_labelled_and_a_rerun_adds_only_what_is_missing(tmp_path):
-    assert main(["simulate", "--out", str(tmp_path), "--scenes", "1"]) == 0
+    simulate(tmp_path, "--scenes", "1")
     written = {path: path.stat().st_mtime_ns for path in find_pictures(tmp_path)}
-    assert main(["simulate", "--out", str(tmp_path), "--scenes", "2"]) == 0
+    simulate(tmp_path, "--scenes", "2")
     assert all(path.stat().st_mtime_ns == when for path, when in written.items())
     pictures = [read_picture(path) for path in find_pictures(tmp_path)]
     assert len(pictures) == 8
@@ -30,7 +37,7 @@ def test_views_are_labelled_and_a_rerun_adds_only_what_is_missing(tmp_path):
 
 
 def test_a_clip_lines_up_with_its_true_masks(tmp_path):
-    assert main(["simulate", "--out", str(tmp_path), "--clip", "8"]) == 0
+    simulate(tmp_path, "--clip", "8")
     results = list(Pipeline().run(read_recording(tmp_path / "clip.aedat4")))
     assert len(results) == 8
     assert overlap(read_image(tmp_path / "truth" / "100000.png"), results[3].masks).f > 0.7

@@ -1,10 +1,9 @@
 import importlib
 import os
+import subprocess
+import sys
 
 import pytest
-
-from evseg_ros.errors import EvsegError
-from evseg_ros.simulation.opengl import open_opengl
 
 
 def require(module):
@@ -15,9 +14,9 @@ def require(module):
 
 
 def require_renderer():
-    try:
-        open_opengl()
-    except (EvsegError, ModuleNotFoundError) as error:
-        if os.environ.get("EVSEG_REQUIRE_ALL"):
-            raise
-        pytest.skip(str(error), allow_module_level=True)
+    """Probes in another process: torch crashes as it is imported into one that has rendered."""
+    code = "from evseg_ros.simulation.opengl import open_opengl; open_opengl()"
+    probe = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    if probe.returncode:
+        assert not os.environ.get("EVSEG_REQUIRE_ALL"), probe.stderr
+        pytest.skip("MuJoCo or OpenGL is missing", allow_module_level=True)
