@@ -12,7 +12,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
 from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.simulation.pictures import Picture
-from evseg_ros.simulation.scene import LIGHTS, Scene
+from evseg_ros.simulation.scene import LIGHTS, Scene, mujoco_quaternion
 
 # Larger than the sensor, which leaves room to crop and smooths the edges.
 RENDER_SIZE = Size(480, 360)
@@ -109,7 +109,7 @@ class Renderer:
     def _aim(self, viewpoint: Viewpoint) -> None:
         model, data = self._scene.model, self._scene.data
         model.cam_pos[0] = viewpoint.position_m
-        model.cam_quat[0] = np.roll(viewpoint.orientation.as_quat(), 1)
+        model.cam_quat[0] = mujoco_quaternion(viewpoint.orientation)
         model.cam_fovy[0] = np.degrees(viewpoint.vertical_field)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)

@@ -108,7 +108,7 @@ def _add_fingers(rgb: Array, instances: Array, rng: Generator) -> None:
     outline = np.array([(0, 0), (base, 0), (tip - toe_in, -length), (-toe_in, -length)])
     shade = log_uniform(rng, 0.01, 0.7)
     for side in (-1, 1):
-        corners = ((np.add(outline, (gap, 0))) * (side, 1) + (width / 2, height)).astype(np.int32)
+        corners = (np.add(outline, (gap, 0)) * (side, 1) + (width / 2, height)).astype(np.int32)
         cv2.fillConvexPoly(rgb, corners, (shade,) * 3)
         cv2.line(rgb, corners[0].tolist(), corners[3].tolist(), (shade * 0.4,) * 3, 4)
         cv2.fillConvexPoly(instances, corners, (0,))

@@ -60,11 +60,11 @@ class _Builder:
         solid: bool = False,
     ) -> None:
         geom = self._add_geom(self.spec.worldbody, item, self._rng.uniform(0, 0.25))
-        geom.pos, geom.quat = position, _quaternion(turn)
+        geom.pos, geom.quat = position, mujoco_quaternion(turn)
         geom.contype = geom.conaffinity = int(solid)
 
     def add_object(self, item: _Item, position: Array, turn: Rotation) -> None:
-        body = self.spec.worldbody.add_body(pos=position, quat=_quaternion(turn))
+        body = self.spec.worldbody.add_body(pos=position, quat=mujoco_quaternion(turn))
         body.add_freejoint()
         self._add_geom(body, item, self._rng.choice([0.05, 0.2, 0.5, 1.0]))
 
@@ -93,7 +93,7 @@ class _Builder:
         return body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name, material=name)
 
 
-def _quaternion(turn: Rotation) -> Array:
+def mujoco_quaternion(turn: Rotation) -> Array:
     return np.roll(np.asarray(turn.as_quat()), 1)
 
 
