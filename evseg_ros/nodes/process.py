@@ -17,12 +17,13 @@ from evseg_ros.nodes.synchronizer import SynchronizerNode
 from evseg_ros.settings import InferenceSettings, SynchronizerSettings
 
 _SIGNAL_CHECK_S = 0.2
+_STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def spin() -> int:
     # rclpy's own handlers would end the context while the inference thread still publishes.
     stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -32,6 +33,9 @@ def spin() -> int:
         _spin_until(stopping)
     finally:
         rclpy.shutdown()
+        # Python drops its handlers as it exits, and launch may repeat the terminal's signal.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
     return 0
 
 
