@@ -46,8 +46,8 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument(
         "--theme",
-        choices=("mixed", "groceries", "workshop", "stacks"),
-        help="one kind of scene (default: a blend of the first three)",
+        choices=("mixed", "groceries", "workshop", "stacks", "bare"),
+        help="one kind of scene (default: a blend of the first four)",
     )
     parser.add_argument("--seed", type=non_negative, default=0)
     parser.add_argument(
@@ -69,14 +69,14 @@ def _simulate(options: argparse.Namespace) -> int:
     from evseg_ros.simulation.views import write_views
 
     assets = Assets.find(options.assets, held_out=options.held_out) if options.assets else Assets()
+    theme = THEMES.get(options.theme)
     if options.clip:
         if (options.out / CLIP_NAME).exists():
             raise EvsegError(f"{options.out} already holds a clip")
-        write_clip(options.out, assets, options.clip, options.objects, options.seed)
+        write_clip(options.out, assets, theme, options.clip, options.objects, options.seed)
         print(options.out / CLIP_NAME)
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
-        theme = THEMES.get(options.theme)
         for done in write_views(
             options.out, assets, theme, options.scenes, options.seed, options.workers
         ):

@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from evseg_ros.arrays import Array
 from evseg_ros.files import write_image
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.davis import DavisSettings, linear_light, luminance
+from evseg_ros.simulation.davis import DavisSettings
 from evseg_ros.simulation.filming import film
+from evseg_ros.simulation.flights import Flight
 from evseg_ros.simulation.lamps import Switched
-from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.renderer import Renderer, Viewpoint
 from evseg_ros.simulation.scene import random_scene
-from evseg_ros.simulation.themes import MIXED
+from evseg_ros.simulation.themes import MIXED, Theme
 from evseg_ros.windows.window import WINDOW_US
 
 CLIP_NAME = "clip.aedat4"
@@ -33,33 +32,19 @@ _DARK_GAIN = 0.07
 _TURN_PER_US = 0.6e-6
 
 
-class _Orbit:
-    size = DAVIS346
-    speed_px_per_us = 6 / WINDOW_US
-
-    def __init__(self, renderer: Renderer, start: Viewpoint) -> None:
-        self._renderer, self._start = renderer, start
-
-    def picture(self, t_us: float) -> Picture:
-        angle = _TURN_PER_US * t_us
-        # The sway keeps the middle of the picture moving, and so making events.
-        sway = 0.06 * self._start.distance_m * np.array([np.cos(6 * angle), np.sin(6 * angle), 0])
-        viewpoint = replace(
-            self._start, azimuth=self._start.azimuth + angle, target_m=self._start.target_m + sway
-        )
-        return self._renderer.render(viewpoint)
-
-    def light(self, t_us: float, *, colour: bool = False) -> Array:
-        rgb = cv2.resize(
-            linear_light(self.picture(t_us).rgb), self.size, interpolation=cv2.INTER_AREA
-        )
-        return rgb if colour else luminance(rgb)
+def _orbit(start: Viewpoint, t_us: float) -> Viewpoint:
+    angle = _TURN_PER_US * t_us
+    # The sway keeps the middle of the picture moving, and so making events.
+    sway = 0.06 * start.distance_m * np.array([np.cos(6 * angle), np.sin(6 * angle), 0])
+    return replace(start, azimuth=start.azimuth + angle, target_m=start.target_m + sway)
 
 
-def write_clip(folder: Path, assets: Assets, windows: int, objects: int, seed: int) -> None:
+def write_clip(
+    folder: Path, assets: Assets, theme: Theme | None, windows: int, objects: int, seed: int
+) -> None:
     """Writes the recording, in which the light goes out halfway, and `truth/<stamp_us>.png`."""
     rng = np.random.default_rng(seed)
-    scene = random_scene(rng, assets, _SPREAD_OUT, objects)
+    scene = random_scene(rng, assets, theme or _SPREAD_OUT, objects)
     end_us = windows * WINDOW_US
     (folder / "truth").mkdir(parents=True, exist_ok=True)
     with closing(Renderer(scene)) as renderer:
@@ -70,14 +55,12 @@ def write_clip(folder: Path, assets: Assets, windows: int, objects: int, seed: i
             tilt=0.6,
             azimuth=rng.uniform(0, 2 * np.pi),
         )
-        orbit = _Orbit(renderer, start)
+        orbit = Flight(renderer, partial(_orbit, start), speed_px=6)
         footage = Switched(orbit, end_us / 2, 2 * WINDOW_US, (1, _DARK_GAIN))
         items = film(footage, _SENSOR, rng, end_us=end_us, frame_interval_us=_FRAME_INTERVAL_US)
         write_aedat4(folder / CLIP_NAME, DAVIS346, _from_zero(items))
         for stamp_us in range(WINDOW_US, end_us + 1, WINDOW_US):
-            instances = orbit.picture(stamp_us).instances
-            truth = cv2.resize(instances, DAVIS346, interpolation=cv2.INTER_NEAREST_EXACT)
-            write_image(folder / "truth" / f"{stamp_us}.png", truth)
+            write_image(folder / "truth" / f"{stamp_us}.png", orbit.instances(stamp_us))
 
 
 def _from_zero(items: Iterator[EventBatch | Frame]) -> Iterator[EventBatch | Frame]:

@@ -10,12 +10,15 @@ from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
+from evseg_ros.simulation.davis import log_uniform
 from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.scene import LIGHTS, Scene, mujoco_quaternion
 
 # Larger than the sensor, which leaves room to crop and smooths the edges.
 RENDER_SIZE = Size(480, 360)
+
+_EXPOSED_WHITE = 230
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,20 @@ class Viewpoint:
         return np.asarray(self.target_m + self.orientation.apply([0, 0, self.distance_m]))
 
 
-def random_viewpoint(rng: Generator, scene: Scene) -> Viewpoint:
+def random_viewpoint(rng: Generator, scene: Scene, framing: tuple[float, float]) -> Viewpoint:
     field = rng.uniform(0.55, 1.1)
-    covered_m = scene.radius_m * np.exp(rng.uniform(np.log(0.55), np.log(rng.choice([2, 2.6, 4]))))
-    is_from_the_side = rng.random() < 0.1
+    covered_m = max(scene.radius_m, 0.8 * scene.height_m) * log_uniform(rng, *framing)
+    distance_m = float(np.clip(covered_m / np.tan(field / 2), 0.15, 1.3))
+    is_from_the_side, is_square_on = rng.random() < 0.08, rng.random() < 0.4
+    if is_from_the_side and rng.random() < 0.3:
+        # From across the room, where walls and furniture look as large as objects do up close.
+        distance_m = rng.uniform(1.0, 2.0)
+    squared = scene.heading + np.pi / 2 * int(rng.integers(4)) + rng.normal(0, 0.15)
     return Viewpoint(
-        target_m=np.append(rng.normal(0, 0.25 * covered_m, 2), rng.uniform(0.01, 0.07)),
-        distance_m=float(np.clip(covered_m / np.tan(field / 2), 0.15, 1.3)),
-        tilt=rng.uniform(1.15, 1.55) if is_from_the_side else rng.uniform(0, 1.15),
-        azimuth=rng.uniform(0, 2 * np.pi),
+        target_m=np.append(rng.normal(0, 0.25 * covered_m, 2), 0.01 + 0.55 * scene.height_m),
+        distance_m=distance_m,
+        tilt=rng.uniform(1.15, 1.55) if is_from_the_side else rng.triangular(-0.5, 0.9, 1.2),
+        azimuth=squared if is_square_on else rng.uniform(0, 2 * np.pi),
         roll=rng.normal(0, 0.08),
         vertical_field=field,
     )
@@ -66,6 +74,7 @@ class Renderer:
         self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
         self._shadow_blur_px = 0.0
         self._occlusion = 0.0
+        self._gain = 1.0
 
     def close(self) -> None:
         self._context.free()
@@ -91,6 +100,12 @@ class Renderer:
         )
         self._occlusion = rng.uniform(0.1, 0.7)
 
+    def expose(self, viewpoint: Viewpoint) -> None:
+        """As a camera would: the bright parts of this view come out near white from now on."""
+        self._gain = 1.0
+        brightest = np.percentile(self.render(viewpoint).rgb.mean(axis=2), 97)
+        self._gain = _EXPOSED_WHITE / max(float(brightest), 1)
+
     def render(self, viewpoint: Viewpoint) -> Picture:
         self._aim(viewpoint)
         rgb = self._draw(shadows=True)[0].astype(np.float32)
@@ -99,7 +114,7 @@ class Renderer:
             shade = cv2.GaussianBlur((rgb + 1) / unshadowed, (0, 0), self._shadow_blur_px)
             rgb = unshadowed * shade
         codes, depth_m = self._draw(codes=True)
-        rgb *= 1 - self._occlusion * _crevices(depth_m)[..., None]
+        rgb *= self._gain * (1 - self._occlusion * _crevices(depth_m)[..., None])
         objects = [
             self._scene.object_of_geom[g.objid] for g in self._visuals.geoms[: self._visuals.ngeom]
         ]
@@ -122,7 +137,7 @@ class Renderer:
     def _draw(self, *, shadows: bool = False, codes: bool = False) -> tuple[Array, Array]:
         """RGB and depth. With `codes`, red is one more than the index of the pixel's geom."""
         flags, flag = self._visuals.flags, mujoco.mjtRndFlag
-        flags[flag.mjRND_SHADOW], flags[flag.mjRND_REFLECTION] = shadows, False
+        flags[flag.mjRND_SHADOW], flags[flag.mjRND_REFLECTION] = shadows, not codes
         flags[flag.mjRND_SEGMENT] = flags[flag.mjRND_IDCOLOR] = codes
         viewport = mujoco.MjrRect(0, 0, *RENDER_SIZE)
         rgb = np.empty((*RENDER_SIZE.shape, 3), np.uint8)

@@ -112,7 +112,7 @@ def material_texture(rng: Generator, assets: Assets) -> Array:
     if kind < 0.52:
         return polished_metal(rng, assets)
     material = _cutting(rng, assets.surfaces, 128, 192)
-    paleness = rng.choice([0, 0.6])
+    paleness = rng.choice([0, 0.4, 0.7])
     return cv2.convertScaleAbs(material, alpha=1 - paleness, beta=230 * paleness)
 
 
@@ -125,6 +125,14 @@ def package_texture(rng: Generator, assets: Assets) -> Array:
     atlas = np.vstack([np.hstack(faces[:3]), np.hstack(faces[3:])])
     fading = rng.uniform(0, 0.45)
     return cv2.addWeighted(atlas, 1 - fading, _fill(ground, *atlas.shape[:2]), fading, 0)
+
+
+def sheet_texture(rng: Generator, assets: Assets) -> Array:
+    """Paper, card or a mat."""
+    kind = rng.random()
+    if kind < 0.3:
+        return _fill((rng.uniform(200, 255),) * 3, 4, 4)
+    return plain(rng) if kind < 0.7 else surface_texture(rng, assets)
 
 
 def surface_texture(rng: Generator, assets: Assets) -> Array:

@@ -15,6 +15,7 @@ class Theme:
     """Each scene draws one value from each tuple of shares.
 
     `spread` is the range of the layout's half width, over the root of the objects' footprint.
+    `framing` is the range of the picture's half height, over the layout's radius.
     """
 
     shapes: tuple[float, ...]
@@ -27,6 +28,10 @@ class Theme:
     sheet_chance: float
     most_objects: tuple[int, ...]
     fewest_objects: int = 1
+    framing: tuple[float, float] = (0.55, 2.6)
+    tidy_chance: float = 0.4
+    rows_chance: float = 0.03
+    bin_chance: float = 0.2
 
 
 MIXED = Theme(
@@ -36,20 +41,22 @@ MIXED = Theme(
     twin_shares=(0, 0, 0, 0.15, 0.15, 0.4, 1),
     beside_shares=(0, 0.4, 0.9),
     stack_shares=(0, 0, 0.2, 0.6),
-    spread=(0.3, 1.2),
+    spread=(0.3, 1.0),
     sheet_chance=0.15,
-    most_objects=(6, 15),
+    most_objects=(6, 12, 18),
 )
 GROCERIES = Theme(
     shapes=shapes.PACKAGES,
     texture=textures.package_texture,
-    mesh_shares=(0, 0, 0.2),
+    mesh_shares=(0, 0.15, 0.35),
     twin_shares=(0, 0, 0.2),
     beside_shares=(0.5, 1),
     stack_shares=(0, 0.3, 0.7),
     spread=(0.3, 0.9),
     sheet_chance=0.05,
-    most_objects=(4, 6, 12),
+    most_objects=(6, 10, 15),
+    fewest_objects=3,
+    framing=(0.7, 2.6),
 )
 WORKSHOP = Theme(
     shapes=shapes.SMALL_PARTS,
@@ -59,20 +66,34 @@ WORKSHOP = Theme(
     beside_shares=(0, 0, 0.3),
     stack_shares=(0, 0, 0.15),
     spread=(0.8, 2.4),
-    sheet_chance=0.4,
-    most_objects=(6, 15),
+    sheet_chance=0.5,
+    most_objects=(8, 15, 22),
+    fewest_objects=3,
+    framing=(0.5, 2.8),
+    rows_chance=0.15,
 )
 # A few packages that all touch, which is where objects are hardest to tell apart.
 STACKS = replace(
     GROCERIES,
+    mesh_shares=(0, 0, 0.15),
     beside_shares=(1,),
     stack_shares=(0, 0.5, 1),
     spread=(0.2, 0.4),
     most_objects=(3, 4, 5),
     fewest_objects=2,
+    framing=(1.0, 3.2),
+    tidy_chance=0.6,
+    rows_chance=0,
 )
-THEMES = {"mixed": MIXED, "groceries": GROCERIES, "workshop": WORKSHOP, "stacks": STACKS}
+BARE = replace(MIXED, most_objects=(0,), fewest_objects=0, sheet_chance=0.2, bin_chance=0.6)
+THEMES = {
+    "mixed": MIXED,
+    "groceries": GROCERIES,
+    "workshop": WORKSHOP,
+    "stacks": STACKS,
+    "bare": BARE,
+}
 
 
 def random_theme(rng: Generator) -> Theme:
-    return (MIXED, GROCERIES, WORKSHOP)[rng.choice(3, p=[0.6, 0.22, 0.18])]
+    return (MIXED, GROCERIES, WORKSHOP, STACKS)[rng.choice(4, p=[0.34, 0.15, 0.21, 0.3])]

@@ -58,12 +58,13 @@ def _name(seed: int, scene: int, view: int) -> str:
 def _write_scene(folder: Path, assets: Assets, theme: Theme | None, seed: int, index: int) -> None:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([seed, index])
-    scene = random_scene(rng, assets, theme or random_theme(rng))
+    theme = theme or random_theme(rng)
+    scene = random_scene(rng, assets, theme)
     with closing(Renderer(scene)) as renderer:
         for view in range(VIEWS_PER_SCENE):
             renderer.relight(rng)
             for _ in range(5):
-                viewpoint = random_viewpoint(rng, scene)
+                viewpoint = random_viewpoint(rng, scene, theme.framing)
                 picture = renderer.render(viewpoint)
                 assert picture.depth_m is not None
                 is_behind_a_wall = not picture.instances.any() and scene.object_of_geom.any()

@@ -1,0 +1,34 @@
+"""Footage from a camera that moves through a scene, rendered anew for each moment."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import cv2
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.simulation.davis import linear_light, luminance
+from evseg_ros.simulation.renderer import Renderer, Viewpoint
+from evseg_ros.windows.window import WINDOW_US
+
+
+class Flight:
+    """`path` gives the viewpoint at a time in µs. The picture moves about `speed_px` a window."""
+
+    size = DAVIS346
+
+    def __init__(
+        self, renderer: Renderer, path: Callable[[float], Viewpoint], speed_px: float
+    ) -> None:
+        self.speed_px_per_us = speed_px / WINDOW_US
+        # A window's end is wanted for its events, its frame and its truth.
+        self._picture = lru_cache(maxsize=2)(lambda t_us: renderer.render(path(t_us)))
+
+    def light(self, t_us: float, *, colour: bool = False) -> Array:
+        rgb = linear_light(self._picture(float(t_us)).rgb)
+        rgb = cv2.resize(rgb, self.size, interpolation=cv2.INTER_AREA)
+        return rgb if colour else luminance(rgb)
+
+    def instances(self, t_us: float) -> Array:
+        instances = self._picture(float(t_us)).instances
+        return cv2.resize(instances, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
