@@ -1,7 +1,6 @@
 """Scores the pipeline on labelled pictures, filmed through the simulated sensor."""
 
-from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,15 +9,14 @@ from numpy.random import Generator
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
 from evseg_ros.pipeline import Pipeline, Result
-from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.sensor.data import DAVIS346, Frame
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import DARK, DavisSettings, linear_light
+from evseg_ros.simulation.davis import DARK, DavisSettings, LowLight, linear_light
 from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.stills import MovingStill
 from evseg_ros.windows.window import WINDOW_US
 
-_SPEED_PX = 3.0
 _END_US = 8 * WINDOW_US
 
 
@@ -27,25 +25,36 @@ class Condition:
     sensor: DavisSettings
     frame_interval_us: int | None = WINDOW_US
     exposure_us: int = 5_000
+    speed_px: float = 3.0
+    has_events: bool = True
 
 
+# The one frame's exposure has ended 25 ms before the scored window does.
+_BLUR = Condition(DavisSettings(), frame_interval_us=125_000, exposure_us=100_000)
 CONDITIONS = {
     "colour": Condition(DavisSettings(colour=True)),
     "mono": Condition(DavisSettings()),
     "dark": Condition(DARK),
     "events": Condition(DavisSettings(), frame_interval_us=None),
-    # The one frame's exposure has ended 25 ms before the scored window does.
-    "blur": Condition(DavisSettings(), frame_interval_us=125_000, exposure_us=100_000),
+    "blur": _BLUR,
+    "blur, frames alone": replace(_BLUR, has_events=False),
+    "dark, frames alone": Condition(DARK, has_events=False),
+    "at rest": Condition(DavisSettings(), speed_px=0),
+    "flicker": Condition(DavisSettings(flicker_depth=0.15)),
+    # The middle of each of the recipe's ranges.
+    "paper's low light": Condition(DavisSettings(low_light=LowLight(0.95, 0.75, 8, 0.025))),
 }
 
 
-def score_picture(
+def film_picture(
     picture: Picture, condition: Condition, settings: Settings, rng: Generator
-) -> tuple[Overlap, Result]:
-    """Slides the picture into place over 8 windows, in a random direction, and scores the last."""
+) -> list[Result]:
+    """Slides the picture into place over 8 windows, in a random direction."""
     heading = rng.uniform(0, 2 * np.pi)
     flow = np.full(
-        (*DAVIS346.shape, 2), _SPEED_PX * np.array([np.cos(heading), np.sin(heading)]), np.float32
+        (*DAVIS346.shape, 2),
+        condition.speed_px * np.array([np.cos(heading), np.sin(heading)]),
+        np.float32,
     )
     rgb = _fit(linear_light(picture.rgb), cv2.INTER_AREA)
     items = film(
@@ -56,7 +65,16 @@ def score_picture(
         frame_interval_us=condition.frame_interval_us,
         exposure_us=condition.exposure_us,
     )
-    result = deque(Pipeline(settings).run(items), maxlen=1)[0]
+    if not condition.has_events:
+        items = (item for item in items if isinstance(item, Frame))
+    return list(Pipeline(settings).run(items))
+
+
+def score_picture(
+    picture: Picture, condition: Condition, settings: Settings, rng: Generator
+) -> tuple[Overlap, Result]:
+    """Scores the window in which the picture has come into place."""
+    result = film_picture(picture, condition, settings, rng)[-1]
     truth = _fit(picture.instances, cv2.INTER_NEAREST_EXACT)
     valid = np.ones(truth.shape, bool)
     if picture.valid is not None:

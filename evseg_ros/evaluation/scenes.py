@@ -1,0 +1,88 @@
+"""Scores the pipeline on rendered scenes, as the Bimodal SegNet paper's Table I varies them."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from evseg_ros.evaluation.metrics import Overlap, overlap
+from evseg_ros.evaluation.photos import Condition, film_picture
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.assets import Assets
+from evseg_ros.simulation.davis import DARK, DavisSettings
+from evseg_ros.simulation.filming import film
+from evseg_ros.simulation.flights import Flight
+from evseg_ros.simulation.renderer import Renderer, Viewpoint
+from evseg_ros.simulation.scene import random_scene
+from evseg_ros.simulation.themes import BARE, MIXED
+from evseg_ros.windows.window import WINDOW_US
+
+_END_US = 6 * WINDOW_US
+_FOCAL_LENGTH_PX = 307
+_ARC_RADIUS_M = 0.2
+_TURNING_SHARE = {"linear": 0.0, "partly rotating": 0.5, "rotating": 1.0}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The defaults are the paper's."""
+
+    objects: int = 6
+    is_dark: bool = False
+    trajectory: Literal["linear", "partly rotating", "rotating"] = "rotating"
+    speed_m_per_s: float = 0.15
+    height_m: float = 0.62
+
+
+TABLE_I = {
+    **{f"{count} objects": Trial(objects=count) for count in (2, 4, 6, 8, 10)},
+    "Low light": Trial(is_dark=True),
+    "Linear motion": Trial(trajectory="linear"),
+    "Partly rotating": Trial(trajectory="partly rotating"),
+    "0.1 m/s": Trial(speed_m_per_s=0.1),
+    "0.3 m/s": Trial(speed_m_per_s=0.3),
+    "0.82 m high": Trial(height_m=0.82),
+}
+
+
+def score_trial(trial: Trial, assets: Assets, settings: Settings, seed: int) -> Overlap:
+    """The last of 6 windows. Trials with the same seed and object count share their scene."""
+    rng = np.random.default_rng([seed, trial.objects])
+    scene = random_scene(rng, assets, MIXED, trial.objects)
+    speed_px = _FOCAL_LENGTH_PX * trial.speed_m_per_s / trial.height_m * WINDOW_US / 1e6
+    with closing(Renderer(scene)) as renderer:
+        renderer.relight(rng)
+        path = partial(_viewpoint, trial, rng.uniform(0, 2 * np.pi))
+        renderer.expose(path(_END_US))
+        flight = Flight(renderer, path, speed_px)
+        items = film(flight, DARK if trial.is_dark else DavisSettings(), rng, end_us=_END_US)
+        *_, result = Pipeline(settings).run(items)
+        return overlap(flight.instances(result.stamp_us), result.masks)
+
+
+def _viewpoint(trial: Trial, azimuth: float, t_us: float) -> Viewpoint:
+    """Part of the camera's travel is an arc about the objects, and the rest a straight slide."""
+    travel_m = trial.speed_m_per_s * (t_us - _END_US) / 1e6
+    turning = _TURNING_SHARE[trial.trajectory]
+    return Viewpoint(
+        target_m=(1 - turning) * travel_m * np.array([np.cos(azimuth), np.sin(azimuth), 0]),
+        distance_m=float(np.hypot(trial.height_m, _ARC_RADIUS_M)),
+        tilt=float(np.arctan2(_ARC_RADIUS_M, trial.height_m)),
+        azimuth=azimuth + turning * travel_m / _ARC_RADIUS_M,
+    )
+
+
+def false_alarms(condition: Condition, assets: Assets, settings: Settings, seed: int) -> list[bool]:
+    """Whether each window of a bare table or an empty bin shows an object."""
+    rng = np.random.default_rng([seed, 0])
+    scene = random_scene(rng, assets, BARE)
+    distance_m, tilt, azimuth = rng.uniform((0.3, 0, 0), (0.82, np.pi / 4, 2 * np.pi))
+    viewpoint = Viewpoint(np.zeros(3), distance_m, tilt, azimuth)
+    with closing(Renderer(scene)) as renderer:
+        renderer.relight(rng)
+        renderer.expose(viewpoint)
+        picture = renderer.render(viewpoint)
+    return [bool(result.objects) for result in film_picture(picture, condition, settings, rng)]
