@@ -34,6 +34,14 @@ def add_commands(commands: Commands) -> None:
         help="adds the class head; names the values 1, 2, ... in class/",
     )
     train.add_argument(
+        "--cutouts",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PHOTOS",
+        help="folders of labelled photos, whose objects are pasted into rendered views",
+    )
+    train.add_argument(
         "--init",
         type=Path,
         metavar="WEIGHTS",
@@ -91,6 +99,7 @@ def _train(options: argparse.Namespace) -> int:
         batch_size=options.batch_size,
         learning_rate=options.learning_rate,
         classes=tuple(options.classes),
+        cutouts=options.cutouts,
         pretrained=not options.from_scratch,
         initial=options.init,
         workers=options.workers,

@@ -1,7 +1,8 @@
 """An endless supply of training batches, filmed from labelled pictures."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
 from pathlib import Path
 
 import cv2
@@ -13,50 +14,87 @@ from torch.utils.data import IterableDataset, default_collate, get_worker_info
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.inference.inputs import FRAMELESS_HISTORY_US, InputEncoder
-from evseg_ros.sensor.data import Size
+from evseg_ros.sensor.data import DAVIS346, Size
+from evseg_ros.simulation.cutouts import paste_cutouts
 from evseg_ros.simulation.pictures import Picture, find_pictures, read_picture
 from evseg_ros.simulation.samples import film_sample
 from evseg_ros.training.targets import instance_targets
 
 _ECHO_DELAY_SAMPLES = 128
+_PASTED_SHARE = 0.1
+# Half the pixels of a whole picture, but most of its objects.
+_CROP = Size(224, 192)
+_WHOLE_ONE_IN = 5
+
+
+class _Library:
+    """A folder is drawn from in proportion to its picture count to the power 0.75."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = [find_pictures(folder) for folder in folders]
+        self._shares = np.array([len(paths) for paths in self._folders]) ** 0.75
+
+    def draw(self, rng: Generator) -> Path:
+        paths = self._folders[rng.choice(len(self._shares), p=self._shares / self._shares.sum())]
+        return paths[int(rng.integers(len(paths)))]
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
-    """A folder is drawn from in proportion to its picture count to the power 0.75."""
+    """Most of the first `cropped` batches hold twice as many samples, each of half the size."""
 
     def __init__(
-        self, folders: list[Path], size: Size, batch_size: int, classes: int, seed: tuple[int, ...]
+        self,
+        folders: Sequence[Path],
+        size: Size,
+        batch_size: int,
+        classes: int,
+        seed: tuple[int, ...],
+        *,
+        cutouts: Sequence[Path] = (),
+        cropped: int = 0,
     ) -> None:
-        self._folders = [find_pictures(folder) for folder in folders]
-        self._size, self._batch_size, self._classes, self._seed = size, batch_size, classes, seed
+        if cutouts and classes:
+            raise EvsegError("cut-outs have no classes: give --cutouts or --classes, not both")
+        self._pictures = _Library(folders)
+        self._cutouts = _Library(cutouts) if cutouts else None
+        self._size, self._batch_size, self._classes = size, batch_size, classes
+        self._seed, self._cropped = seed, cropped
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         worker = get_worker_info()
-        rng = np.random.default_rng([*self._seed, worker.id if worker else 0])
-        samples = self._samples(rng)
-        while True:
-            batch = [next(samples) for _ in range(self._batch_size)]
-            yield default_collate([s | instance_targets(s["instances"], rng) for s in batch])
+        first, workers = (worker.id, worker.num_workers) if worker else (0, 1)
+        rng = np.random.default_rng([*self._seed, first])
+        wholes, crops = self._samples(self._size, rng), self._samples(_CROP, rng)
+        for index in count(first, workers):
+            if index < self._cropped and index % _WHOLE_ONE_IN:
+                batch = islice(crops, 2 * self._batch_size)
+            else:
+                batch = islice(wholes, self._batch_size)
+            yield default_collate(
+                [each | instance_targets(each["instances"], self._size, rng) for each in batch]
+            )
 
-    def _samples(self, rng: Generator) -> Iterator[dict[str, Array]]:
+    def _samples(self, size: Size, rng: Generator) -> Iterator[dict[str, Array]]:
         """Filming costs half as much as learning does, so each sample comes again, mirrored."""
-        shares = np.array([len(paths) for paths in self._folders]) ** 0.75
         echoes: deque[dict[str, Array]] = deque()
         while True:
-            paths = self._folders[rng.choice(len(shares), p=shares / shares.sum())]
-            sample = self._film(paths[rng.integers(len(paths))], rng)
+            sample = self._film(self._pictures.draw(rng), size, rng)
             yield sample
             echoes.append({name: layer[..., ::-1].copy() for name, layer in sample.items()})
             if len(echoes) > _ECHO_DELAY_SAMPLES:
                 yield echoes.popleft()
 
-    def _film(self, path: Path, rng: Generator) -> dict[str, Array]:
+    def _film(self, path: Path, size: Size, rng: Generator) -> dict[str, Array]:
         picture = read_picture(path)
-        windows, instances = film_sample(picture, rng, FRAMELESS_HISTORY_US)
-        encoder = InputEncoder(self._size)
+        is_rendered = picture.depth_m is not None
+        if self._cutouts and is_rendered and rng.random() < _PASTED_SHARE:
+            picture = paste_cutouts(picture, read_picture(self._cutouts.draw(rng)), rng)
+        on_sensor = Size(*(np.multiply(size, DAVIS346) // self._size).tolist())
+        windows, instances = film_sample(picture, on_sensor, rng, FRAMELESS_HISTORY_US)
+        encoder = InputEncoder(size)
         for window in windows[:-1]:
             encoder.remember(window)
-        instances = cv2.resize(instances, self._size, interpolation=cv2.INTER_NEAREST_EXACT)
+        instances = cv2.resize(instances, size, interpolation=cv2.INTER_NEAREST_EXACT)
         sample = encoder.encode(windows[-1]) | {"instances": instances.astype(np.int32)}
         if self._classes:
             sample["classes"] = self._class_of_instance(picture, path).take(sample["instances"])

@@ -27,7 +27,7 @@ class Deployed(nn.Module):
 
     def forward(self, image: Tensor, events: Tensor) -> tuple[Tensor, ...]:
         cells, pixels, class_logits = self.network(image, events)
-        proposals = to_proposals(cells, pixels)
+        proposals = to_proposals(cells, pixels, self.network.architecture.input_size)
         outputs = (
             proposals.score_logits.sigmoid(),
             proposals.boxes,

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
+from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.heads import Proposals, to_proposals
 from evseg_ros.training.network.segnet import Maps
 
@@ -15,15 +16,16 @@ _WEIGHTS = {
     "box": 1.0,
     "votes": 0.5,
     "edges": 0.25,
+    "phantoms": 0.5,
     "classes": 1.0,
 }
 _LOGIT_LIMIT = 16
 _EDGE_PRIOR_LOGIT = -4
 
 
-def segnet_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str, Tensor]:
     """Weighted, so that their sum is the objective."""
-    proposals = to_proposals(maps.cells.float(), maps.pixels.float())
+    proposals = to_proposals(maps.cells.float(), maps.pixels.float(), whole)
     weights = batch["cell_weights"]
     total_weight = weights.sum().clamp(min=len(weights))
     box_errors = generalized_box_iou_loss(proposals.boxes, batch["cell_boxes"])
@@ -31,6 +33,7 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor]) -> dict[str, Tensor]:
     losses = {name: loss / total_weight for name, loss in losses.items()}
     losses["votes"] = _vote_loss(proposals.votes, batch)
     losses["edges"] = _edge_loss(proposals.prototypes, batch["edges"])
+    losses["phantoms"] = _phantom_loss(proposals.score_logits, weights)
     if maps.class_logits is not None:
         stride = batch["classes"].shape[2] // maps.class_logits.shape[3]
         classes = batch["classes"][:, stride // 2 :: stride, stride // 2 :: stride]
@@ -64,6 +67,12 @@ def _mask_losses(proposals: Proposals, batch: dict[str, Tensor]) -> dict[str, Te
 def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
     entropy = functional.binary_cross_entropy_with_logits(logits, quality, reduction="none")
     return entropy * (logits.sigmoid() - quality) ** 2
+
+
+def _phantom_loss(score_logits: Tensor, cell_weights: Tensor) -> Tensor:
+    """In a picture with no objects, the best cell alone decides whether the arm grasps at air."""
+    is_bare = cell_weights.sum(dim=1) == 0
+    return (functional.softplus(score_logits.amax(dim=1)) * is_bare).mean()
 
 
 def _edge_loss(prototypes: Tensor, edges: Tensor) -> Tensor:

@@ -18,8 +18,8 @@ def exempt_slow_convolutions(network: nn.Module) -> None:
     """On a CPU only the plain 3x3 depthwise convolution has fast bfloat16 gradients."""
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d) and layer.groups > 1:
-            is_plain = (layer.kernel_size, layer.stride, layer.dilation) == ((3, 3), (1, 1), (1, 1))
-            if not is_plain:
+            is_plain = (layer.kernel_size, layer.dilation) == ((3, 3), (1, 1))
+            if layer.stride != (1, 1) or (layer.weight.requires_grad and not is_plain):
                 layer.forward = partial(_in_float32, layer.forward)  # type: ignore[method-assign]
 
 

@@ -6,7 +6,8 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from evseg_ros.arrays import Array
-from evseg_ros.training.network.segnet import CELL_STRIDE, PROTOTYPE_STRIDE
+from evseg_ros.sensor.data import Size
+from evseg_ros.training.network.heads import CELL_STRIDE, PROTOTYPE_STRIDE
 
 SAMPLED_CELLS = 24
 
@@ -14,8 +15,10 @@ _MIN_AREA_PX = 16
 _OWNING_COVER = 0.6
 
 
-def instance_targets(instances: Array, rng: Generator) -> dict[str, Array]:
+def instance_targets(instances: Array, whole: Size, rng: Generator) -> dict[str, Array]:
     """For N cells, P prototype pixels and S cells drawn to have their masks checked.
+
+    `instances` may be a crop. Boxes are shares of the `whole` picture's size.
 
     - `cell_weights` (N,): above zero where a cell belongs to an object.
     - `cell_boxes` (N, 4) and `pixel_boxes` (P, 4): the owner's box.
@@ -24,7 +27,7 @@ def instance_targets(instances: Array, rng: Generator) -> dict[str, Array]:
     - `edges` (2, P): whether an outline, and a contact between two objects, crosses a pixel.
     - `sampled` (S,), and their objects' `masks` (S, P) as the share of each pixel covered.
     """
-    height, width = instances.shape
+    width, height = whole
     areas = np.bincount(instances.ravel())
     is_object = areas >= _MIN_AREA_PX
     is_object[0] = False

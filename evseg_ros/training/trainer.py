@@ -25,6 +25,8 @@ _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 100
 _AVERAGE_OVER_STEPS = 300
 _MAX_GRADIENT_NORM = 5.0
+# The rest of a run sees only whole pictures, as the robot will.
+_CROPPED_SHARE = 0.88
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Recipe:
     batch_size: int
     learning_rate: float
     classes: tuple[str, ...] = ()
+    cutouts: Sequence[Path] = ()
     pretrained: bool = True
     initial: Path | None = None
     workers: int = 0
@@ -51,7 +54,10 @@ class Trainer:
         self._device = _join_processes()
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
         saved = Checkpoint.load(run) if (run / CHECKPOINT_NAME).exists() else None
-        if saved and (saved.architecture, saved.classes) != (recipe.architecture, recipe.classes):
+        architecture = saved.architecture if saved else recipe.architecture
+        if not recipe.architecture.extends(architecture) or (
+            saved and saved.classes != recipe.classes
+        ):
             raise EvsegError(f"{run}: holds a run with another preset or other classes")
         if saved and not saved.optimisers:
             raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
@@ -59,21 +65,25 @@ class Trainer:
         classes = class_count(recipe.classes)
         seed = recipe.seed, self.step, self.rank
         self._batches = Batches(
-            recipe.folders, recipe.architecture.input_size, recipe.batch_size, classes, seed
+            recipe.folders,
+            architecture.input_size,
+            recipe.batch_size,
+            classes,
+            seed,
+            cutouts=recipe.cutouts,
+            cropped=int(_CROPPED_SHARE * recipe.steps) - self.step,
         )
 
         torch.manual_seed(recipe.seed)
         network = BimodalSegNet(
-            recipe.architecture,
+            architecture,
             classes,
             pretrained=recipe.pretrained and not (saved or recipe.initial),
         )
         if recipe.initial and not saved:
             _load_initial(network, recipe.initial, recipe.classes)
         if recipe.pretrained:
-            # Pretrained edge filters suit any picture, and have the dearest gradients of all.
-            for name, parameter in network.named_parameters():
-                parameter.requires_grad_(not name.startswith("image_stages.0.stem"))
+            _freeze_general_filters(network)
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = AveragedModel(self._network, multi_avg_fn=self._blend, use_buffers=True)
         self._average.n_averaged += 1
@@ -90,7 +100,7 @@ class Trainer:
         """Yields each step's loss."""
         network: nn.Module = self._network
         if distributed.is_initialized():
-            network = nn.parallel.DistributedDataParallel(network)
+            network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
         batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
         saved_at, history = time.monotonic(), []
         while self.step < self._recipe.steps:
@@ -113,7 +123,7 @@ class Trainer:
         ]
         with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
             maps = network(*inputs)
-        losses = segnet_losses(maps, batch)
+        losses = segnet_losses(maps, batch, self._network.architecture.input_size)
         network.zero_grad()
         torch.autograd.backward(torch.stack(list(losses.values())).sum())
         if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
@@ -142,7 +152,7 @@ class Trainer:
     def _save(self) -> None:
         if self.rank == 0:
             Checkpoint(
-                self._recipe.architecture,
+                self._network.architecture,
                 self._recipe.classes,
                 self.step,
                 self._network.state_dict(),
@@ -151,9 +161,16 @@ class Trainer:
             ).save(self._run / CHECKPOINT_NAME)
 
 
+def _freeze_general_filters(network: BimodalSegNet) -> None:
+    """The stem and the 5x5 depthwise filters suit any picture, and have the dearest gradients."""
+    for name, parameter in network.image_stages.named_parameters():
+        if name.startswith("0.stem") or parameter.shape[1:] == (1, 5, 5):
+            parameter.requires_grad_(False)
+
+
 def _load_initial(network: BimodalSegNet, path: Path, classes: tuple[str, ...]) -> None:
     initial = Checkpoint.load(path)
-    if initial.architecture != network.architecture:
+    if not network.architecture.extends(initial.architecture):
         raise EvsegError(f"{path}: holds weights for another preset")
     weights = {
         name: tensor

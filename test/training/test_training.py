@@ -27,7 +27,8 @@ from support.streams import ROOT, demo_start
 
 def test_the_losses_teach_the_head_what_the_runtime_reads():
     """Fits the head alone, on fixed features, to two touching twins and a ring."""
-    truth = np.zeros((64, 96), np.uint8)
+    size = Size(96, 64)
+    truth = np.zeros(size.shape, np.uint8)
     truth[8:30, 8:30], truth[8:30, 30:52] = 1, 2
     cv2.circle(truth, (70, 42), 14, 3, 8)
     torch.manual_seed(0)
@@ -36,18 +37,19 @@ def test_the_losses_teach_the_head_what_the_runtime_reads():
     optimiser = torch.optim.Adam(head.parameters(), 0.01)
     for _ in range(200):
         batch = {
-            name: torch.tensor(array)[None] for name, array in instance_targets(truth, rng).items()
+            name: torch.tensor(array)[None]
+            for name, array in instance_targets(truth, size, rng).items()
         }
         optimiser.zero_grad()
-        sum(segnet_losses(Maps(*head(*features), None), batch).values()).backward()
+        sum(segnet_losses(Maps(*head(*features), None), batch, size).values()).backward()
         optimiser.step()
 
-    proposals = to_proposals(*head(*features))
+    proposals = to_proposals(*head(*features), size)
     outputs = {name: tensor[0].detach().numpy() for name, tensor in proposals._asdict().items()}
     outputs["scores"] = 1 / (1 + np.exp(-outputs["score_logits"]))
     logits = select_candidates(outputs, 0.5, 10).logits
     assert len(logits) == 3
-    assert overlap(truth, draw_masks(logits, [1, 2, 3], Size(96, 64))[0]).f > 0.9
+    assert overlap(truth, draw_masks(logits, [1, 2, 3], size)[0]).f > 0.9
 
 
 @pytest.fixture

@@ -10,14 +10,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.blocks import spatial_conv
+
+CELL_STRIDE = 8
+PROTOTYPE_STRIDE = 4
 
 _PRIOR_SCORE = 0.02
 _TYPICAL_REACH = 0.08
 
 
 class Proposals(NamedTuple):
-    """For N cells and K prototypes. Coordinates run from 0 to 1 across the picture."""
+    """For N cells and K prototypes. Coordinates run from 0 to 1 across a whole picture."""
 
     score_logits: Tensor  # (B, N)
     boxes: Tensor  # (B, N, 4): left, top, right, bottom
@@ -26,9 +30,12 @@ class Proposals(NamedTuple):
     votes: Tensor  # (B, 2, h, w): where each pixel puts its object's centre
 
 
-def cell_centres(rows: int, columns: int, device: torch.device) -> Tensor:
+def _centres(maps: Tensor, stride: int, whole: Size) -> Tensor:
     """(2, rows, columns): x and y."""
-    x, y = ((torch.arange(count, device=device) + 0.5) / count for count in (columns, rows))
+    x, y = (
+        (torch.arange(count, device=maps.device) + 0.5) * (stride / side)
+        for count, side in zip((maps.shape[3], maps.shape[2]), whole, strict=True)
+    )
     return torch.stack(torch.meshgrid(x, y, indexing="xy"))
 
 
@@ -62,14 +69,14 @@ class InstanceHead(nn.Module):
         return self.cells(self.tower(cell_features)), self.pixels(pixel_features)
 
 
-def to_proposals(cells: Tensor, pixels: Tensor) -> Proposals:
+def to_proposals(cells: Tensor, pixels: Tensor, whole: Size) -> Proposals:
     """Reads the head's raw maps. Needs float32: it subtracts large, nearly equal terms.
 
     Beside its learnt part, a mask logit loses the squared distance from the box's centre, in
     half box sides, of the point that the pixel votes for. That is what tells touching twins
     apart. Multiplied out it is linear in the vote and its square, so it joins the prototypes.
     """
-    centres = cell_centres(cells.shape[2], cells.shape[3], cells.device).flatten(1).T
+    centres = _centres(cells, CELL_STRIDE, whole).flatten(1).T
     cells = cells.flatten(2).transpose(1, 2)
     reach = _TYPICAL_REACH * cells[..., 1:5].clamp(-5, 3).exp()
     low, high = centres - reach[..., :2], centres + reach[..., 2:]
@@ -78,7 +85,7 @@ def to_proposals(cells: Tensor, pixels: Tensor) -> Proposals:
     bias = cells[..., 5:6] - (steepness * middle**2).sum(dim=2, keepdim=True)
     kernels = torch.cat([cells[..., 6:], 2 * steepness * middle, -steepness, bias], dim=2)
 
-    positions = cell_centres(pixels.shape[2], pixels.shape[3], pixels.device) - 0.5
+    positions = _centres(pixels, PROTOTYPE_STRIDE, whole) - 0.5
     votes = positions + _TYPICAL_REACH * pixels[:, :2]
     prototypes = torch.cat([pixels[:, 2:], votes, votes**2, torch.ones_like(votes[:, :1])], dim=1)
     boxes = torch.cat([low, high], dim=2)

@@ -1,6 +1,6 @@
 """The sizes of Bimodal SegNet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evseg_ros.sensor.data import Size
 
@@ -29,6 +29,12 @@ class Architecture:
     separable: bool
     head_width: int
     prototypes: int
+    # Zero leaves the refiner out.
+    refiner_width: int = 0
+
+    def extends(self, other: "Architecture") -> bool:
+        """Whether `other` is this network, or this one without its refiner."""
+        return other in (self, replace(self, refiner_width=0))
 
 
 PRESETS = {
@@ -61,5 +67,6 @@ PRESETS = {
         separable=True,
         head_width=64,
         prototypes=12,
+        refiner_width=128,
     ),
 }

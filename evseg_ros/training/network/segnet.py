@@ -9,11 +9,10 @@ from evseg_ros.inference.inputs import EVENT_CHANNELS, IMAGE_CHANNELS
 from evseg_ros.training.network.blocks import conv, spatial_conv
 from evseg_ros.training.network.encoders import build_encoder
 from evseg_ros.training.network.fusion import AtrousPyramid, CrossDomainAttention
-from evseg_ros.training.network.heads import InstanceHead
+from evseg_ros.training.network.heads import CELL_STRIDE, PROTOTYPE_STRIDE, InstanceHead
 from evseg_ros.training.network.presets import Architecture
+from evseg_ros.training.network.refiner import Refiner
 
-CELL_STRIDE = 8
-PROTOTYPE_STRIDE = 4
 OUTPUT_LAYERS = ("instance_head.cells", "instance_head.pixels", "class_head")
 
 
@@ -86,6 +85,9 @@ class BimodalSegNet(nn.Module):
             separable=spec.separable,
         )
         self.class_head = nn.Conv2d(widths[0], classes, 1) if classes else None
+        self.refiner = (
+            Refiner(width_at[CELL_STRIDE], spec.refiner_width) if spec.refiner_width else None
+        )
 
     def forward(self, image: Tensor, events: Tensor) -> Maps:
         fused = []
@@ -96,9 +98,14 @@ class BimodalSegNet(nn.Module):
             fused.append(merged)
             if self.architecture.shares_trunk:
                 image = merged
-        decoded = [self.pyramid(fused)]
-        for stage, skipped in zip(self.decoder, reversed(fused[:-1]), strict=True):
-            decoded.append(stage(decoded[-1], skipped))
-        at_stride = dict(zip(reversed(self.strides), decoded, strict=True))
+        decoded = self.pyramid(fused)
+        at_stride = {self.strides[-1]: decoded}
+        for stage, skipped, stride in zip(
+            self.decoder, fused[-2::-1], self.strides[-2::-1], strict=True
+        ):
+            decoded = stage(decoded, skipped)
+            if self.refiner and stride == CELL_STRIDE:
+                decoded = self.refiner(decoded)
+            at_stride[stride] = decoded
         cells, pixels = self.instance_head(at_stride[CELL_STRIDE], at_stride[PROTOTYPE_STRIDE])
-        return Maps(cells, pixels, self.class_head(decoded[-1]) if self.class_head else None)
+        return Maps(cells, pixels, self.class_head(decoded) if self.class_head else None)
