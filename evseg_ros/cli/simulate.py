@@ -46,7 +46,7 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument(
         "--theme",
-        choices=("mixed", "groceries", "workshop", "stacks", "bare"),
+        choices=("mixed", "groceries", "workshop", "stacks", "lineup", "bare"),
         help="one kind of scene (default: a blend of the first four)",
     )
     parser.add_argument("--seed", type=non_negative, default=0)
@@ -69,16 +69,22 @@ def _simulate(options: argparse.Namespace) -> int:
     from evseg_ros.simulation.views import write_views
 
     assets = Assets.find(options.assets, held_out=options.held_out) if options.assets else Assets()
-    theme = THEMES.get(options.theme)
     if options.clip:
         if (options.out / CLIP_NAME).exists():
             raise EvsegError(f"{options.out} already holds a clip")
-        write_clip(options.out, assets, theme, options.clip, options.objects, options.seed)
+        write_clip(
+            options.out,
+            assets,
+            THEMES.get(options.theme),
+            options.clip,
+            options.objects,
+            options.seed,
+        )
         print(options.out / CLIP_NAME)
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
         for done in write_views(
-            options.out, assets, theme, options.scenes, options.seed, options.workers
+            options.out, assets, options.theme, options.scenes, options.seed, options.workers
         ):
             progress.update(done - progress.n)
     print(f"{options.out}: {options.scenes} scenes")

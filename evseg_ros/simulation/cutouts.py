@@ -25,7 +25,7 @@ def paste_cutouts(picture: Picture, photo: Picture, rng: Generator) -> Picture:
         cutout = cutouts[index]
         middle = np.array(cutout.shape[1::-1]) / 2
         scale = min(log_uniform(rng, 0.1, 0.5) * height / (2 * middle.max()), 1.6)
-        placement = cv2.getRotationMatrix2D(middle.tolist(), rng.uniform(0, 360), scale)
+        placement: Array = cv2.getRotationMatrix2D(middle.tolist(), rng.uniform(0, 360), scale)
         placement[:, 2] += rng.normal(0.5, 0.17, 2) * (width, height) - middle
         placed = cv2.warpAffine(cutout, placement, (width, height))
         placement[:, 2] += shadow_px

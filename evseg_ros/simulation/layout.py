@@ -21,8 +21,12 @@ def lay_out(rng: Generator, theme: Theme, shapes: list[Shape]) -> tuple[list[Pos
     """Each shape's position and turn, and the radius about the origin that they cover."""
     if not shapes:
         return [], rng.uniform(0.1, 0.3)
-    is_in_rows = rng.random() < theme.rows_chance
-    poses = _in_rows(rng, shapes) if is_in_rows else _piled(rng, theme, shapes)
+    if theme.is_lined_up:
+        poses = _lined_up(rng, shapes)
+    elif rng.random() < theme.rows_chance:
+        poses = _in_rows(rng, shapes)
+    else:
+        poses = _piled(rng, theme, shapes)
     points = np.vstack(
         [turn.apply(shape.vertices) + at for shape, (at, turn) in zip(shapes, poses, strict=True)]
     )
@@ -39,6 +43,29 @@ def _in_rows(rng: Generator, shapes: list[Shape]) -> list[Pose]:
     for index, shape in enumerate(shapes):
         xy = pitch_m * (index % columns, index // columns) + rng.normal(0, 0.001, 2)
         poses.append((np.append(xy, shape.extent[2] / 2 + 0.001), yaw(rng.normal(0, 0.05))))
+    return poses
+
+
+def _lined_up(rng: Generator, shapes: list[Shape]) -> list[Pose]:
+    """Along y, many of them standing, so that each hides part of the next or cuts it in two."""
+    poses: list[Pose] = []
+    back_m, below = 0.0, np.zeros(3)
+    disorder = rng.choice([0.05, 0.05, 0.4])
+    for shape in shapes:
+        choices = [_resting_pose(rng, shape, slenderness=7) for _ in range(rng.integers(1, 3))]
+        turn = max(choices, key=lambda choice: abs(choice.apply(shape.extent)[2]))
+        width, depth, _ = np.abs(turn.apply(shape.extent))
+        turns_broadside = depth > width and rng.random() < 0.45
+        turn = yaw(rng.normal(turns_broadside * np.pi / 2, disorder)) * turn
+        extent = np.ptp(turn.apply(shape.vertices), axis=0)
+        is_on_top = below[2] < min(below[:2]) and rng.random() < 0.45
+        if is_on_top:
+            position = poses[-1][0] + (*rng.normal(0, 0.012, 2), (below[2] + extent[2]) / 2)
+        else:
+            front_m = back_m + rng.uniform(0.002, rng.choice([0.01, 0.09]))
+            position = np.array([rng.normal(0, 0.022), front_m + extent[1] / 2, extent[2] / 2])
+        back_m, below = max(back_m, position[1] + extent[1] / 2), extent
+        poses.append((np.add(position, (0, 0, 0.001)), turn))
     return poses
 
 
@@ -76,12 +103,12 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
     return poses
 
 
-def _resting_pose(rng: Generator, shape: Shape) -> Rotation:
+def _resting_pose(rng: Generator, shape: Shape, slenderness: float = 5) -> Rotation:
     """As modelled, or on a side that is wide enough to stand on."""
     for attempt in range(8):
         is_as_modelled = attempt == 0 and rng.random() < 0.4
         turn = Rotation.identity() if is_as_modelled else _RESTING_POSES[int(rng.integers(24))]
         width, depth, height = np.abs(turn.apply(shape.extent))
-        if height < 5 * min(width, depth):
+        if height < slenderness * min(width, depth):
             break
     return turn

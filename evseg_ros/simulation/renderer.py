@@ -1,6 +1,6 @@
 """Renders a scene from a viewpoint, under random lights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import mujoco
@@ -14,6 +14,7 @@ from evseg_ros.simulation.davis import log_uniform
 from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.scene import LIGHTS, Scene, mujoco_quaternion
+from evseg_ros.simulation.themes import Theme
 
 # Larger than the sensor, which leaves room to crop and smooths the edges.
 RENDER_SIZE = Size(480, 360)
@@ -41,16 +42,16 @@ class Viewpoint:
         return np.asarray(self.target_m + self.orientation.apply([0, 0, self.distance_m]))
 
 
-def random_viewpoint(rng: Generator, scene: Scene, framing: tuple[float, float]) -> Viewpoint:
+def random_viewpoint(rng: Generator, scene: Scene, theme: Theme) -> Viewpoint:
     field = rng.uniform(0.55, 1.1)
-    covered_m = max(scene.radius_m, 0.8 * scene.height_m) * log_uniform(rng, *framing)
+    covered_m = max(scene.radius_m, 0.8 * scene.height_m) * log_uniform(rng, *theme.framing)
     distance_m = float(np.clip(covered_m / np.tan(field / 2), 0.15, 1.3))
     is_from_the_side, is_square_on = rng.random() < 0.08, rng.random() < 0.4
     if is_from_the_side and rng.random() < 0.3:
         # From across the room, where walls and furniture look as large as objects do up close.
         distance_m = rng.uniform(1.0, 2.0)
     squared = scene.heading + np.pi / 2 * int(rng.integers(4)) + rng.normal(0, 0.15)
-    return Viewpoint(
+    viewpoint = Viewpoint(
         target_m=np.append(rng.normal(0, 0.25 * covered_m, 2), 0.01 + 0.55 * scene.height_m),
         distance_m=distance_m,
         tilt=rng.uniform(1.15, 1.55) if is_from_the_side else rng.triangular(-0.5, 0.9, 1.2),
@@ -58,6 +59,10 @@ def random_viewpoint(rng: Generator, scene: Scene, framing: tuple[float, float])
         roll=rng.normal(0, 0.08),
         vertical_field=field,
     )
+    if not theme.is_lined_up:
+        return viewpoint
+    along = scene.heading + np.pi * int(rng.integers(2)) + rng.normal(0, rng.choice([0.08, 0.4]))
+    return replace(viewpoint, tilt=rng.uniform(0.55, 1.15), azimuth=along)
 
 
 class Renderer:
@@ -79,10 +84,12 @@ class Renderer:
     def close(self) -> None:
         self._context.free()
 
-    def relight(self, rng: Generator) -> None:
+    def relight(self, rng: Generator, *, is_flat: bool = False) -> None:
+        """Flat light, as under a ceiling of lamps, leaves no shadows to tell objects apart by."""
         model = self._scene.model
-        is_sunlit = rng.random() < 0.3
+        is_sunlit = rng.random() < 0.3 and not is_flat
         ambient = rng.uniform(0.12, 0.45) if is_sunlit else rng.uniform(0.3, 0.7)
+        ambient += 0.2 * is_flat
         model.vis.headlight.ambient[:] = ambient
         model.vis.headlight.diffuse[:] = rng.uniform(0, 0.08 if is_sunlit else 0.25)
         model.vis.headlight.specular[:] = rng.uniform(0, 0.2)
@@ -94,11 +101,12 @@ class Renderer:
             model.light_pos[light], model.light_dir[light] = 2 * towards, -towards
             model.light_diffuse[light] = share * rng.uniform(0.92, 1.08, 3)
             model.light_specular[light] = share
-            model.light_castshadow[light] = light == 0 and (is_sunlit or rng.random() < 0.85)
+            casts = light == 0 and (is_sunlit or rng.random() < 0.85)
+            model.light_castshadow[light] = casts and not is_flat
         self._shadow_blur_px = (
             rng.uniform(1, 7) if rng.random() < (0.35 if is_sunlit else 0.75) else 0.0
         )
-        self._occlusion = rng.uniform(0.1, 0.7)
+        self._occlusion = rng.uniform(0.1, 0.7) * (0.4 if is_flat else 1)
 
     def expose(self, viewpoint: Viewpoint) -> None:
         """As a camera would: the bright parts of this view come out near white from now on."""

@@ -32,6 +32,8 @@ class Theme:
     tidy_chance: float = 0.4
     rows_chance: float = 0.03
     bin_chance: float = 0.2
+    # One behind another as the camera sees them, and often in flat light.
+    is_lined_up: bool = False
 
 
 MIXED = Theme(
@@ -85,12 +87,16 @@ STACKS = replace(
     tidy_chance=0.6,
     rows_chance=0,
 )
+LINEUP = replace(
+    STACKS, most_objects=(2, 3, 3, 5), framing=(0.95, 2.3), bin_chance=0.05, is_lined_up=True
+)
 BARE = replace(MIXED, most_objects=(0,), fewest_objects=0, sheet_chance=0.2, bin_chance=0.6)
 THEMES = {
     "mixed": MIXED,
     "groceries": GROCERIES,
     "workshop": WORKSHOP,
     "stacks": STACKS,
+    "lineup": LINEUP,
     "bare": BARE,
 }
 

@@ -16,7 +16,7 @@ from evseg_ros.simulation.assets import Assets
 from evseg_ros.simulation.pictures import write_picture
 from evseg_ros.simulation.renderer import Renderer, random_viewpoint
 from evseg_ros.simulation.scene import random_scene
-from evseg_ros.simulation.themes import Theme, random_theme
+from evseg_ros.simulation.themes import THEMES, random_theme
 
 VIEWS_PER_SCENE = 4
 
@@ -26,13 +26,13 @@ _NEAREST_M = 0.08
 
 
 def write_views(
-    folder: Path, assets: Assets, theme: Theme | None, scenes: int, seed: int, workers: int
+    folder: Path, assets: Assets, theme: str | None, scenes: int, seed: int, workers: int
 ) -> Iterator[int]:
     """Renders the scenes that the folder lacks, and yields how many it has after each."""
     remaining = [
         index
         for index in range(scenes)
-        if not (folder / "rgb" / f"{_name(seed, index, VIEWS_PER_SCENE - 1)}.jpg").exists()
+        if not (folder / "rgb" / f"{_name(theme, seed, index, VIEWS_PER_SCENE - 1)}.jpg").exists()
     ]
     crashes = 0
     while remaining:
@@ -51,24 +51,27 @@ def write_views(
             pool.shutdown(cancel_futures=True)
 
 
-def _name(seed: int, scene: int, view: int) -> str:
-    return f"{seed}_{scene:06d}_{view}"
+def _name(theme: str | None, seed: int, scene: int, view: int) -> str:
+    name = f"{seed}_{scene:06d}_{view}"
+    return f"{theme}_{name}" if theme else name
 
 
-def _write_scene(folder: Path, assets: Assets, theme: Theme | None, seed: int, index: int) -> None:
+def _write_scene(
+    folder: Path, assets: Assets, theme_name: str | None, seed: int, index: int
+) -> None:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([seed, index])
-    theme = theme or random_theme(rng)
+    theme = THEMES[theme_name] if theme_name else random_theme(rng)
     scene = random_scene(rng, assets, theme)
     with closing(Renderer(scene)) as renderer:
         for view in range(VIEWS_PER_SCENE):
-            renderer.relight(rng)
+            renderer.relight(rng, is_flat=theme.is_lined_up and rng.random() < 0.5)
             for _ in range(5):
-                viewpoint = random_viewpoint(rng, scene, theme.framing)
+                viewpoint = random_viewpoint(rng, scene, theme)
                 picture = renderer.render(viewpoint)
                 assert picture.depth_m is not None
                 is_behind_a_wall = not picture.instances.any() and scene.object_of_geom.any()
                 is_obstructed = (picture.depth_m < _NEAREST_M).mean() > _MAX_OBSTRUCTED_SHARE
                 if not (is_behind_a_wall or is_obstructed):
                     break
-            write_picture(folder, _name(seed, index, view), picture)
+            write_picture(folder, _name(theme_name, seed, index, view), picture)

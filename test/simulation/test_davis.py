@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evseg_ros.simulation.davis import DARK, Davis, DavisSettings
+from evseg_ros.simulation.davis import DARK, Davis, DavisSettings, LowLight
 from evseg_ros.simulation.lamps import Switched
 from evseg_ros.simulation.stills import MovingStill
 
@@ -50,3 +50,25 @@ def test_frames_are_linear_noisy_and_blurred():
     assert dark.std() == pytest.approx(1.4, abs=0.25)
     row = camera(edge(5)).frame(0, 100_000).image.mean(axis=0) / 256
     assert ((row > 50) & (row < 195)).sum() == pytest.approx(18, abs=2)
+
+
+def test_the_low_light_recipe_is_the_papers_equation_1_and_spares_the_events():
+    settings = replace(QUIET, low_light=LowLight(alpha=0.95, beta=0.8, gamma=7, sigma=0.02))
+    frame = camera(edge(0), settings).frame(0, 5_000).image / 256 / 255
+    assert frame[:, 40:].mean() == pytest.approx(0.8 * 0.95**7, abs=0.003)
+    assert frame[:, 40:].std() == pytest.approx(0.02, rel=0.1)
+    assert frame[:, :40].mean() < 0.012
+    darkened, plain = (camera(edge(10), each).events_until(25_000) for each in (settings, QUIET))
+    np.testing.assert_array_equal(darkened, plain)
+
+
+def test_stripes_part_odd_columns_from_even_ones():
+    frame = camera(edge(0), replace(QUIET, column_stripes=1.2, column_noise=0)).frame(0, 5_000)
+    odd, even = (frame.image[:, first::2].mean() / 256 for first in (1, 0))
+    assert odd - even == pytest.approx(2.4, abs=0.3)
+
+
+def test_shadows_are_noisier_than_lit_parts():
+    footage = Switched(edge(0), 0, 1, (0.2, 0.2))
+    columns = camera(footage, replace(QUIET, shadow_noise_hz=20)).events_until(100_000)["x"]
+    assert (columns < 40).sum() > 4 * (columns >= 40).sum() > 0

@@ -8,14 +8,18 @@ from support.optional import require_renderer
 
 require_renderer()
 
+from dataclasses import replace
+
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.simulation.assets import Assets, load_mesh
+from evseg_ros.simulation.layout import lay_out
 from evseg_ros.simulation.pictures import find_pictures, read_picture
 from evseg_ros.simulation.scene import random_scene
-from evseg_ros.simulation.themes import MIXED
+from evseg_ros.simulation.shapes import random_shape
+from evseg_ros.simulation.themes import MIXED, THEMES
 
 TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 
@@ -36,6 +40,13 @@ def test_views_are_labelled_and_a_rerun_adds_only_what_is_missing(tmp_path):
     assert all(0.05 < np.median(picture.depth_m) < 5 for picture in pictures)
 
 
+def test_each_theme_adds_its_own_scenes_to_a_folder(tmp_path):
+    for theme in ("bare", "lineup"):
+        simulate(tmp_path, "--scenes", "1", "--theme", theme)
+    has_objects = [read_picture(path).instances.any() for path in find_pictures(tmp_path)]
+    assert has_objects == [False] * 4 + [True] * 4
+
+
 def test_a_clip_lines_up_with_its_true_masks(tmp_path):
     simulate(tmp_path, "--clip", "8")
     results = list(Pipeline().run(read_recording(tmp_path / "clip.aedat4")))
@@ -46,6 +57,19 @@ def test_a_clip_lines_up_with_its_true_masks(tmp_path):
 def test_objects_come_to_rest():
     scene = random_scene(np.random.default_rng(1), Assets(), MIXED, object_count=6)
     assert np.median(np.abs(scene.data.qvel.reshape(6, 6)[:, :3]).max(axis=1)) < 0.01
+
+
+@pytest.mark.parametrize("theme", [replace(MIXED, rows_chance=1), *THEMES.values()])
+def test_layouts_start_on_the_table_and_within_their_radius(theme):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        shapes = [random_shape(rng, theme.shapes) for _ in range(5)]
+        poses, radius_m = lay_out(rng, theme, shapes)
+        points = np.vstack(
+            [turn.apply(each.vertices) + at for each, (at, turn) in zip(shapes, poses, strict=True)]
+        )
+        assert -0.01 < points[:, 2].min() < 0.01
+        assert np.linalg.norm(points[:, :2], axis=1).max() <= radius_m + 1e-9
 
 
 def test_held_out_assets_are_apart_from_the_rest(tmp_path):
