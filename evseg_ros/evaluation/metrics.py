@@ -10,11 +10,12 @@ from evseg_ros.arrays import Array
 
 @dataclass(frozen=True)
 class Overlap:
-    """`ious` has one value for each true object, which is zero if nothing matched it."""
+    """`ious` is for each true object, and `found_ious` for each predicted id. Unmatched is 0."""
 
     precision: float
     recall: float
     ious: Array
+    found_ious: dict[int, float]
 
     @property
     def f(self) -> float:
@@ -31,11 +32,12 @@ def overlap(truth: Array, predicted: Array) -> Overlap:
     true_areas, found_areas = table.sum(axis=1)[1:], table.sum(axis=0)[1:]
     shared, summed_areas = table[1:, 1:], true_areas[:, None] + found_areas
     pairs = linear_sum_assignment(shared / summed_areas, maximize=True)
-    ious = np.zeros(len(true_areas))
-    ious[pairs[0]] = (shared / (summed_areas - shared))[pairs]
+    ious, found_ious = np.zeros(len(true_areas)), np.zeros(len(found_areas))
+    ious[pairs[0]] = found_ious[pairs[1]] = (shared / (summed_areas - shared))[pairs]
     matched = shared[pairs].sum()
     return Overlap(
         precision=float(matched / found_areas.sum()) if len(found_areas) else 1.0,
         recall=float(matched / true_areas.sum()) if len(true_areas) else 1.0,
         ious=ious,
+        found_ious=dict(zip(found_ids[1:].tolist(), found_ious.tolist(), strict=True)),
     )

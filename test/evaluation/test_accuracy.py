@@ -17,6 +17,7 @@ def test_overlap_matches_objects_one_to_one():
     merged = overlap(truth, np.array([5, 5, 5, 5, 5, 5, 0, 9]))
     assert (merged.precision, merged.recall) == pytest.approx((4 / 7, 4 / 6))
     assert merged.ious == pytest.approx([4 / 6, 0])
+    assert merged.found_ious == pytest.approx({5: 4 / 6, 9: 0})
     assert overlap(truth, truth * 0).f == overlap(truth * 0, truth).f == 0
     assert overlap(truth * 0, truth * 0).f == 1
 

@@ -12,6 +12,7 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.training.export import Deployed, export
 from evseg_ros.training.network.fusion import AtrousPyramid, CrossDomainAttention
 from evseg_ros.training.network.presets import PRESETS
+from evseg_ros.training.network.refiner import Refiner
 from evseg_ros.training.network.segnet import BimodalSegNet
 
 
@@ -78,6 +79,7 @@ def test_onnx_matches_pytorch(tmp_path, preset, classes):
         for layer in network.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
+                layer.weight.fill_(1)
         image, events = torch.randn(2, 1, 3, *network.architecture.input_size.shape)
         network(image, events)
         deployed = Deployed(network).eval()
@@ -93,6 +95,11 @@ def test_onnx_matches_pytorch(tmp_path, preset, classes):
             outputs[name], tensor[0], rtol=5e-3, atol=5e-3 * float(tensor.std())
         )
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_new_refiner_leaves_a_trained_network_as_it_was():
+    features = torch.randn(2, 64, 8, 12)
+    assert torch.equal(Refiner(64, 128)(features), features)
 
 
 def test_the_encoders_can_be_resnets():

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -17,9 +19,11 @@ from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.pictures import Picture, write_picture
+from evseg_ros.training.batches import Batches
 from evseg_ros.training.checkpoints import Checkpoint
 from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.heads import InstanceHead, to_proposals
+from evseg_ros.training.network.presets import PRESETS
 from evseg_ros.training.network.segnet import Maps
 from evseg_ros.training.targets import instance_targets
 from support.streams import ROOT, demo_start
@@ -85,6 +89,44 @@ def test_train_resume_export_and_run(pictures, tmp_path, capsys):
     result = next(pipeline.run(demo_start()))
     assert result.objects
     assert {each.class_name for each in result.objects} <= {"cup", "box"}
+
+
+def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
+    pictures, tmp_path, monkeypatch
+):
+    old, new = tmp_path / "old", tmp_path / "new"
+    train = ["train", str(pictures), "--from-scratch", "--batch-size", "2"]
+    with monkeypatch.context() as patch:
+        patch.setitem(PRESETS, "realtime", replace(PRESETS["realtime"], refiner_width=0))
+        assert main([*train, "--out", str(old), "--steps", "1"]) == 0
+    state = torch.load(old / "checkpoint.pt")
+    del state["architecture"]["refiner_width"]
+    torch.save(state, old / "checkpoint.pt")
+
+    assert main([*train, "--out", str(old), "--steps", "2"]) == 0
+    assert main([*train, "--out", str(new), "--steps", "1", "--init", str(old)]) == 0
+    assert main(["export", str(old), "--out", str(tmp_path / "old.onnx")]) == 0
+    before, after = Checkpoint.load(old), Checkpoint.load(new)
+    assert (before.step, before.architecture.refiner_width) == (2, 0)
+    assert after.architecture == PRESETS["realtime"]
+    name = "pyramid.output.0.weight"
+    assert (after.averaged_weights[name] - before.averaged_weights[name]).abs().max() < 0.001
+
+
+def test_crops_give_way_to_whole_pictures_and_share_their_scale(pictures):
+    size = Size(352, 256)
+    batches = list(islice(Batches([pictures], size, 1, 0, (0,), cropped=3), 5))
+    whole, crops = (1, 3, 256, 352), (2, 3, 192, 224)
+    assert [each["image"].shape for each in batches] == [whole, crops, crops, whole, whole]
+    instances, boxes = batches[1]["instances"][0], batches[1]["cell_boxes"][0]
+    right = boxes[batches[1]["cell_weights"][0] > 0, 2].max()
+    assert right * size.width == pytest.approx(instances.nonzero()[:, 1].max() + 1)
+
+
+def test_cutouts_and_classes_are_refused_together(pictures, tmp_path, capsys):
+    arguments = ["--out", str(tmp_path / "run"), "--cutouts", str(pictures), "--classes", "a"]
+    assert main(["train", str(pictures), *arguments]) == 1
+    assert "cut-outs have no classes" in capsys.readouterr().err
 
 
 def test_a_run_can_start_from_the_shipped_weights(pictures, tmp_path):
