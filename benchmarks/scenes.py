@@ -17,19 +17,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assets", type=Path, help="as for `evseg simulate`")
     parser.add_argument("--model", default="", help="an ONNX file (default: the shipped one)")
-    parser.add_argument("--scenes", type=int, default=40, help="for each of Table I's conditions")
+    parser.add_argument("--scenes", type=int, default=40, help="for each condition")
     parser.add_argument("--bare-scenes", type=int, default=200, help="for each light")
     options = parser.parse_args()
     start_process()
 
     from evseg_ros.evaluation.photos import CONDITIONS
-    from evseg_ros.evaluation.scenes import TABLE_I, false_alarms, score_trial
+    from evseg_ros.evaluation.scenes import TRIALS, false_alarms, score_trial
     from evseg_ros.simulation.assets import Assets
 
     assets, settings = Assets.find(options.assets, held_out=True), Settings(model=options.model)
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_process) as pool:
         print("| Condition | mIoU | Overlap F |\n|---|---|---|")
-        for name, trial in TABLE_I.items():
+        for name, trial in TRIALS.items():
             job = partial(score_trial, trial, assets, settings)
             overlaps = list(pool.map(job, range(options.scenes)))
             mean_iou = np.concatenate([each.ious for each in overlaps]).mean()

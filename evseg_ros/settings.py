@@ -62,7 +62,13 @@ class InferenceSettings(_Section):
     )
     threads: int = Field(default=1, ge=1, le=64, description="CPU threads for the network.")
     score_threshold: float = Field(
-        default=0.4, ge=0.05, le=1, description="The score that a new object needs."
+        default=0.3, ge=0.05, le=1, description="The score that a new object needs."
+    )
+    scene_threshold: float = Field(
+        default=0.55,
+        ge=0,
+        le=1,
+        description="Below this joint score of all its objects, a view is empty. 0 turns it off.",
     )
     min_area_px: int = Field(
         default=20, ge=1, le=100_000, description="Smaller masks are not reported."

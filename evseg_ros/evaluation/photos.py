@@ -9,9 +9,9 @@ from numpy.random import Generator
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
 from evseg_ros.pipeline import Pipeline, Result
-from evseg_ros.sensor.data import DAVIS346, Frame
+from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import DARK, DavisSettings, LowLight, linear_light
+from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, LowLight, linear_light
 from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.stills import MovingStill
@@ -27,6 +27,12 @@ class Condition:
     exposure_us: int = 5_000
     speed_px: float = 3.0
     has_events: bool = True
+    last_frame_us: int = _END_US
+
+    def delivers(self, item: EventBatch | Frame) -> bool:
+        if isinstance(item, Frame):
+            return item.mid_exposure_us <= self.last_frame_us
+        return self.has_events
 
 
 # The one frame's exposure has ended 25 ms before the scored window does.
@@ -39,6 +45,7 @@ CONDITIONS = {
     "blur": _BLUR,
     "blur, frames alone": replace(_BLUR, has_events=False),
     "dark, frames alone": Condition(DARK, has_events=False),
+    "old frame": Condition(DavisSettings(), last_frame_us=WINDOW_US),
     "at rest": Condition(DavisSettings(), speed_px=0),
     "flicker": Condition(DavisSettings(flicker_depth=0.15)),
     # The middle of each of the recipe's ranges.
@@ -46,35 +53,34 @@ CONDITIONS = {
 }
 
 
-def film_picture(
-    picture: Picture, condition: Condition, settings: Settings, rng: Generator
-) -> list[Result]:
-    """Slides the picture into place over 8 windows, in a random direction."""
+def slide(rgb: Array, condition: Condition, rng: Generator) -> MovingStill:
+    """Linear light that slides into place over 8 windows, in a random direction."""
     heading = rng.uniform(0, 2 * np.pi)
-    flow = np.full(
-        (*DAVIS346.shape, 2),
-        condition.speed_px * np.array([np.cos(heading), np.sin(heading)]),
-        np.float32,
-    )
-    rgb = _fit(linear_light(picture.rgb), cv2.INTER_AREA)
+    step_px = condition.speed_px * np.array([np.cos(heading), np.sin(heading)])
+    return MovingStill(rgb, np.full((*rgb.shape[:2], 2), step_px, np.float32), _END_US)
+
+
+def watch(
+    footage: Footage, condition: Condition, settings: Settings, rng: Generator
+) -> list[Result]:
+    """Films those 8 windows, and runs the pipeline on them."""
     items = film(
-        MovingStill(rgb, flow, _END_US),
+        footage,
         condition.sensor,
         rng,
         end_us=_END_US,
         frame_interval_us=condition.frame_interval_us,
         exposure_us=condition.exposure_us,
     )
-    if not condition.has_events:
-        items = (item for item in items if isinstance(item, Frame))
-    return list(Pipeline(settings).run(items))
+    return list(Pipeline(settings).run(filter(condition.delivers, items)))
 
 
 def score_picture(
     picture: Picture, condition: Condition, settings: Settings, rng: Generator
 ) -> tuple[Overlap, Result]:
-    """Scores the window in which the picture has come into place."""
-    result = film_picture(picture, condition, settings, rng)[-1]
+    """Scores the last window, which is when the picture has come into place."""
+    footage = slide(_fit(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
+    result = watch(footage, condition, settings, rng)[-1]
     truth = _fit(picture.instances, cv2.INTER_NEAREST_EXACT)
     valid = np.ones(truth.shape, bool)
     if picture.valid is not None:

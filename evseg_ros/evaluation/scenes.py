@@ -1,21 +1,24 @@
 """Scores the pipeline on rendered scenes, as the Bimodal SegNet paper's Table I varies them."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+import cv2
 import numpy as np
 
+from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
-from evseg_ros.evaluation.photos import Condition, film_picture
+from evseg_ros.evaluation.photos import Condition, slide, watch
 from evseg_ros.pipeline import Pipeline
+from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.davis import DARK, DavisSettings
+from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, linear_light
 from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.flights import Flight
-from evseg_ros.simulation.renderer import Renderer, Viewpoint
+from evseg_ros.simulation.renderer import RENDER_SIZE, Renderer, Viewpoint
 from evseg_ros.simulation.scene import random_scene
 from evseg_ros.simulation.themes import BARE, MIXED
 from evseg_ros.windows.window import WINDOW_US
@@ -37,7 +40,7 @@ class Trial:
     height_m: float = 0.62
 
 
-TABLE_I = {
+TRIALS = {
     **{f"{count} objects": Trial(objects=count) for count in (2, 4, 6, 8, 10)},
     "Low light": Trial(is_dark=True),
     "Linear motion": Trial(trajectory="linear"),
@@ -45,6 +48,9 @@ TABLE_I = {
     "0.1 m/s": Trial(speed_m_per_s=0.1),
     "0.3 m/s": Trial(speed_m_per_s=0.3),
     "0.82 m high": Trial(height_m=0.82),
+    # These two are not in the paper.
+    "1 m/s": Trial(speed_m_per_s=1),
+    "1 object, low light": Trial(objects=1, is_dark=True),
 }
 
 
@@ -75,14 +81,33 @@ def _viewpoint(trial: Trial, azimuth: float, t_us: float) -> Viewpoint:
     )
 
 
+@dataclass(frozen=True)
+class _Middle:
+    """A sliding picture is mirrored at its edges, which makes shapes. This leaves them out."""
+
+    footage: Footage
+    size = DAVIS346
+
+    @property
+    def speed_px_per_us(self) -> float:
+        return self.footage.speed_px_per_us
+
+    def light(self, t_us: float, *, colour: bool = False) -> Array:
+        left, top = np.subtract(self.footage.size, self.size) // 2
+        whole = self.footage.light(t_us, colour=colour)
+        return whole[top : top + self.size.height, left : left + self.size.width]
+
+
 def false_alarms(condition: Condition, assets: Assets, settings: Settings, seed: int) -> list[bool]:
     """Whether each window of a bare table or an empty bin shows an object."""
     rng = np.random.default_rng([seed, 0])
-    scene = random_scene(rng, assets, BARE)
+    scene = random_scene(rng, assets, replace(BARE, sheet_chance=0))
     distance_m, tilt, azimuth = rng.uniform((0.3, 0, 0), (0.82, np.pi / 4, 2 * np.pi))
-    viewpoint = Viewpoint(np.zeros(3), distance_m, tilt, azimuth)
+    field = 2 * np.arctan(RENDER_SIZE.height / 2 / _FOCAL_LENGTH_PX)
+    viewpoint = Viewpoint(np.zeros(3), distance_m, tilt, azimuth, vertical_field=field)
     with closing(Renderer(scene)) as renderer:
         renderer.relight(rng)
         renderer.expose(viewpoint)
-        picture = renderer.render(viewpoint)
-    return [bool(result.objects) for result in film_picture(picture, condition, settings, rng)]
+        rgb = linear_light(renderer.render(viewpoint).rgb)
+    footage = _Middle(slide(cv2.GaussianBlur(rgb, (0, 0), 0.5), condition, rng))
+    return [bool(result.objects) for result in watch(footage, condition, settings, rng)]

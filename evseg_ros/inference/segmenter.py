@@ -10,6 +10,7 @@ from evseg_ros.inference.identities import KEEP_SCORE_SHARE, Identities
 from evseg_ros.inference.inputs import InputEncoder, resize
 from evseg_ros.inference.masks import Region, draw_masks
 from evseg_ros.inference.model import Model
+from evseg_ros.inference.presence import Presence
 from evseg_ros.inference.proposals import select_candidates
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import Size
@@ -34,6 +35,7 @@ class Segmenter:
         self._settings = settings
         self._encoder = InputEncoder(self.model.input_size)
         self._identities = Identities(settings.score_threshold)
+        self._presence = Presence(settings.scene_threshold)
         self._previous: Window | None = None
 
     def segment(self, window: Window) -> tuple[Array, list[Instance]]:
@@ -44,10 +46,12 @@ class Segmenter:
             elapsed_windows = max((window.end_us - previous.end_us) / WINDOW_US, 0.5)
         else:
             self._identities.forget()
+            self._presence.forget()
 
         outputs = self.model.run(self._encoder.encode(window))
         min_score = KEEP_SCORE_SHARE * self._settings.score_threshold
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
+        candidates = self._presence.admit(candidates)
         found = self._identities.assign(candidates, elapsed_windows)
         logits = candidates.logits[[each.index for each in found]]
         labels, regions = draw_masks(logits, [each.id for each in found], window.size)

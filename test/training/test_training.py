@@ -85,7 +85,9 @@ def test_train_resume_export_and_run(pictures, tmp_path, capsys):
 
     assert main(["export", str(run), "--out", str(model), "--int8", str(pictures)]) == 0
     assert main(["export", str(run), "--out", str(model)]) == 1
-    pipeline = Pipeline(Settings(model=str(model)).model_copy(update={"score_threshold": 0.0}))
+    pipeline = Pipeline(
+        Settings(model=str(model), scene_threshold=0).model_copy(update={"score_threshold": 0.0})
+    )
     result = next(pipeline.run(demo_start()))
     assert result.objects
     assert {each.class_name for each in result.objects} <= {"cup", "box"}
