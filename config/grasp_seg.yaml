@@ -39,7 +39,7 @@
     # The score that a new object needs. (0.05 to 1)
     score_threshold: 0.3
     # Below this joint score of all its objects, a view is empty. 0 turns it off. (0 to 1)
-    scene_threshold: 0.55
+    scene_threshold: 0.5
     # Smaller masks are not reported. (1 to 100000)
     min_area_px: 20
     # The best so many are reported. (1 to 200)

@@ -65,7 +65,7 @@ class InferenceSettings(_Section):
         default=0.3, ge=0.05, le=1, description="The score that a new object needs."
     )
     scene_threshold: float = Field(
-        default=0.55,
+        default=0.5,
         ge=0,
         le=1,
         description="Below this joint score of all its objects, a view is empty. 0 turns it off.",
