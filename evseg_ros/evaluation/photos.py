@@ -35,8 +35,8 @@ class Condition:
         return self.has_events
 
 
-# The one frame's exposure has ended 25 ms before the scored window does.
-_BLUR = Condition(DavisSettings(), frame_interval_us=125_000, exposure_us=100_000)
+# At 10 Hz, the scored window gets a frame whose mid-exposure was 100 ms before.
+_BLUR = Condition(DavisSettings(), frame_interval_us=100_000, exposure_us=100_000)
 CONDITIONS = {
     "colour": Condition(DavisSettings(colour=True)),
     "mono": Condition(DavisSettings()),

@@ -10,7 +10,7 @@ from evseg_ros.arrays import Array
 _MAX_RAY_SAMPLES = 96
 _DIRECTIONS = 48
 _ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
-_RAYS = np.cos(_ANGLES), np.sin(_ANGLES)
+_RAYS = np.cos(_ANGLES.T), np.sin(_ANGLES.T)
 # Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
 _CENTROID_DEPTH = 0.5
 _STAND_IN_DEPTH = 0.8
@@ -75,11 +75,11 @@ def _narrowest_chord(mask: Array, point: tuple[float, float]) -> tuple[float, fl
     # No shortest line is longer than the mask's shorter side.
     reach = min(mask.shape)
     samples = min(reach, _MAX_RAY_SAMPLES)
-    radii = np.arange(samples, dtype=np.float32) * np.float32(reach / samples)
+    radii = np.arange(samples, dtype=np.float32)[:, None] * np.float32(reach / samples)
     x, y = (np.float32(start) + steps * radii for start, steps in zip(point, _RAYS, strict=True))
     rays = cv2.remap(mask * np.uint8(255), x, y, cv2.INTER_LINEAR)
     # A ray ends at the first edge that it meets.
-    lengths = np.minimum.accumulate(rays, axis=1).sum(axis=1) / 255 - 0.5
+    lengths = np.minimum.accumulate(rays, axis=0).sum(axis=0, dtype=np.uint16) / 255 - 0.5
     chords = (lengths[:_DIRECTIONS] + lengths[_DIRECTIONS:]) * (reach / samples)
     best = int(np.argmax(_SMOOTHING @ (1 / chords)))
     return float((np.pi * best / _DIRECTIONS + np.pi / 2) % np.pi - np.pi / 2), float(chords[best])

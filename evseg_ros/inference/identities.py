@@ -99,7 +99,9 @@ class Identities:
         if not self._tracks or len(masks) == 0:
             return {}
         seen = masks.reshape(len(masks), -1)
-        expected = np.stack([_shifted(track.mask, track.drift).ravel() for track in self._tracks])
+        expected = np.empty((len(self._tracks), seen.shape[1]), np.float32)
+        for known, row in zip(self._tracks, expected, strict=True):
+            _shift(known.mask, known.drift, row.reshape(known.mask.shape))
         shared = seen @ expected.T
         seen_areas, expected_areas = seen.sum(axis=1)[:, None], expected.sum(axis=1)
         iou = shared / (seen_areas + expected_areas - shared)
@@ -141,5 +143,5 @@ def _moment_weights(height: int, width: int) -> Array:
     return np.column_stack([x, y, np.ones_like(x)]).astype(np.float32)
 
 
-def _shifted(mask: Array, shift: Array) -> Array:
-    return cv2.warpAffine(mask, np.array([[1, 0, shift[0]], [0, 1, shift[1]]]), mask.shape[::-1])
+def _shift(mask: Array, shift: Array, out: Array) -> None:
+    cv2.warpAffine(mask, np.array([[1, 0, shift[0]], [0, 1, shift[1]]]), mask.shape[::-1], out)

@@ -66,9 +66,12 @@ class InputEncoder:
             window.frame.mid_exposure_us if window.frame else window.end_us - FRAMELESS_HISTORY_US
         )
         planes = [*window.event_frame, self._change_since(since_us, window.size)]
-        events = np.stack([resize(plane, self._size) for plane in planes])
-        for plane in events:
-            cv2.divide(plane, np.abs(plane) + np.float32(2), plane, scale=2)
+        events = np.empty((EVENT_CHANNELS, *self._size.shape), np.float32)
+        for counts, encoded in zip(planes, events, strict=True):
+            plane = resize(counts, self._size)
+            np.abs(plane, out=encoded)
+            encoded += np.float32(2)
+            cv2.divide(plane, encoded, encoded, scale=2)
         return {"image": self._image, "events": events}
 
     def _change_since(self, since_us: int, size: Size) -> Array:

@@ -29,11 +29,11 @@ def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -
         return Candidates(scores[cells], prototypes[:0])
     scores, boxes, kernels = (outputs[name][cells] for name in ("scores", "boxes", "kernels"))
     rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    survivors = cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0, _SAME_BOX_IOU)
+    survivors = cv2.dnn.NMSBoxes(rectangles.astype(np.float64), scores, 0, _SAME_BOX_IOU)  # type: ignore[arg-type]
     leaders = np.array(survivors, np.intp)[: 2 * limit]
 
     # Cells that agree on a box vote on its kernel, which steadies the mask.
-    votes = (_box_iou(boxes[leaders], boxes) > _SAME_BOX_IOU) * scores**4
+    votes = (_box_iou(boxes[leaders], boxes) > _SAME_BOX_IOU) * np.square(scores**2)
     kernels = votes @ kernels / votes.sum(axis=1, keepdims=True)
     logits = (kernels @ prototypes.reshape(len(prototypes), -1)).reshape(-1, *prototypes.shape[1:])
     logits += _LOGIT_MARGIN
