@@ -28,4 +28,4 @@ def test_the_shipped_model_holds_on_real_photos(shared_data):
         score_picture(read_picture(path), CONDITIONS["mono"], Settings(), rng)[0].f
         for path in find_pictures(shared_data / "photos" / "validate" / "osd")
     ]
-    assert np.mean(scores) >= 0.70
+    assert np.mean(scores) >= 0.83
