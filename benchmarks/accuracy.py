@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
-from evseg_ros.evaluation.metrics import Overlap
+from evseg_ros.evaluation.metrics import Overlap, mean_scores
 from evseg_ros.evaluation.photos import CONDITIONS, score_picture
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.pictures import find_pictures, read_picture
@@ -61,8 +61,8 @@ def main() -> None:
                 job = partial(score, options.model, condition)
                 overlaps, objects = zip(*pool.map(job, range(len(paths)), paths), strict=True)
                 reported += [each for picture in objects for each in picture]
-                mean_iou = np.concatenate([each.ious for each in overlaps]).mean()
-                cells.append(f"{np.mean([each.f for each in overlaps]):.3f} ({mean_iou:.2f})")
+                mean_f, mean_iou = mean_scores(overlaps)
+                cells.append(f"{mean_f:.3f} ({mean_iou:.2f})")
             print(f"| {condition} |", " | ".join(cells), "|", flush=True)
     print_calibration(reported)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from evseg_ros.evaluation.metrics import mean_scores
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.opengl import open_opengl
 
@@ -31,9 +32,7 @@ def main() -> None:
         print("| Condition | mIoU | Overlap F |\n|---|---|---|")
         for name, trial in TRIALS.items():
             job = partial(score_trial, trial, assets, settings)
-            overlaps = list(pool.map(job, range(options.scenes)))
-            mean_iou = np.concatenate([each.ious for each in overlaps]).mean()
-            mean_f = np.mean([each.f for each in overlaps])
+            mean_f, mean_iou = mean_scores(list(pool.map(job, range(options.scenes))))
             print(f"| {name} | {mean_iou:.2f} | {mean_f:.2f} |", flush=True)
 
         print("\n| Bare table or bin | Windows with an object | Scenes with any |\n|---|---|---|")

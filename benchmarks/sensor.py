@@ -22,7 +22,7 @@ from evseg_ros.simulation.davis import Davis, DavisSettings
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import WINDOW_US, count_events
 
-DARK_LEVELS = 10  # Added to a frame, it makes the frame's log changes match the events best.
+DARK_LEVELS = 10  # Added to a frame, it stands in for the light that crushed blacks hide.
 MOVING_LEVELS = 6
 
 
@@ -119,7 +119,7 @@ class Replay:
 
 def fit(real: Take) -> Take:
     """The measured threshold is biased upwards, so a first take finds out by how much."""
-    measured = real.threshold()
+    measured = real.statistics["Contrast threshold"]
     if np.isnan(measured):
         return refilm(real, DavisSettings().threshold)
     return refilm(real, measured**2 / refilm(real, measured).threshold())

@@ -1,5 +1,6 @@
-"""Scores for one picture's instance masks."""
+"""Scores for instance masks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,3 +42,9 @@ def overlap(truth: Array, predicted: Array) -> Overlap:
         ious=ious,
         found_ious=dict(zip(found_ids[1:].tolist(), found_ious.tolist(), strict=True)),
     )
+
+
+def mean_scores(overlaps: Sequence[Overlap]) -> tuple[float, float]:
+    """Overlap F as a mean over pictures, and IoU as a mean over all their true objects."""
+    ious = np.concatenate([each.ious for each in overlaps])
+    return float(np.mean([each.f for each in overlaps])), float(ious.mean())
