@@ -9,6 +9,7 @@
 
   <!-- The Python libraries come from pip, as setup.py lists them: see docs/install.md. -->
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>

@@ -4,7 +4,9 @@ import argparse
 import os
 import resource
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -30,13 +32,13 @@ COLUMNS = (
 )
 
 
-def time_recording(path: Path, windows: int) -> list[str]:
+def time_recording(settings: Settings, path: Path, windows: int) -> list[str]:
     """Replays the recording until it has given so many windows."""
     cv2.setNumThreads(1)
     latencies_ms: list[float] = []
     objects, events, wall_s = [], 0, 0.0
     while len(latencies_ms) < windows:
-        pipeline = Pipeline(Settings(provider="cpu"))
+        pipeline = Pipeline(settings)
         started = time.perf_counter()
         for result in pipeline.run(read_recording(path)):
             latencies_ms.append(result.latency_ms)
@@ -44,7 +46,7 @@ def time_recording(path: Path, windows: int) -> list[str]:
         wall_s += time.perf_counter() - started
         events += pipeline.synchronizer.counters.events
     return [
-        path.stem,
+        f"{path.stem}, {settings.mode}",
         str(result.window.size),
         f"{events / (len(objects) * WINDOW_US):.2f}",
         f"{np.median(objects):.0f}",
@@ -71,12 +73,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recordings", type=Path, nargs="*", default=[shipped_file(DEMO_CLIP)])
     parser.add_argument("--peer", type=Path, nargs="+", default=[], help="ONNX files to time too")
+    parser.add_argument("--modes", nargs="+", default=["segnet", "egmm"])
     parser.add_argument("--windows", type=int, default=400)
     options = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
-    jobs = [(time_recording, path) for path in options.recordings]
+    jobs: list[tuple[Callable[[Path, int], list[str]], Path]] = [
+        (partial(time_recording, Settings(mode=mode, provider="cpu")), path)
+        for path in options.recordings
+        for mode in options.modes
+    ]
     for job, path in jobs + [(time_bare_network, path) for path in options.peer]:
         # A process for each row, so that each has its own peak memory.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -28,9 +28,9 @@
     voxel_bins: 5
 
     ### How objects are found.
-    # The model family. (segnet)
+    # `segnet` finds objects in each window; `egmm` tracks them. (segnet, egmm)
     mode: segnet
-    # An ONNX file from `evseg export`. Empty: the shipped one.
+    # The mode's ONNX file, from `evseg export`. Empty: the shipped one.
     model: ""
     # Where the network runs. `auto` takes CUDA if it works. (auto, cpu, cuda)
     provider: auto
@@ -44,3 +44,9 @@
     min_area_px: 20
     # The best so many are reported. (1 to 200)
     max_objects: 50
+    # In mode `egmm`, the ONNX file that finds the objects. Empty: the shipped one.
+    segmenter_model: ""
+    # In mode `egmm`, track every object found. Off: only those of prompts.
+    auto_seed: true
+    # In mode `egmm`, further objects are reported by the segmenter alone. (1 to 50)
+    max_tracked: 16

@@ -5,9 +5,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
+import numpy as np
+from PIL import Image
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
+
+_MAX_LABELS_SIDE = 4096
 
 
 @contextmanager
@@ -38,3 +42,23 @@ def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> Array:
 
 def read_rgb(path: Path) -> Array:
     return cv2.cvtColor(read_image(path, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+
+
+def read_labels(path: Path) -> Array:
+    """(H, W) ids from a grey or indexed PNG. OpenCV would turn the indices into colours."""
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            if max(image.size) > _MAX_LABELS_SIDE:
+                raise EvsegError(f"{path}: over {_MAX_LABELS_SIDE} pixels a side")
+            values = np.asarray(image)
+            if image.mode.startswith("I"):
+                return values
+            red, green, blue, alpha = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise EvsegError(f"{path}: missing, or not a readable PNG") from error
+    shows = alpha >= 128
+    if ((red == green) & (red == blue))[shows].all():
+        return np.asarray(red * shows)
+    if image.mode == "P":
+        return np.asarray(values * shows)
+    raise EvsegError(f"{path}: its colours could stand for any ids; save it as grey or indexed")

@@ -5,6 +5,7 @@ from pathlib import Path
 from evseg_ros.errors import EvsegError
 
 SEGNET_MODEL = "models/segnet.onnx"
+EGMM_MODEL = "models/egmm.onnx"
 DEMO_CLIP = "resource/demo.aedat4"
 
 
@@ -15,3 +16,8 @@ def shipped_file(relative: str) -> Path:
         if (root / relative).is_file():
             return root / relative
     raise EvsegError(f"{relative} is missing from the installation at {package}")
+
+
+def chosen_file(setting: str, shipped: str) -> Path:
+    """The user's file, or the shipped one if the setting is empty."""
+    return Path(setting).expanduser() if setting else shipped_file(shipped)

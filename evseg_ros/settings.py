@@ -12,6 +12,8 @@ from ruamel.yaml.error import YAMLError
 
 from evseg_ros.errors import EvsegError
 
+MAX_TRACKED = 50
+
 _ALL_NODES = "/**"
 
 
@@ -53,9 +55,11 @@ class WindowSettings(_Section):
 class InferenceSettings(_Section):
     """How objects are found."""
 
-    mode: Literal["segnet"] = Field(default="segnet", description="The model family.")
+    mode: Literal["segnet", "egmm"] = Field(
+        default="segnet", description="`segnet` finds objects in each window; `egmm` tracks them."
+    )
     model: str = Field(
-        default="", description="An ONNX file from `evseg export`. Empty: the shipped one."
+        default="", description="The mode's ONNX file, from `evseg export`. Empty: the shipped one."
     )
     provider: Literal["auto", "cpu", "cuda"] = Field(
         default="auto", description="Where the network runs. `auto` takes CUDA if it works."
@@ -74,6 +78,20 @@ class InferenceSettings(_Section):
         default=20, ge=1, le=100_000, description="Smaller masks are not reported."
     )
     max_objects: int = Field(default=50, ge=1, le=200, description="The best so many are reported.")
+    segmenter_model: str = Field(
+        default="",
+        description="In mode `egmm`, the ONNX file that finds the objects. Empty: the shipped one.",
+    )
+    auto_seed: bool = Field(
+        default=True,
+        description="In mode `egmm`, track every object found. Off: only those of prompts.",
+    )
+    max_tracked: int = Field(
+        default=16,
+        ge=1,
+        le=MAX_TRACKED,
+        description="In mode `egmm`, further objects are reported by the segmenter alone.",
+    )
 
 
 class LiveSettings(_Section):

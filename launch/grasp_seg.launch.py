@@ -16,7 +16,7 @@ CONFIG = Path(__file__).parent.parent / "config"
 PARAMETERS = {
     "driver": (str, "libcaer, dv or dvs: chooses the topic names"),
     "source": (str, "demo, or a recording's path, to replay in place of a driver"),
-    "mode": (str, "the model family: segnet"),
+    "mode": (str, "segnet finds objects in each window; egmm tracks them"),
     "use_sim_time": (bool, "true to follow /clock"),
 }
 

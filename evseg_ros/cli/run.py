@@ -10,10 +10,11 @@ from evseg_ros.resources import DEMO_CLIP, shipped_file
 
 if TYPE_CHECKING:
     from evseg_ros.settings import Settings
+    from evseg_ros.tracking.prompts import MaskPrompt
 
 _FLAGGED_SETTINGS = {
-    "mode": "the model family: segnet",
-    "model": "an ONNX file from `evseg export` (default: the shipped one)",
+    "mode": "segnet finds objects in each window (the default); egmm tracks them",
+    "model": "the mode's ONNX file, from `evseg export` (default: the shipped one)",
     "events_topic": "the events topic, if a bag has several",
     "frames_topic": "the frames topic, if a bag has several; `none` ignores frames",
 }
@@ -50,6 +51,12 @@ def add_commands(commands: Commands) -> None:
     )
     for name, summary in _FLAGGED_SETTINGS.items():
         run.add_argument(f"--{name.replace('_', '-')}", help=summary)
+    run.add_argument(
+        "--init-mask",
+        type=Path,
+        metavar="PNG",
+        help="track exactly the objects of this mask of the first frame; its values are the ids",
+    )
     run.add_argument("--video", action="store_true", help="also write overlay.mp4")
     run.set_defaults(command=_run)
     for parser in (demo, run):
@@ -69,18 +76,40 @@ def _demo(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from evseg_ros.settings import parse_settings, read_settings
+    from evseg_ros.settings import MAX_TRACKED, parse_settings, read_settings
+    from evseg_ros.tracking.prompts import read_mask
 
     values = read_settings(options.config).model_dump() if options.config else {}
     values |= {name: value for name in _FLAGGED_SETTINGS if (value := getattr(options, name))}
-    settings = parse_settings(values)
+    first_mask = read_mask(options.init_mask) if options.init_mask else None
+    if first_mask:
+        count = len(first_mask.ids)
+        if options.mode not in (None, "egmm"):
+            raise EvsegError("--init-mask needs --mode egmm")
+        if count > MAX_TRACKED:
+            raise EvsegError(
+                f"{options.init_mask}: has {count} values, but at most {MAX_TRACKED} objects can "
+                "be tracked; are its edges smoothed?"
+            )
+        values |= {"mode": "egmm", "auto_seed": False, "max_tracked": count, "max_objects": count}
     return _segment_all(
-        options.recordings, options.out, settings, video=options.video, overwrite=options.overwrite
+        options.recordings,
+        options.out,
+        parse_settings(values),
+        first_mask=first_mask,
+        video=options.video,
+        overwrite=options.overwrite,
     )
 
 
 def _segment_all(
-    recordings: list[Path], out: Path, settings: "Settings", *, video: bool, overwrite: bool
+    recordings: list[Path],
+    out: Path,
+    settings: "Settings",
+    *,
+    first_mask: "MaskPrompt | None" = None,
+    video: bool,
+    overwrite: bool,
 ) -> int:
     """One unreadable recording does not stop the rest."""
     import cv2
@@ -94,7 +123,7 @@ def _segment_all(
     status = 0
     for folder, recording in _plan(recordings, out, overwrite=overwrite).items():
         pipeline = Pipeline(settings)
-        results = pipeline.run(read_recording(recording, settings))
+        results = pipeline.run(read_recording(recording, settings), first_mask)
         try:
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None

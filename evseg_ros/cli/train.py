@@ -11,7 +11,7 @@ from evseg_ros.errors import EvsegError
 
 
 def add_commands(commands: Commands) -> None:
-    train = add_command(commands, "train", "Train Bimodal SegNet. The same command resumes a run.")
+    train = add_command(commands, "train", "Train a model. The same command resumes a run.")
     train.add_argument(
         "folders",
         type=Path,
@@ -20,10 +20,16 @@ def add_commands(commands: Commands) -> None:
         help="folders of labelled pictures, such as `evseg simulate` writes",
     )
     train.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
+    train.add_argument(
+        "--mode",
+        choices=("segnet", "egmm"),
+        default="segnet",
+        help="the segmenter, or the tracker, which needs --init (default: segnet)",
+    )
     train.add_argument("--preset", choices=("realtime", "paper"), default="realtime")
     train.add_argument("--steps", type=positive, default=12_000, help="default: 12000")
     train.add_argument(
-        "--batch-size", type=positive, default=12, help="for each process (default: 12)"
+        "--batch-size", type=positive, help="for each process (default: 12 pictures, or 4 clips)"
     )
     train.add_argument("--learning-rate", type=float, default=3e-3, help="default: 0.003")
     train.add_argument(
@@ -40,6 +46,19 @@ def add_commands(commands: Commands) -> None:
         default=[],
         metavar="PHOTOS",
         help="folders of labelled photos, whose objects are pasted into rendered views",
+    )
+    train.add_argument(
+        "--assets",
+        type=Path,
+        metavar="DIR",
+        help="tracker only: a folder with pictures/ or surfaces/, for backdrops and patterns",
+    )
+    train.add_argument(
+        "--without",
+        nargs="+",
+        choices=("events", "acmf", "guide"),
+        default=[],
+        help="tracker only: leave parts out, to learn what they give",
     )
     train.add_argument(
         "--init",
@@ -85,18 +104,25 @@ def _train(options: argparse.Namespace) -> int:
     import cv2
     from tqdm import tqdm
 
-    from evseg_ros.training.network.presets import PRESETS
-    from evseg_ros.training.trainer import Recipe, Trainer
+    from evseg_ros.simulation.assets import Assets
+    from evseg_ros.training.network.presets import PRESETS, TrackerDesign
+    from evseg_ros.training.recipes import Recipe
+    from evseg_ros.training.trainer import Trainer
 
     if not 0 < options.learning_rate < 1:
         raise EvsegError(f"--learning-rate {options.learning_rate} is not between 0 and 1")
+    is_tracker = options.mode == "egmm"
+    if is_tracker and (options.classes or options.from_scratch or options.preset != "realtime"):
+        raise EvsegError("--classes, --from-scratch and --preset are for --mode segnet")
+    if not is_tracker and (options.assets or options.without):
+        raise EvsegError("--assets and --without are for --mode egmm")
     # The cores are torch's.
     cv2.setNumThreads(1)
     recipe = Recipe(
         folders=options.folders,
         architecture=PRESETS[options.preset],
         steps=options.steps,
-        batch_size=options.batch_size,
+        batch_size=options.batch_size or (4 if is_tracker else 12),
         learning_rate=options.learning_rate,
         classes=tuple(options.classes),
         cutouts=options.cutouts,
@@ -104,6 +130,8 @@ def _train(options: argparse.Namespace) -> int:
         initial=options.init,
         workers=options.workers,
         seed=options.seed,
+        tracker=TrackerDesign(without=tuple(sorted(set(options.without)))) if is_tracker else None,
+        assets=Assets.find(options.assets) if options.assets else None,
     )
     trainer = Trainer(recipe, options.out)
     with tqdm(
@@ -136,13 +164,15 @@ def _export(options: argparse.Namespace) -> int:
     # The exporter's and the quantiser's notices are about their own internals.
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore", FutureWarning)
+    warnings.filterwarnings("ignore", ".*axis name")
     if options.out.suffix == ".pt":
         checkpoint.weights_only().save(options.out)
     elif options.int8:
         with TemporaryDirectory() as scratch:
             full = Path(scratch, "float.onnx")
-            export(checkpoint.averaged_network(), checkpoint.classes, full)
-            quantise(full, options.out, checkpoint.architecture.input_size, options.int8)
+            network = checkpoint.averaged_network()
+            export(network, checkpoint.classes, full)
+            quantise(full, options.out, network, options.int8)
     else:
         export(checkpoint.averaged_network(), checkpoint.classes, options.out)
     print(f"{options.out}: the model after {checkpoint.step} steps")

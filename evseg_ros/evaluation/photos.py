@@ -79,16 +79,16 @@ def score_picture(
     picture: Picture, condition: Condition, settings: Settings, rng: Generator
 ) -> tuple[Overlap, Result]:
     """Scores the last window, which is when the picture has come into place."""
-    footage = slide(_fit(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
+    footage = slide(fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
     result = watch(footage, condition, settings, rng)[-1]
-    truth = _fit(picture.instances, cv2.INTER_NEAREST_EXACT)
+    truth = fit_to_sensor(picture.instances, cv2.INTER_NEAREST_EXACT)
     valid = np.ones(truth.shape, bool)
     if picture.valid is not None:
-        valid = _fit(picture.valid.view(np.uint8), cv2.INTER_NEAREST_EXACT) > 0
+        valid = fit_to_sensor(picture.valid.view(np.uint8), cv2.INTER_NEAREST_EXACT) > 0
     return overlap(truth[valid], result.masks[valid]), result
 
 
-def _fit(image: Array, interpolation: int) -> Array:
+def fit_to_sensor(image: Array, interpolation: int) -> Array:
     """The largest central part with the sensor's proportions, at the sensor's size."""
     height, width = image.shape[:2]
     scale = min(width / DAVIS346.width, height / DAVIS346.height)

@@ -11,8 +11,9 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
 from evseg_ros.evaluation.photos import Condition, slide, watch
+from evseg_ros.evaluation.tracking import Clip
 from evseg_ros.pipeline import Pipeline
-from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.sensor.data import DAVIS346, EventBatch
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.assets import Assets
 from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, linear_light
@@ -58,15 +59,34 @@ def score_trial(trial: Trial, assets: Assets, settings: Settings, seed: int) -> 
     """The last of 6 windows. Trials with the same seed and object count share their scene."""
     rng = np.random.default_rng([seed, trial.objects])
     scene = random_scene(rng, assets, MIXED, trial.objects)
-    speed_px = _FOCAL_LENGTH_PX * trial.speed_m_per_s / trial.height_m * WINDOW_US / 1e6
     with closing(Renderer(scene)) as renderer:
-        renderer.relight(rng)
-        path = partial(_viewpoint, trial, rng.uniform(0, 2 * np.pi))
-        renderer.expose(path(_END_US))
-        flight = Flight(renderer, path, speed_px)
+        flight = _fly(trial, renderer, rng)
         items = film(flight, DARK if trial.is_dark else DavisSettings(), rng, end_us=_END_US)
         *_, result = Pipeline(settings).run(items)
         return overlap(flight.instances(result.stamp_us), result.masks)
+
+
+def orbit_clip(assets: Assets, windows: int, seed: int) -> Clip:
+    """The paper's default trial, in the dark, and for much longer."""
+    trial, rng = Trial(), np.random.default_rng([seed, windows])
+    scene = random_scene(rng, assets, MIXED, trial.objects)
+    with closing(Renderer(scene)) as renderer:
+        flight = _fly(trial, renderer, rng)
+        items = []
+        truths: list[Array] = []
+        for item in film(flight, DARK, rng, end_us=windows * WINDOW_US):
+            items.append(item)
+            if isinstance(item, EventBatch):
+                truths.append(flight.instances(WINDOW_US * (len(truths) + 1)))
+    return Clip(items, truths)
+
+
+def _fly(trial: Trial, renderer: Renderer, rng: np.random.Generator) -> Flight:
+    renderer.relight(rng)
+    path = partial(_viewpoint, trial, rng.uniform(0, 2 * np.pi))
+    renderer.expose(path(_END_US))
+    speed_px = _FOCAL_LENGTH_PX * trial.speed_m_per_s / trial.height_m * WINDOW_US / 1e6
+    return Flight(renderer, path, speed_px)
 
 
 def _viewpoint(trial: Trial, azimuth: float, t_us: float) -> Viewpoint:

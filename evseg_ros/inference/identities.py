@@ -1,5 +1,6 @@
 """Gives each object an id that lasts from window to window."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cache
 from statistics import median
@@ -42,15 +43,19 @@ class Identified:
 
 
 class Identities:
-    """Matches masks to where known objects should be by now."""
+    """Matches masks to where known objects should be by now. It gives out no `reserved` id."""
 
-    def __init__(self, score_threshold: float) -> None:
-        self._score_threshold = score_threshold
+    def __init__(self, score_threshold: float, reserved: Container[int] = ()) -> None:
+        self._score_threshold, self._reserved = score_threshold, reserved
         self._tracks: list[_Track] = []
         self._last_id = 0
 
     def forget(self) -> None:
         self._tracks = []
+
+    def release(self, object_id: int) -> None:
+        """Stops following this object."""
+        self._tracks = [track for track in self._tracks if track.id != object_id]
 
     def assign(self, candidates: Candidates, elapsed_windows: float = 1.0) -> list[Identified]:
         masks = (candidates.logits > 0).astype(np.float32)
@@ -83,7 +88,7 @@ class Identities:
                 track.drift, track.unseen_windows = np.zeros(2), 0
             elif score >= self._score_threshold:
                 velocity = np.zeros(2) if shared_velocity is None else shared_velocity
-                track = _Track(self._new_id(), masks[index], centres[index], score, velocity)
+                track = _Track(self.new_id(), masks[index], centres[index], score, velocity)
                 self._tracks.append(track)
             else:
                 continue
@@ -115,19 +120,25 @@ class Identities:
         unseen = np.array([track.unseen_windows for track in self._tracks])
         affinity = np.where(unseen == 1, iou + 0.5 * nearness * likeness, 0.6 * iou)
 
-        matches = {}
-        while affinity.max() >= _MIN_AFFINITY:
-            index, track = divmod(int(affinity.argmax()), len(self._tracks))
-            matches[index] = self._tracks[track]
-            affinity[index], affinity[:, track] = 0, 0
-        return matches
+        pairs = pair_off(affinity, _MIN_AFFINITY)
+        return {index: self._tracks[track] for index, track in pairs.items()}
 
-    def _new_id(self) -> int:
+    def new_id(self) -> int:
         in_use = {track.id for track in self._tracks}
         self._last_id = self._last_id % MAX_ID + 1
-        while self._last_id in in_use:
+        while self._last_id in in_use or self._last_id in self._reserved:
             self._last_id = self._last_id % MAX_ID + 1
         return self._last_id
+
+
+def pair_off(affinity: Array, least: float) -> dict[int, int]:
+    """Each row's column, taking the closest pairs first."""
+    affinity, pairs = affinity.copy(), {}
+    while affinity.size and affinity.max() >= least:
+        row, column = divmod(int(affinity.argmax()), affinity.shape[1])
+        pairs[row] = column
+        affinity[row], affinity[:, column] = 0, 0
+    return pairs
 
 
 def _centres(masks: Array) -> Array:

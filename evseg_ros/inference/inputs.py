@@ -13,6 +13,8 @@ from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, count_events
 NORMALISATION = "sqrt-frame/softsign-events/1"
 IMAGE_CHANNELS = 3
 EVENT_CHANNELS = 3
+VOXEL_BINS = 5
+VOXEL_STRIDE = 2
 FRAMELESS_HISTORY_US = 75_000
 
 _WHITE_PERCENTILE = 0.95
@@ -20,11 +22,16 @@ _DIMMEST_WHITE = 4 * 256
 _BRIGHTEST = 1.5
 
 
-def display_frame(frame: Frame) -> Array:
-    """The frame as float32 with its exposure evened out and a gamma of 2; white is near 1."""
+def white_level(frame: Frame) -> float:
+    """The value of the frame's brighter parts."""
     sample = frame.image[::4, ::4].flatten()
     rank = int(_WHITE_PERCENTILE * (len(sample) - 1))
-    white = max(float(np.partition(sample, rank)[rank]), _DIMMEST_WHITE)
+    return float(np.partition(sample, rank)[rank])
+
+
+def display_frame(frame: Frame) -> Array:
+    """The frame as float32 with its exposure evened out and a gamma of 2; white is near 1."""
+    white = max(white_level(frame), _DIMMEST_WHITE)
     image: Array = np.multiply(frame.image, np.float32(1 / white), dtype=np.float32)
     np.sqrt(image, out=image)
     return image.clip(0, _BRIGHTEST, out=image)
@@ -34,6 +41,21 @@ def resize(image: Array, size: Size) -> Array:
     """Bilinear, or by area where bilinear would skip pixels."""
     shrinks = image.shape[1] > 1.5 * size.width
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
+def encode_voxels(window: Window, input_size: Size) -> Array:
+    """The tracker's further input: (5, H/2, W/2), from the window's voxel grid."""
+    size = Size(input_size.width // VOXEL_STRIDE, input_size.height // VOXEL_STRIDE)
+    grid = window.voxel_grid(VOXEL_BINS, size).reshape(-1, size.width)
+    # A finer sensor gives more events for the same motion.
+    grid *= np.float32(np.prod(input_size) / np.prod(window.size))
+    return _softsign(grid, np.empty_like(grid)).reshape(VOXEL_BINS, *size.shape)
+
+
+def _softsign(counts: Array, out: Array) -> Array:
+    np.abs(counts, out=out)
+    out += np.float32(2)
+    return cv2.divide(counts, out, out, scale=2)
 
 
 class InputEncoder:
@@ -51,7 +73,9 @@ class InputEncoder:
         self._image = self._encode_frame(None)
 
     def remember(self, window: Window) -> None:
-        """Takes in a window whose own inputs are not needed."""
+        """Takes in a window whose own inputs are not needed, or not yet."""
+        if self._history and self._history[-1] is window:
+            return
         if self._history and self._history[-1].epoch != window.epoch:
             self._history.clear()
         self._history.append(window)
@@ -68,10 +92,7 @@ class InputEncoder:
         planes = [*window.event_frame, self._change_since(since_us, window.size)]
         events = np.empty((EVENT_CHANNELS, *self._size.shape), np.float32)
         for counts, encoded in zip(planes, events, strict=True):
-            plane = resize(counts, self._size)
-            np.abs(plane, out=encoded)
-            encoded += np.float32(2)
-            cv2.divide(plane, encoded, encoded, scale=2)
+            _softsign(resize(counts, self._size), encoded)
         return {"image": self._image, "events": events}
 
     def _change_since(self, since_us: int, size: Size) -> Array:

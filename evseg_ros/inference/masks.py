@@ -1,5 +1,8 @@
 """Draws coarse mask logits at the sensor's resolution."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -12,13 +15,48 @@ Region = tuple[slice, slice]
 _LOGIT_LIMIT = 4.0
 
 
-def draw_masks(logits: Array, ids: list[int], size: Size) -> tuple[Array, list[Region]]:
+@dataclass(frozen=True)
+class Sighting:
+    """`logits` is (h, w), at any resolution. `class_name` is empty if the model has no classes."""
+
+    id: int
+    score: float
+    class_name: str
+    logits: Array
+
+
+@dataclass(frozen=True)
+class Instance:
+    """`region` encloses the object's pixels."""
+
+    id: int
+    score: float
+    region: Region
+    class_name: str
+
+
+def draw_instances(
+    sightings: Sequence[Sighting], size: Size, min_area_px: int
+) -> tuple[Array, list[Instance]]:
+    """An (H, W) uint16 image of ids, and those of the objects that are large enough in it."""
+    labels, regions = draw_masks([s.logits for s in sightings], [s.id for s in sightings], size)
+    instances = []
+    for each, region in zip(sightings, regions, strict=True):
+        mask = labels[region] == each.id
+        if np.count_nonzero(mask) >= min_area_px:
+            instances.append(Instance(each.id, each.score, region, each.class_name))
+        else:
+            labels[region][mask] = 0
+    return labels, instances
+
+
+def draw_masks(logits: Sequence[Array], ids: list[int], size: Size) -> tuple[Array, list[Region]]:
     """An (H, W) uint16 image of ids, and a region that encloses each. The highest logit wins."""
     labels = np.zeros(size.shape, np.uint16)
     best = np.zeros(size.shape, np.float32)
-    scale_x, scale_y = size.width / logits.shape[2], size.height / logits.shape[1]
     regions = []
     for coarse, object_id in zip(logits, ids, strict=True):
+        scale_x, scale_y = size.width / coarse.shape[1], size.height / coarse.shape[0]
         x, y, width, height = cv2.boundingRect((coarse > 0).view(np.uint8))
         left, right = max(int((x - 0.5) * scale_x), 0), int((x + width + 0.5) * scale_x) + 1
         top, bottom = max(int((y - 0.5) * scale_y), 0), int((y + height + 0.5) * scale_y) + 1

@@ -14,6 +14,10 @@ from evseg_ros.sensor.data import Size
 
 METADATA_KEY = "evseg"
 FORMAT_VERSION = 1
+# An output of this name is the value, in the next window, of the input that the rest names.
+NEXT = "next_"
+# These inputs of a tracker have a plane for each object, however many there are.
+PER_OBJECT = ("masks", "signatures", "recent_masks", "reference_masks")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
@@ -44,7 +48,7 @@ class Model:
                 "(see docs/install.md)"
             )
         self.info = _read_info(path, self._session, kind)
-        self._output_names = [output.name for output in self._session.get_outputs()]
+        self.output_names = [output.name for output in self._session.get_outputs()]
         # The first run allocates, and would make the first window late.
         self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
 
@@ -56,7 +60,7 @@ class Model:
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """Inputs and outputs have no batch axis."""
         outputs = self._session.run(None, {name: array[None] for name, array in inputs.items()})
-        return {name: array[0] for name, array in zip(self._output_names, outputs, strict=True)}
+        return {name: array[0] for name, array in zip(self.output_names, outputs, strict=True)}
 
 
 def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:

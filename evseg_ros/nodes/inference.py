@@ -8,6 +8,7 @@ from vision_msgs.msg import Detection2DArray
 from evseg_ros.nodes.backlog import Backlog
 from evseg_ros.nodes.health import Health, publish_health
 from evseg_ros.nodes.messages import Output, centroids_message, detections_message, image_message
+from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Perception, Result
 from evseg_ros.settings import InferenceSettings
@@ -23,6 +24,7 @@ class InferenceNode:
         self._masks, self._overlay = Output(node, Image, "masks"), Output(node, Image, "overlay")
         self._centroids = Output(node, Detection2DArray, "centroids")
         self._detections = Output(node, Detection2DArray, "detections")
+        self._prompts = PromptTopics(node, self._perception)
         publish_health(node, self._health)
         node.get_logger().info(f"model loaded on {self._perception.provider}")
 
@@ -33,6 +35,7 @@ class InferenceNode:
 
     def _publish(self, header: Header, result: Result) -> None:
         self._is_stale = result.stale
+        self._prompts.note(header, result)
         self._masks.publish(image_message(header, result.masks, "mono16"))
         self._centroids.publish(centroids_message(header, result))
         self._detections.publish(detections_message(header, result))
@@ -41,5 +44,9 @@ class InferenceNode:
         )
 
     def _health(self) -> Health:
-        values = {"provider": self._perception.provider, "windows_dropped": self._backlog.dropped}
-        return Health(_STALE if self._is_stale else "", values)
+        values = {
+            "provider": self._perception.provider,
+            "windows_dropped": self._backlog.dropped,
+            "prompts_refused": self._prompts.refused,
+        }
+        return Health(self._prompts.problem or (_STALE if self._is_stale else ""), values)

@@ -18,7 +18,7 @@ _MOST_PASTED = 4
 def paste_cutouts(picture: Picture, photo: Picture, rng: Generator) -> Picture:
     """A few of the photo's objects, at random sizes and turns, in front of the picture's own."""
     rgb, instances = picture.rgb.copy(), picture.instances.astype(np.uint16)
-    cutouts = _whole_objects(photo)
+    cutouts = whole_objects(photo)
     height, width = instances.shape
     shadow_px = rng.normal(0, 3, 2)
     for index in rng.permutation(len(cutouts))[: rng.integers(1, _MOST_PASTED + 1)]:
@@ -39,7 +39,7 @@ def paste_cutouts(picture: Picture, photo: Picture, rng: Generator) -> Picture:
     return replace(picture, rgb=rgb, instances=instances)
 
 
-def _whole_objects(photo: Picture) -> list[Array]:
+def whole_objects(photo: Picture) -> list[Array]:
     """RGBA, of those that are in one piece and clear of the photo's edges."""
     cutouts = []
     for label, box in enumerate(ndimage.find_objects(photo.instances), start=1):

@@ -42,7 +42,7 @@ def project(picture: Picture, size: Size, rng: Generator) -> Projection:
     if rng.random() < 0.05:
         _add_fingers(rgb, instances, rng)
     defocus_px = log_uniform(rng, 1, 3) if rng.random() < 0.1 else rng.uniform(0.2, 0.8)
-    rgb = cv2.GaussianBlur(_relit(rgb, radius_squared[part], rng), (0, 0), defocus_px)
+    rgb = cv2.GaussianBlur(relight(rgb, radius_squared[part], rng), (0, 0), defocus_px)
     return Projection(rgb, instances, depth_m)
 
 
@@ -74,7 +74,7 @@ def _part_of_sensor(coarse_instances: Array, size: Size, rng: Generator) -> tupl
     return slice(top, top + size.height), slice(left, left + size.width)
 
 
-def _relit(rgb: Array, radius_squared: Array, rng: Generator) -> Array:
+def relight(rgb: Array, radius_squared: Array, rng: Generator) -> Array:
     lighting = smooth_noise(rng, (int(rng.integers(2, 5)),) * 2, rgb.shape)
     lighting *= np.float32(rng.uniform(0, 0.3))
     if rng.random() < 0.12:

@@ -77,6 +77,36 @@ class MovingStill:
         return [image + (smeared.clip(0) - image) * cover, image, cover]
 
 
+@dataclass(frozen=True)
+class CirclingStill:
+    """`rgb`, (H, W, 3) linear light, slides round a circle about its own place."""
+
+    rgb: Array
+    speed_px: float
+    radius_px: float
+    phase: float = 0.0
+
+    @property
+    def size(self) -> Size:
+        return Size(self.rgb.shape[1], self.rgb.shape[0])
+
+    @property
+    def speed_px_per_us(self) -> float:
+        return self.speed_px / WINDOW_US
+
+    def light(self, t_us: float, *, colour: bool = False) -> Array:
+        return warp(self.rgb if colour else luminance(self.rgb), self._sources(t_us))
+
+    def labels(self, labels: Array, t_us: float) -> Array:
+        """The picture's labels, moved with it. The mirrored margin has none."""
+        return cv2.remap(labels, self._sources(t_us), None, cv2.INTER_NEAREST)
+
+    def _sources(self, t_us: float) -> Array:
+        angle = self.phase + self.speed_px_per_us * t_us / self.radius_px
+        offset = self.radius_px * np.array([np.cos(angle), np.sin(angle)])
+        return cv2.transform(pixel_grid(self.size), np.column_stack([np.eye(2), offset]))
+
+
 def camera_flow(rng: Generator, size: Size, speed_px: float, depth_m: Array | None) -> Array:
     """The flow of a camera that slides, turns, rolls and nears, at about `speed_px` a window."""
     coarse = Size(size.width // 8, size.height // 8)

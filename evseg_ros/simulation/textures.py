@@ -32,7 +32,7 @@ def _fill(colour: tuple[float, ...], height: int, width: int) -> Array:
     return np.full((height, width, 3), colour, np.uint8)
 
 
-def _cutting(rng: Generator, paths: tuple[Path, ...], height: int, width: int) -> Array:
+def cutting(rng: Generator, paths: tuple[Path, ...], height: int, width: int) -> Array:
     """A random part of a random picture, or coloured clouds where there are none."""
     if not paths:
         cells = int(rng.integers(2, 24))
@@ -62,7 +62,7 @@ def _label(rng: Generator, assets: Assets, ground: tuple[float, ...]) -> Array:
     """One printed face of a package."""
     side = _FACE_PX
     is_photo = rng.random() < 0.3
-    face = _cutting(rng, assets.pictures, side, side) if is_photo else _fill(ground, side, side)
+    face = cutting(rng, assets.pictures, side, side) if is_photo else _fill(ground, side, side)
     for _ in range(rng.integers(0, 5)):
         width, height = (int(length) for length in rng.integers(8, side * 3 // 4, 2))
         left, top = int(rng.integers(side - width)), int(rng.integers(side - height))
@@ -75,7 +75,7 @@ def _label(rng: Generator, assets: Assets, ground: tuple[float, ...]) -> Array:
             oval = (left + width / 2, top + height / 2), (width, height), 0.0
             cv2.ellipse(face, oval, _colour(rng), -1, cv2.LINE_AA)
         else:
-            patch = _cutting(rng, assets.pictures, height, width)
+            patch = cutting(rng, assets.pictures, height, width)
             face[top : top + height, left : left + width] = patch
     for _ in range(rng.integers(0, 5)):
         _write(rng, face, rng.uniform(0.2, 0.9))
@@ -91,12 +91,12 @@ def plain(rng: Generator, vividness: float = 1.0) -> Array:
 
 
 def picture(rng: Generator, assets: Assets) -> Array:
-    return _cutting(rng, assets.pictures, 256, 256)
+    return cutting(rng, assets.pictures, 256, 256)
 
 
 def polished_metal(rng: Generator, assets: Assets) -> Array:
     """The renderer has no reflections, so the surroundings are painted on: dark, with glints."""
-    room = _cutting(rng, assets.pictures, 128, 128).mean(axis=2, keepdims=True) / 255
+    room = cutting(rng, assets.pictures, 128, 128).mean(axis=2, keepdims=True) / 255
     return np.repeat(255 * room ** rng.uniform(1, 4), 3, axis=2).astype(np.uint8)
 
 
@@ -111,7 +111,7 @@ def material_texture(rng: Generator, assets: Assets) -> Array:
         return plain(rng)
     if kind < 0.52:
         return polished_metal(rng, assets)
-    material = _cutting(rng, assets.surfaces, 128, 192)
+    material = cutting(rng, assets.surfaces, 128, 192)
     paleness = rng.choice([0, 0.4, 0.7])
     return cv2.convertScaleAbs(material, alpha=1 - paleness, beta=230 * paleness)
 
@@ -142,7 +142,7 @@ def surface_texture(rng: Generator, assets: Assets) -> Array:
         surface = _fill(_colour(rng, 0.5), side, side).astype(np.float32)
     else:
         tile_px = side // int(rng.choice([1, 2, 2, 4, 4]))
-        tile = _cutting(rng, assets.surfaces, tile_px, tile_px)
+        tile = cutting(rng, assets.surfaces, tile_px, tile_px)
         rest = side - tile_px
         surface = cv2.copyMakeBorder(tile, 0, rest, 0, rest, cv2.BORDER_REFLECT).astype(np.float32)
         mean = np.array(cv2.mean(surface)[:3], np.float32)

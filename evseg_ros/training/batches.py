@@ -27,7 +27,7 @@ _CROP = Size(224, 192)
 _WHOLE_ONE_IN = 5
 
 
-class _Library:
+class Library:
     """A folder is drawn from in proportion to its picture count to the power 0.75."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
@@ -37,6 +37,11 @@ class _Library:
     def draw(self, rng: Generator) -> Path:
         paths = self._folders[rng.choice(len(self._shares), p=self._shares / self._shares.sum())]
         return paths[int(rng.integers(len(paths)))]
+
+
+def sensor_part(crop: Size, whole: Size) -> Size:
+    """How much of the sensor a crop of the network's input shows."""
+    return Size(*(np.multiply(crop, DAVIS346) // whole).tolist())
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
@@ -55,8 +60,8 @@ class Batches(IterableDataset[dict[str, Tensor]]):
     ) -> None:
         if cutouts and classes:
             raise EvsegError("cut-outs have no classes: give --cutouts or --classes, not both")
-        self._pictures = _Library(folders)
-        self._cutouts = _Library(cutouts) if cutouts else None
+        self._pictures = Library(folders)
+        self._cutouts = Library(cutouts) if cutouts else None
         self._size, self._batch_size, self._classes = size, batch_size, classes
         self._seed, self._cropped = seed, cropped
 
@@ -89,7 +94,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         is_rendered = picture.depth_m is not None
         if self._cutouts and is_rendered and rng.random() < _PASTED_SHARE:
             picture = paste_cutouts(picture, read_picture(self._cutouts.draw(rng)), rng)
-        on_sensor = Size(*(np.multiply(size, DAVIS346) // self._size).tolist())
+        on_sensor = sensor_part(size, self._size)
         windows, instances = film_sample(picture, on_sensor, rng, FRAMELESS_HISTORY_US)
         encoder = InputEncoder(size)
         for window in windows[:-1]:

@@ -10,7 +10,8 @@ import torch
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file
 from evseg_ros.sensor.data import Size
-from evseg_ros.training.network.presets import Architecture
+from evseg_ros.training.network.egmm import EgmmNet
+from evseg_ros.training.network.presets import Architecture, TrackerDesign
 from evseg_ros.training.network.segnet import BimodalSegNet
 
 FORMAT_VERSION = 1
@@ -19,7 +20,7 @@ CHECKPOINT_NAME = "checkpoint.pt"
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`classes` names the object classes, without the background."""
+    """`classes` names the object classes, without the background. A segmenter has no `tracker`."""
 
     architecture: Architecture
     classes: tuple[str, ...]
@@ -27,16 +28,16 @@ class Checkpoint:
     weights: dict[str, Any]
     averaged_weights: dict[str, Any]
     optimisers: list[dict[str, Any]]
+    tracker: TrackerDesign | None = None
 
     def save(self, path: Path) -> None:
         # Plain types only, so that loading never has to run code from the file.
         architecture = asdict(self.architecture) | {
             "input_size": tuple(self.architecture.input_size)
         }
+        plain = {"architecture": architecture, "tracker": self.tracker and asdict(self.tracker)}
         with whole_file(path) as partial:
-            torch.save(
-                vars(self) | {"architecture": architecture, "version": FORMAT_VERSION}, partial
-            )
+            torch.save(vars(self) | plain | {"version": FORMAT_VERSION}, partial)
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -50,16 +51,31 @@ class Checkpoint:
             raise EvsegError(f"{path}: not an evseg checkpoint of format version {FORMAT_VERSION}")
         architecture = state.pop("architecture")
         architecture["input_size"] = Size(*architecture["input_size"])
-        return cls(Architecture(**architecture), **state)
+        tracker = state.pop("tracker", None)
+        return cls(
+            Architecture(**architecture), **state, tracker=tracker and TrackerDesign(**tracker)
+        )
 
     def weights_only(self) -> "Checkpoint":
         """A quarter of the size: enough to export or to start a new run, but not to resume."""
         return replace(self, weights={}, optimisers=[])
 
-    def averaged_network(self) -> BimodalSegNet:
-        network = BimodalSegNet(self.architecture, class_count(self.classes))
+    def averaged_network(self) -> BimodalSegNet | EgmmNet:
+        network = build_network(self.architecture, self.classes, self.tracker)
         network.load_state_dict(self.averaged_weights)
         return network.eval()
+
+
+def build_network(
+    architecture: Architecture,
+    classes: tuple[str, ...],
+    tracker: TrackerDesign | None,
+    *,
+    pretrained: bool = False,
+) -> BimodalSegNet | EgmmNet:
+    if tracker:
+        return EgmmNet(architecture, tracker)
+    return BimodalSegNet(architecture, class_count(classes), pretrained=pretrained)
 
 
 def class_count(names: tuple[str, ...]) -> int:

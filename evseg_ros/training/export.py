@@ -6,13 +6,21 @@ import torch
 from torch import Tensor, nn
 
 from evseg_ros.files import whole_file
-from evseg_ros.inference.inputs import EVENT_CHANNELS, IMAGE_CHANNELS, NORMALISATION
-from evseg_ros.inference.model import FORMAT_VERSION, METADATA_KEY, ModelInfo
+from evseg_ros.inference.inputs import (
+    EVENT_CHANNELS,
+    IMAGE_CHANNELS,
+    NORMALISATION,
+    VOXEL_BINS,
+    VOXEL_STRIDE,
+)
+from evseg_ros.inference.model import FORMAT_VERSION, METADATA_KEY, NEXT, PER_OBJECT, ModelInfo
+from evseg_ros.training.network.egmm import EgmmNet, Memory
 from evseg_ros.training.network.heads import to_proposals
 from evseg_ros.training.network.segnet import BimodalSegNet
 
 # The oldest that the exporter writes natively; ONNX Runtime reads it from 1.14 on.
 _OPSET = 18
+_EXAMPLE_OBJECTS = 10
 
 
 class Deployed(nn.Module):
@@ -37,21 +45,57 @@ class Deployed(nn.Module):
         return outputs if class_logits is None else (*outputs, class_logits.softmax(dim=1))
 
 
-def export(network: BimodalSegNet, classes: tuple[str, ...], path: Path) -> None:
-    shape = network.architecture.input_size.shape
+class DeployedTracker(nn.Module):
+    """One window's work. The inputs are the window's, `renew`, `shapes` and the memory's fields."""
+
+    def __init__(self, network: EgmmNet) -> None:
+        super().__init__()
+        self.network = network
+        self.output_names = [NEXT + name for name in Memory._fields]
+
+    def forward(
+        self, window: list[Tensor], renew: Tensor, shapes: Tensor, memory: list[Tensor]
+    ) -> tuple[Tensor, ...]:
+        features = self.network.encode(*window)
+        return tuple(self.network.step(features, Memory(*memory), shapes, renew).memory)
+
+
+def export(network: BimodalSegNet | EgmmNet, classes: tuple[str, ...], path: Path) -> None:
+    height, width = network.input_size.shape
+    inputs = {
+        "image": torch.zeros(1, IMAGE_CHANNELS, height, width),
+        "events": torch.zeros(1, EVENT_CHANNELS, height, width),
+    }
+    deployed: Deployed | DeployedTracker
+    free_axes: tuple[object, ...] | None
+    if isinstance(network, BimodalSegNet):
+        kind, deployed, free_axes = "segnet", Deployed(network).eval(), None
+        arguments: tuple[object, ...] = tuple(inputs.values())
+    else:
+        kind, deployed = "egmm", DeployedTracker(network).eval()
+        inputs["voxels"] = torch.zeros(1, VOXEL_BINS, height // VOXEL_STRIDE, width // VOXEL_STRIDE)
+        with torch.no_grad():
+            memory = network.blank_memory(network.encode(**inputs), _EXAMPLE_OBJECTS)
+        window, fields = list(inputs.values()), [each.contiguous() for each in memory]
+        renew, shapes = torch.zeros(1, 2, *memory.previous.shape[2:]), memory.masks.clone()
+        arguments = window, renew, shapes, fields
+        by_object = {1: torch.export.Dim("objects", min=1)}
+        by_field = [by_object if name in PER_OBJECT else {} for name in Memory._fields]
+        free_axes = [{}] * len(window), {}, by_object, by_field
+        inputs |= {"renew": renew, "shapes": shapes, **memory._asdict()}
     info = ModelInfo(
         format_version=FORMAT_VERSION,
-        kind="segnet",
-        inputs={"image": (IMAGE_CHANNELS, *shape), "events": (EVENT_CHANNELS, *shape)},
+        kind=kind,
+        inputs={name: (each.size(1), each.size(2), each.size(3)) for name, each in inputs.items()},
         normalisation=NORMALISATION,
         classes=classes,
     )
-    deployed = Deployed(network).eval()
     program = torch.onnx.export(
         deployed,
-        tuple(torch.zeros(1, *input_shape) for input_shape in info.inputs.values()),
-        input_names=list(info.inputs),
+        arguments,
+        input_names=list(inputs),
         output_names=deployed.output_names,
+        dynamic_shapes=free_axes,
         opset_version=_OPSET,
         dynamo=True,
         verbose=False,

@@ -3,9 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from evseg_ros.training.network.segnet import OUTPUT_LAYERS
+from evseg_ros.training.network.trunk import Trunk
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
@@ -25,13 +25,13 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 class Optimiser:
     """The network must already be on its device, in channels-last layout."""
 
-    def __init__(self, network: nn.Module, learning_rate: float) -> None:
+    def __init__(self, network: Trunk, learning_rate: float) -> None:
         self._learning_rate = learning_rate
         self._matrices: list[tuple[Tensor, Tensor]] = []
         groups: dict[tuple[bool, float], list[Tensor]] = {}
         for name, parameter in network.named_parameters():
             share = _PRETRAINED_RATE_SHARE if name.startswith("image_stages") else 1.0
-            is_output = name.startswith(OUTPUT_LAYERS)
+            is_output = name.startswith(network.output_layers)
             mixes = parameter.ndim == 4 and parameter.shape[1] > 3 and not is_output
             if mixes:
                 self._matrices.append((parameter, _as_matrix(parameter)))

@@ -1,6 +1,6 @@
 """Turns an exported model's convolutions into int8."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -9,11 +9,16 @@ from onnxruntime import quantization
 
 from evseg_ros.arrays import Array
 from evseg_ros.files import whole_file
-from evseg_ros.sensor.data import Size
+from evseg_ros.inference.model import Model
+from evseg_ros.tracking.memory import Memory
 from evseg_ros.training.batches import Batches
-from evseg_ros.training.network.segnet import OUTPUT_LAYERS
+from evseg_ros.training.clip_batches import ClipBatches
+from evseg_ros.training.network.egmm import EgmmNet
+from evseg_ros.training.network.trunk import Trunk
 
 _CALIBRATION_SAMPLES = 128
+_CALIBRATION_CLIPS = 40
+_QUANTISED_KINDS = ["Conv", "Relu", "Add", "Concat", "Resize"]
 
 
 class _Calibration:
@@ -24,20 +29,20 @@ class _Calibration:
         return next(self._inputs, None)
 
 
-def quantise(source: Path, destination: Path, size: Size, folders: list[Path]) -> None:
-    """Measures the activations' ranges on samples filmed from the pictures in `folders`."""
-    batches = islice(
-        Batches(folders, size, batch_size=1, classes=0, seed=(0,)), _CALIBRATION_SAMPLES
+def quantise(source: Path, destination: Path, network: Trunk, folders: list[Path]) -> None:
+    """`source` is the network's export. Ranges are measured on the pictures in `folders`."""
+    graph = onnx.load(source).graph
+    is_tracker = isinstance(network, EgmmNet)
+    samples = (
+        _tracker_samples(source, folders) if is_tracker else _segmenter_samples(network, folders)
     )
-    model = onnx.load(source)
-    names = [each.name for each in model.graph.input]
     with whole_file(destination) as partial:
         quantization.quantize_static(
             source,
             partial,
-            _Calibration({name: batch[name].numpy() for name in names} for batch in batches),
-            op_types_to_quantize=["Conv", "Relu", "Add", "Concat", "Resize"],
-            nodes_to_exclude=_kept_in_float(model.graph),
+            _Calibration(samples),
+            op_types_to_quantize=_QUANTISED_KINDS,
+            nodes_to_exclude=_kept_in_float(graph, network),
             per_channel=True,
             # 7-bit weights cannot overflow on CPUs without VNNI.
             reduce_range=True,
@@ -46,16 +51,50 @@ def quantise(source: Path, destination: Path, size: Size, folders: list[Path]) -
         )
 
 
-def _kept_in_float(graph: onnx.GraphProto) -> list[str]:
-    """The heads' outputs need the precision, and the first layers are too thin to gain speed."""
-    inputs = {each.name for each in graph.input}
+def _segmenter_samples(network: Trunk, folders: list[Path]) -> Iterator[dict[str, Array]]:
+    batches = Batches(folders, network.input_size, batch_size=1, classes=0, seed=(0,))
+    for batch in islice(batches, _CALIBRATION_SAMPLES):
+        yield {name: batch[name].numpy() for name in ("image", "events")}
+
+
+def _tracker_samples(source: Path, folders: list[Path]) -> Iterator[dict[str, Array]]:
+    """The memory that goes with a window comes from tracking the windows before it."""
+    model = Model(source, "egmm")
+    memory = Memory(model)
+    batches = ClipBatches(
+        folders, model.input_size, batch_size=_CALIBRATION_CLIPS, seed=(0,), clips_a_take=(1,)
+    )
+    batch = next(iter(batches))
+    for clip, masks in enumerate(batch["masks"].numpy()):
+        memory.clear()
+        for index in range(len(masks)):
+            window = {n: batch[n][clip, index].numpy() for n in ("image", "events", "voxels")}
+            if index % 2:
+                yield {name: each[None].copy() for name, each in memory.inputs(window).items()}
+            memory.advance(window)
+            if index == 0:
+                for object_id, mask in enumerate(masks[0], start=1):
+                    memory.draw(object_id, mask)
+                memory.take_as_reference(except_for=[])
+
+
+def _kept_in_float(graph: onnx.GraphProto, network: Trunk) -> list[str]:
+    """The first layers too, since they are too thin to gain speed."""
+    inputs = {"image", "events"}
     kept: list[str] = []
-    float_tensors: set[str] = set()
+    float_tensors = {each.name for each in graph.input} - inputs
+    lone_outputs: set[str] = set()
     for node in graph.node:
-        is_output_layer = any(layer in name for name in node.input for layer in OUTPUT_LAYERS)
-        if is_output_layer or float_tensors.intersection(node.input):
+        if _uses(node, network.float_layers) or float_tensors.intersection(node.input):
             float_tensors.update(node.output)
-            kept.append(node.name)
+            if _uses(node, network.int8_layers):
+                lone_outputs.update(node.output)
+            elif node.op_type != "Relu" or node.input[0] not in lone_outputs:
+                kept.append(node.name)
         elif inputs.intersection(node.input):
             kept.append(node.name)
     return kept
+
+
+def _uses(node: onnx.NodeProto, layers: tuple[str, ...]) -> bool:
+    return any(layer in name for name in node.input for layer in layers)

@@ -38,8 +38,8 @@ def instance_targets(instances: Array, whole: Size, rng: Generator) -> dict[str,
     ]
     boxes = np.array([(0, 0, 1, 1), *extents], np.float32)
 
-    pixel_cover = _cover(labels, len(boxes), PROTOTYPE_STRIDE)
-    cell_cover = _cover(labels, len(boxes), CELL_STRIDE)
+    pixel_cover = cover(labels, len(boxes), PROTOTYPE_STRIDE)
+    cell_cover = cover(labels, len(boxes), CELL_STRIDE)
     cell_owner, cell_weights = _owners(cell_cover)
     pixel_owner, pixel_weights = _owners(pixel_cover)
     chances = cell_weights / cell_weights.sum() if cell_weights.any() else None
@@ -69,20 +69,20 @@ def _edges(labels: Array) -> Array:
     return np.asarray(np.minimum(np.stack(shares) * (PROTOTYPE_STRIDE / 2), 1))
 
 
-def _cover(labels: Array, count: int, stride: int) -> Array:
+def cover(labels: Array, count: int, stride: int) -> Array:
     """(count, blocks): the share of each block that each label covers."""
     rows, columns = (side // stride for side in labels.shape)
     by_block = labels.reshape(rows, stride, columns, stride).transpose(0, 2, 1, 3)
     blocks = np.arange(rows * columns).reshape(rows, columns, 1, 1)
-    cover = np.zeros(count * rows * columns, np.float32)
-    np.add.at(cover, (by_block * np.intp(rows * columns) + blocks).ravel(), np.float32(stride**-2))
-    return cover.reshape(count, -1)
+    shares = np.zeros(count * rows * columns, np.float32)
+    np.add.at(shares, (by_block * np.intp(rows * columns) + blocks).ravel(), np.float32(stride**-2))
+    return shares.reshape(count, -1)
 
 
-def _owners(cover: Array) -> tuple[Array, Array]:
+def _owners(shares: Array) -> tuple[Array, Array]:
     """Each block's object and weight. An object weighs the square root of its block count."""
     # Relative to the object's best block, so that a thin object owns some too.
-    relative = cover / cover.max(axis=1, keepdims=True).clip(1e-6)
+    relative = shares / shares.max(axis=1, keepdims=True).clip(1e-6)
     relative[0] = _OWNING_COVER
     owner = relative.argmax(axis=0)
     weights = (owner > 0) / np.sqrt(np.bincount(owner))[owner]

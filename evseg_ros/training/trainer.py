@@ -4,7 +4,6 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -13,37 +12,16 @@ from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.training.batches import Batches
-from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint, class_count
-from evseg_ros.training.losses import segnet_losses
-from evseg_ros.training.network.presets import Architecture
-from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint, build_network
+from evseg_ros.training.network.trunk import Trunk
 from evseg_ros.training.optimiser import Optimiser, schedule
 from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
+from evseg_ros.training.recipes import Recipe, objective
 
 _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 100
 _AVERAGE_OVER_STEPS = 300
 _MAX_GRADIENT_NORM = 5.0
-# The rest of a run sees only whole pictures, as the robot will.
-_CROPPED_SHARE = 0.88
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """`batch_size` is for each process. `workers` are extra processes that film samples."""
-
-    folders: list[Path]
-    architecture: Architecture
-    steps: int
-    batch_size: int
-    learning_rate: float
-    classes: tuple[str, ...] = ()
-    cutouts: Sequence[Path] = ()
-    pretrained: bool = True
-    initial: Path | None = None
-    workers: int = 0
-    seed: int = 0
 
 
 class Trainer:
@@ -56,28 +34,25 @@ class Trainer:
         saved = Checkpoint.load(run) if (run / CHECKPOINT_NAME).exists() else None
         architecture = saved.architecture if saved else recipe.architecture
         if not recipe.architecture.extends(architecture) or (
-            saved and saved.classes != recipe.classes
+            saved and (saved.classes, saved.tracker) != (recipe.classes, recipe.tracker)
         ):
-            raise EvsegError(f"{run}: holds a run with another preset or other classes")
+            raise EvsegError(
+                f"{run}: holds a run with another mode, another preset or other classes"
+            )
         if saved and not saved.optimisers:
             raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
         self.step = saved.step if saved else 0
-        classes = class_count(recipe.classes)
-        seed = recipe.seed, self.step, self.rank
-        self._batches = Batches(
-            recipe.folders,
-            architecture.input_size,
-            recipe.batch_size,
-            classes,
-            seed,
-            cutouts=recipe.cutouts,
-            cropped=int(_CROPPED_SHARE * recipe.steps) - self.step,
-        )
+        if recipe.tracker and not (saved or recipe.initial):
+            raise EvsegError(
+                "a tracker starts from a segmenter's or a tracker's weights: give --init"
+            )
+        self._batches = recipe.batches(self.step, self.rank)
 
         torch.manual_seed(recipe.seed)
-        network = BimodalSegNet(
+        network = build_network(
             architecture,
-            classes,
+            recipe.classes,
+            recipe.tracker,
             pretrained=recipe.pretrained and not (saved or recipe.initial),
         )
         if recipe.initial and not saved:
@@ -98,7 +73,7 @@ class Trainer:
 
     def train(self) -> Iterator[float]:
         """Yields each step's loss."""
-        network: nn.Module = self._network
+        network = objective(self._network).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
         batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
@@ -117,13 +92,8 @@ class Trainer:
 
     def _learn(self, network: nn.Module, batch: dict[str, Tensor]) -> dict[str, float]:
         batch = {name: tensor.to(self._device) for name, tensor in batch.items()}
-        inputs = [
-            batch[name].contiguous(memory_format=torch.channels_last)
-            for name in ("image", "events")
-        ]
         with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
-            maps = network(*inputs)
-        losses = segnet_losses(maps, batch, self._network.architecture.input_size)
+            losses = network(batch)
         network.zero_grad()
         torch.autograd.backward(torch.stack(list(losses.values())).sum())
         if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
@@ -158,17 +128,18 @@ class Trainer:
                 self._network.state_dict(),
                 self._average.module.state_dict(),
                 self._optimiser.state(),
+                self._recipe.tracker,
             ).save(self._run / CHECKPOINT_NAME)
 
 
-def _freeze_general_filters(network: BimodalSegNet) -> None:
+def _freeze_general_filters(network: Trunk) -> None:
     """The stem and the 5x5 depthwise filters suit any picture, and have the dearest gradients."""
     for name, parameter in network.image_stages.named_parameters():
         if name.startswith("0.stem") or parameter.shape[1:] == (1, 5, 5):
             parameter.requires_grad_(False)
 
 
-def _load_initial(network: BimodalSegNet, path: Path, classes: tuple[str, ...]) -> None:
+def _load_initial(network: Trunk, path: Path, classes: tuple[str, ...]) -> None:
     initial = Checkpoint.load(path)
     if not network.architecture.extends(initial.architecture):
         raise EvsegError(f"{path}: holds weights for another preset")

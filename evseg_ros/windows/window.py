@@ -1,7 +1,7 @@
 """One slice of sensor time, and the images that its events make."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -31,6 +31,15 @@ def count_events(events: Array, size: Size) -> Array:
     return counts.reshape(2, *size.shape)
 
 
+@lru_cache(maxsize=4)
+def _cell_of_pixel(sensor: Size, grid: Size) -> Array:
+    x, y = (
+        (2 * np.arange(pixels) + 1) * cells // (2 * pixels)
+        for pixels, cells in zip(sensor, grid, strict=True)
+    )
+    return np.asarray(y[:, None] * grid.width + x).ravel()
+
+
 @dataclass(frozen=True)
 class Window:
     """The filtered events of [start_us, end_us), and the newest frame that it may use.
@@ -50,17 +59,24 @@ class Window:
         """(2, H, W) float32 counts: OFF events, then ON events."""
         return count_events(self.events, self.size)
 
-    def voxel_grid(self, bins: int) -> Array:
-        """(bins, H, W) float32. Each event's sign is shared between its two nearest bins."""
-        area = self.size.width * self.size.height
+    def voxel_grid(self, bins: int, size: Size | None = None) -> Array:
+        """(bins, H, W) float32. Each event's sign is shared between its two nearest bins.
+
+        With a `size` other than the sensor's, an event counts in the cell that holds its pixel.
+        """
+        size = size or self.size
+        area = size.width * size.height
+        indices = pixel_indices(self.events, self.size)
+        if size != self.size:
+            indices = _cell_of_pixel(self.size, size).take(indices)
         position = (self.events["t_us"] - self.start_us).astype(np.float32)
         position *= np.float32((bins - 1) / (self.end_us - self.start_us))
         earlier = np.floor(position)
         sign = self.events["on"].astype(np.float32) * np.float32(2) - np.float32(1)
         later_share = sign * (position - earlier)
-        indices = pixel_indices(self.events, self.size) + earlier.astype(np.intp) * area
+        indices += earlier.astype(np.intp) * area
         # The spare bin takes the zero shares of events that sit exactly on the last one.
         grid = np.zeros((bins + 1) * area, np.float32)
         np.add.at(grid, indices, sign - later_share)
         np.add.at(grid[area:], indices, later_share)
-        return grid[: bins * area].reshape(bins, *self.size.shape)
+        return grid[: bins * area].reshape(bins, *size.shape)

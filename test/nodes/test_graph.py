@@ -1,6 +1,6 @@
 """`grasp_seg` in a process of its own, over real DDS."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -11,18 +11,22 @@ require("rclpy")
 require("vision_msgs")
 require("event_camera_msgs")
 
+from geometry_msgs.msg import Point
 from rclpy.duration import Duration
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
+from evseg_ros.evaluation.vos import matching_id
+from evseg_ros.nodes.messages import image_message
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.windows.synchronizer import Synchronizer
-from support.graph import pixels, stamp_ns
+from support.graph import message_type, pixels, stamp_ns
 from support.streams import demo_start, read_results
+from support.tabletop import Tabletop, filmed, moving
 from support.wire import DRIVERS, IMAGE, write_bag
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
@@ -42,9 +46,9 @@ def connect(graph, driver):
     return publishers
 
 
-def play(graph, publishers, driver, items, masks):
+def play(graph, publishers, driver, items, masks, mirror=None):
     """Waits for each window that is due, so that even a slow computer drops none."""
-    mirror, due = Synchronizer(live=True), 0
+    mirror, due = mirror or Synchronizer(live=True), len(masks)
     for item in items:
         topic, _, raw = driver.message(item)
         publishers[topic].publish(raw)
@@ -160,3 +164,51 @@ def test_a_bad_parameter_stops_the_start_by_name(graph, parameters, cause):
     assert graph.process.wait(40) == 1
     assert cause in graph.log
     assert "Traceback" not in graph.log
+
+
+def test_the_tracker_obeys_each_kind_of_prompt(graph):
+    driver, table = DRIVERS["dv"], Tabletop([moving(60, 70, 5), moving(110, 180, 5, look=1)])
+    items = iter(filmed(table, 30))
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    kinds = {
+        "mask": IMAGE,
+        "click": "geometry_msgs/msg/PointStamped",
+        "remove": "std_msgs/msg/UInt16",
+        "reset": "std_msgs/msg/Empty",
+    }
+    prompts = {name: graph.publisher(f"/evseg/prompt/{name}", kind) for name, kind in kinds.items()}
+    graph.start(driver="dv", mode="egmm", auto_seed="false", use_sim_time="true")
+    publishers = connect(graph, driver)
+    graph.wait_until(lambda: all(each.get_subscription_count() for each in prompts.values()))
+    mirror = Synchronizer(live=True)
+
+    def labels_after(windows):
+        graph.spin_for(0.5)
+        play(graph, publishers, driver, islice(items, 2 * windows), masks, mirror)
+        return pixels(masks[-1], np.uint16)
+
+    def send(name, **fields):
+        prompts[name].publish(message_type(kinds[name])(**fields))
+
+    assert not labels_after(12).any()
+    early = masks[1].header
+    prompts["mask"].publish(image_message(early, (table.truth(1) == 1) * np.uint8(9), "mono8"))
+    send("click", header=early, point=Point(x=120.0, y=180.0))
+    labels = labels_after(4)
+    truth = table.truth(len(masks) - 1)
+    clicked = matching_id(truth == 2, labels)
+    assert (matching_id(truth == 1, labels), len({0, 9, clicked})) == (9, 3)
+
+    send("remove", data=9)
+    assert set(np.unique(labels_after(3))) == {0, clicked}
+    send("reset")
+    assert not labels_after(3).any()
+
+    send("remove", data=77)
+    labels_after(2)
+    graph.wait_until(lambda: "prompt refused: no object with id 77" in graph.log)
+    clock = graph.publisher("/clock", "rosgraph_msgs/msg/Clock")
+    graph.wait_until(clock.get_subscription_count)
+    graph.spin_for(0.5)
+    clock.publish(Clock(clock=Time(seconds=2).to_msg()))
+    graph.wait_until(lambda: "id 77" in warnings(diagnostics))

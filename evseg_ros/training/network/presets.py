@@ -1,4 +1,4 @@
-"""The sizes of Bimodal SegNet."""
+"""The sizes of Bimodal SegNet, and of the tracker that is built on it."""
 
 from dataclasses import dataclass, replace
 
@@ -35,6 +35,18 @@ class Architecture:
     def extends(self, other: "Architecture") -> bool:
         """Whether `other` is this network, or this one without its refiner."""
         return other in (self, replace(self, refiner_width=0))
+
+
+@dataclass(frozen=True)
+class TrackerDesign:
+    """`without` names parts to leave out, to learn what they give: `events`, `acmf`, `guide`."""
+
+    # Smaller than the segmenter's, to leave time for both. Each side is a multiple of 16.
+    input_size: tuple[int, int] = (288, 208)
+    width: int = 32
+    matching_width: int = 64
+    key_width: int = 32
+    without: tuple[str, ...] = ()
 
 
 PRESETS = {

@@ -5,15 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from evseg_ros.inference.inputs import EVENT_CHANNELS, IMAGE_CHANNELS
 from evseg_ros.training.network.blocks import conv, spatial_conv
-from evseg_ros.training.network.encoders import build_encoder
-from evseg_ros.training.network.fusion import AtrousPyramid, CrossDomainAttention
+from evseg_ros.training.network.fusion import AtrousPyramid
 from evseg_ros.training.network.heads import CELL_STRIDE, PROTOTYPE_STRIDE, InstanceHead
 from evseg_ros.training.network.presets import Architecture
 from evseg_ros.training.network.refiner import Refiner
-
-OUTPUT_LAYERS = ("instance_head.cells", "instance_head.pixels", "class_head")
+from evseg_ros.training.network.trunk import Trunk
 
 
 class Maps(NamedTuple):
@@ -44,26 +41,18 @@ class _DecoderStage(nn.Module):
         return output
 
 
-class BimodalSegNet(nn.Module):
+class BimodalSegNet(Trunk):
     """`classes` counts the background; zero leaves the paper's class head out."""
+
+    output_layers = float_layers = ("instance_head.cells", "instance_head.pixels", "class_head")
 
     def __init__(
         self, architecture: Architecture, classes: int = 0, *, pretrained: bool = False
     ) -> None:
-        super().__init__()
-        self.architecture = spec = architecture
-        image = build_encoder(spec.image_encoder, IMAGE_CHANNELS, pretrained=pretrained)
-        event = build_encoder(spec.event_encoder, EVENT_CHANNELS, pretrained=pretrained)
-        if image.strides != event.strides:
-            raise ValueError(f"{spec.image_encoder} and {spec.event_encoder} differ in stride")
-        self.strides = image.strides
-        self.image_stages, self.event_stages = image.stages, event.stages
-        self.attention = nn.ModuleList(
-            CrossDomainAttention(*widths, spec.attention_heads)
-            for widths in zip(image.widths, event.widths, spec.attention_widths, strict=True)
-        )
+        super().__init__(architecture, stages=4, pretrained=pretrained)
+        spec = architecture
         self.pyramid = AtrousPyramid(
-            image.widths,
+            self.widths,
             spec.stage_weights,
             spec.atrous_rates,
             spec.apfa_width,
@@ -72,7 +61,7 @@ class BimodalSegNet(nn.Module):
         widths = (*spec.decoder_widths, spec.apfa_width)
         self.decoder = nn.ModuleList(
             _DecoderStage(
-                widths[level + 1], image.widths[level], widths[level], separable=spec.separable
+                widths[level + 1], self.widths[level], widths[level], separable=spec.separable
             )
             for level in reversed(range(len(spec.decoder_widths)))
         )
@@ -90,14 +79,7 @@ class BimodalSegNet(nn.Module):
         )
 
     def forward(self, image: Tensor, events: Tensor) -> Maps:
-        fused = []
-        for image_stage, event_stage, attention in zip(
-            self.image_stages, self.event_stages, self.attention, strict=True
-        ):
-            image, events, merged = attention(image_stage(image), event_stage(events))
-            fused.append(merged)
-            if self.architecture.shares_trunk:
-                image = merged
+        fused = self.fuse(image, events)
         decoded = self.pyramid(fused)
         at_stride = {self.strides[-1]: decoded}
         for stage, skipped, stride in zip(

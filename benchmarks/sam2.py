@@ -1,0 +1,72 @@
+"""Compares the tracker with SAM 2.1 tiny on dark videos. It needs `pip install transformers`."""
+
+import argparse
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from transformers import Sam2VideoModel, Sam2VideoProcessor
+
+from evseg_ros.arrays import Array
+from evseg_ros.evaluation.tracking import Clip, video_clip
+from evseg_ros.evaluation.vos import mean_j_and_f, score_tracks
+from evseg_ros.inference.inputs import display_frame
+from evseg_ros.sensor.data import Frame
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.davis import DARK
+
+MODEL = "facebook/sam2.1-hiera-tiny"
+DENOISING_PX = 1.2
+
+
+class Sam2:
+    def __init__(self) -> None:
+        self._model = Sam2VideoModel.from_pretrained(MODEL)
+        self._processor = Sam2VideoProcessor.from_pretrained(MODEL)
+
+    def run(self, clip: Clip) -> list[Array]:
+        """It cannot use events. It gets the frames brightened and smoothed."""
+        video = [_brightened(item) for item in clip.items if isinstance(item, Frame)]
+        first = clip.truths[0]
+        session = self._processor.init_video_session(video=video)
+        self._processor.add_inputs_to_inference_session(
+            session, frame_idx=0, obj_ids=1, input_masks=first > 0
+        )
+        masks = []
+        with torch.inference_mode():
+            for output in self._model.propagate_in_video_iterator(session, start_frame_idx=0):
+                logits = output.pred_masks[0, 0].float().numpy()
+                masks.append((cv2.resize(logits, first.shape[::-1]) > 0) * first.max())
+        return masks
+
+
+def _brightened(frame: Frame) -> Array:
+    grey = cv2.GaussianBlur(display_frame(frame), (0, 0), DENOISING_PX)
+    return cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=230), cv2.COLOR_GRAY2RGB)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("videos", type=Path, nargs="+", help="folders under JPEGImages/")
+    parser.add_argument("--model", default="", help="an ONNX file (default: the shipped one)")
+    options = parser.parse_args()
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    settings = Settings(mode="egmm", model=options.model)
+    runs = {"tracker": lambda clip: clip.run(settings, is_prompted=True), MODEL: Sam2().run}
+
+    print("| Video | Model | J&F | ms a window, one core |\n" + "|---" * 4 + "|")
+    for frames in options.videos:
+        clip = video_clip(frames, DARK, np.random.default_rng(0))
+        for name, run in runs.items():
+            started = time.process_time()
+            masks = run(clip)
+            each_ms = 1000 * (time.process_time() - started) / len(masks)
+            score = np.mean(mean_j_and_f([score_tracks(clip.truths, masks)]))
+            print(f"| {frames.name} | {name} | {score:.2f} | {each_ms:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""The clips that the tracker is scored on. All are filmed through the simulated sensor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from evseg_ros.arrays import Array
+from evseg_ros.evaluation.metrics import Overlap, overlap
+from evseg_ros.evaluation.photos import fit_to_sensor
+from evseg_ros.evaluation.vos import TrackScores, matching_id, score_tracks
+from evseg_ros.files import read_labels, read_rgb
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.davis import DavisSettings, Footage, linear_light
+from evseg_ros.simulation.filming import film
+from evseg_ros.simulation.lamps import Switched
+from evseg_ros.simulation.occluders import Covered
+from evseg_ros.simulation.pictures import Picture
+from evseg_ros.simulation.stills import CirclingStill
+from evseg_ros.simulation.videos import Video
+from evseg_ros.tracking.prompts import MaskPrompt
+from evseg_ros.windows.window import WINDOW_US
+
+LIT_WINDOWS, DARK_WINDOWS = 8, 32
+_SWEEP_WINDOWS, _COVERED_WINDOWS, _COVERED_PX = 20, 40, 200
+
+# Leaves frames at 3% of full scale, as in `DARK`, and makes the pixels as noisy.
+_LIGHT_OUT = DavisSettings(shadow_noise_hz=2.5)
+_DARK_GAIN = 0.03 / _LIGHT_OUT.white_level
+
+
+@dataclass(frozen=True)
+class Clip:
+    """`truths` are for the windows in order. A truth's `valid` pixels are the ones scored."""
+
+    items: list[EventBatch | Frame]
+    truths: list[Array]
+    valid: list[Array] | None = None
+
+    def run(self, settings: Settings, *, is_prompted: bool) -> list[Array]:
+        """The masks of each window."""
+        pipeline = Pipeline(settings.model_copy(update={"auto_seed": not is_prompted}))
+        first = MaskPrompt(self.truths[0]) if is_prompted else None
+        masks = {result.stamp_us: result.masks for result in pipeline.run(self.items, first)}
+        return [masks[WINDOW_US * (index + 1)] for index in range(len(self.truths))]
+
+
+def film_clip(
+    footage: Footage, sensor: DavisSettings, windows: int, rng: Generator
+) -> list[EventBatch | Frame]:
+    return list(film(footage, sensor, rng, end_us=windows * WINDOW_US))
+
+
+def score_given(clip: Clip, settings: Settings) -> TrackScores:
+    """With the first mask given."""
+    return score_tracks(clip.truths, clip.run(settings, is_prompted=True))
+
+
+def video_clip(frames: Path, sensor: DavisSettings, rng: Generator) -> Clip:
+    """A folder under a DAVIS set's `JPEGImages`, at a frame a window, cropped to the sensor."""
+    annotations = frames.resolve().parents[1] / "Annotations" / frames.name
+    paths = sorted(frames.iterdir())
+    video = Video([fit_to_sensor(read_rgb(path), cv2.INTER_AREA) for path in paths])
+    truths = [
+        fit_to_sensor(read_labels(annotations / f"{path.stem}.png"), cv2.INTER_NEAREST_EXACT)
+        for path in paths
+    ]
+    return Clip(film_clip(video, sensor, len(paths), rng), truths)
+
+
+def light_out_clip(picture: Picture, rng: Generator) -> Clip:
+    """A photo that circles at 3 pixels a window, while the light goes out."""
+    still = _circling(picture, 3, rng)
+    footage = Switched(still, LIT_WINDOWS * WINDOW_US + 5_000, 20_000, (1, _DARK_GAIN))
+    windows = LIT_WINDOWS + DARK_WINDOWS
+    return Clip(film_clip(footage, _LIGHT_OUT, windows, rng), *_labels(picture, still, windows))
+
+
+def covered_clip(picture: Picture, speed_px: float, rng: Generator) -> Clip:
+    """A photo that circles, while a plate hides its left half for a second."""
+    still = _circling(picture, speed_px, rng)
+    turns = np.cumsum([LIT_WINDOWS, _SWEEP_WINDOWS, _COVERED_WINDOWS, _SWEEP_WINDOWS])
+    footage = Covered(still, tuple(turns * WINDOW_US), (0, _COVERED_PX, _COVERED_PX, 0))
+    windows = int(turns[-1]) + LIT_WINDOWS
+    truths, valid = _labels(picture, still, windows)
+    for index, truth in enumerate(truths):
+        truth[:, : footage.edge_px(WINDOW_US * (index + 1))] = 0
+    return Clip(film_clip(footage, DavisSettings(), windows, rng), truths, valid)
+
+
+def score_covered(clip: Clip, settings: Settings) -> list[str]:
+    """What became of each object that was found, and then wholly hidden."""
+    masks = clip.run(settings, is_prompted=False)
+    before, after = (
+        {
+            each: matching_id(clip.truths[at] == each, masks[at])
+            for each in np.unique(clip.truths[0])
+        }
+        for at in (LIT_WINDOWS - 1, -1)
+    )
+    middle = clip.truths[len(masks) // 2]
+    return [
+        "same id"
+        if after[each] == old
+        else "not found"
+        if not after[each]
+        else "another's id"
+        if after[each] in before.values()
+        else "new id"
+        for each, old in before.items()
+        if each and old and each not in middle
+    ]
+
+
+def _circling(picture: Picture, speed_px: float, rng: Generator) -> CirclingStill:
+    rgb = fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA)
+    return CirclingStill(rgb, speed_px, radius_px=15, phase=rng.uniform(0, 2 * np.pi))
+
+
+def _labels(
+    picture: Picture, still: CirclingStill, windows: int
+) -> tuple[list[Array], list[Array]]:
+    """Each window's instances, and where they hold."""
+    valid = np.ones(picture.instances.shape, bool) if picture.valid is None else picture.valid
+    truths, valids = (
+        [
+            still.labels(fit_to_sensor(layer, cv2.INTER_NEAREST_EXACT), WINDOW_US * (index + 1))
+            for index in range(windows)
+        ]
+        for layer in (picture.instances, valid.view(np.uint8))
+    )
+    return truths, [each > 0 for each in valids]
+
+
+def score_light_out(clip: Clip, settings: Settings) -> tuple[Overlap, Overlap]:
+    """With no prompt: the last lit window, and the last of all."""
+    assert clip.valid
+    masks = clip.run(settings, is_prompted=False)
+    lit, dark = (
+        overlap(clip.truths[index][clip.valid[index]], masks[index][clip.valid[index]])
+        for index in (LIT_WINDOWS - 1, -1)
+    )
+    return lit, dark

@@ -1,0 +1,1 @@
+"""Mode `egmm`: follows objects from window to window with the EGMM network."""
