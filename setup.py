@@ -27,6 +27,7 @@ setup(
         "evt3>=0.4",
         "lz4>=4",
         "numpy>=1.26",
+        "onnx>=1.17",
         "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",
         "pillow>=9",
@@ -38,7 +39,6 @@ setup(
     extras_require={
         "train": [
             "mujoco>=3.3",
-            "onnx>=1.17",
             "onnxscript>=0.5",
             "scipy>=1.11",
             "timm>=1.0.9",

@@ -1,5 +1,6 @@
-"""Runs Bimodal SegNet on one window's inputs."""
+"""Holds Bimodal SegNet, and turns its outputs into objects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,25 +27,25 @@ class Detection:
 class Detector:
     """An empty `path` means the shipped model."""
 
-    def __init__(self, path: str, settings: InferenceSettings) -> None:
+    def __init__(
+        self, path: str, settings: InferenceSettings, stage_shares: Sequence[float] = ()
+    ) -> None:
         file = chosen_file(path, SEGNET_MODEL)
-        self.model = Model(file, "segnet", settings.provider, settings.threads)
+        self.model = Model(file, "segnet", settings.provider, settings.threads, stage_shares)
         self._settings = settings
         self._presence = Presence(settings.scene_threshold)
 
     def forget(self) -> None:
         self._presence.forget()
 
-    def detect(self, inputs: dict[str, Array]) -> Detection:
+    def detect(self, outputs: dict[str, Array]) -> Detection:
         """The objects in view."""
         min_score = KEEP_SCORE_SHARE * self._settings.score_threshold
-        outputs = self.model.run(inputs)
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
         return self._classify(outputs, self._presence.admit(candidates))
 
-    def propose(self, inputs: dict[str, Array], min_score: float) -> Detection:
+    def propose(self, outputs: dict[str, Array], min_score: float) -> Detection:
         """Whatever might be an object, for when a user has said that there is one."""
-        outputs = self.model.run(inputs)
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
         return self._classify(outputs, candidates)
 

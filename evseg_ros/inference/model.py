@@ -1,5 +1,6 @@
 """Opens a model file, which describes itself, and runs it."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -32,23 +33,37 @@ class ModelInfo(BaseModel):
 
 
 class Model:
+    """With `stage_shares`, its work is cut into parts of about those sizes."""
+
     def __init__(
         self,
         path: Path,
         kind: str,
         provider: Literal["auto", "cpu", "cuda"] = "cpu",
         threads: int = 1,
+        stage_shares: Sequence[float] = (),
     ) -> None:
-        self._session = open_session(path, provider, threads)
-        self.provider: str = self._session.get_providers()[0]
+        session = open_session(path, provider, threads)
+        self.provider: str = session.get_providers()[0]
         # ONNX Runtime falls back to the CPU without failing.
         if provider == "cuda" and self.provider != _CUDA:
             raise EvsegError(
                 "provider cuda is unavailable: it needs onnxruntime-gpu, CUDA and cuDNN "
                 "(see docs/install.md)"
             )
-        self.info = _read_info(path, self._session, kind)
-        self.output_names = [output.name for output in self._session.get_outputs()]
+        self.info = _read_info(path, session, kind)
+        self.output_names = [output.name for output in session.get_outputs()]
+        sessions = [session]
+        if stage_shares:
+            # Importing onnx takes a tenth of a second, which other users are spared.
+            from evseg_ros.inference.stages import cut_into_stages
+
+            stages = cut_into_stages(path, stage_shares)
+            sessions = [_session(each, provider, threads) for each in stages]
+        self._stages = [
+            (each, [i.name for i in each.get_inputs()], [o.name for o in each.get_outputs()])
+            for each in sessions
+        ]
         # The first run allocates, and would make the first window late.
         self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
 
@@ -59,22 +74,36 @@ class Model:
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """Inputs and outputs have no batch axis."""
-        outputs = self._session.run(None, {name: array[None] for name, array in inputs.items()})
-        return {name: array[0] for name, array in zip(self.output_names, outputs, strict=True)}
+        *_, outputs = self.run_in_stages(inputs)
+        return outputs
+
+    def run_in_stages(self, inputs: dict[str, Array]) -> Iterator[dict[str, Array]]:
+        """Each item costs a stage. The last is the outputs, and those before it are empty."""
+        values = {name: array[None] for name, array in inputs.items()}
+        for index, (session, reads, writes) in enumerate(self._stages):
+            if index:
+                yield {}
+            results = session.run(writes, {name: values[name] for name in reads})
+            values.update(zip(writes, results, strict=True))
+        yield {name: values[name][0] for name in self.output_names}
 
 
 def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
     if not path.is_file():
         raise EvsegError(f"{path}: no such model file")
+    try:
+        return _session(path, provider, threads)
+    except Exception as error:  # Its errors have no common base class.
+        raise EvsegError(f"{path}: not a usable ONNX model ({error})") from error
+
+
+def _session(model: Path | bytes, provider: str, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Spinning threads would take cores from the rest of the robot.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     tries_cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
-    try:
-        return onnxruntime.InferenceSession(path, options, [_CUDA, _CPU] if tries_cuda else [_CPU])
-    except Exception as error:  # Its errors have no common base class.
-        raise EvsegError(f"{path}: not a usable ONNX model ({error})") from error
+    return onnxruntime.InferenceSession(model, options, [_CUDA, _CPU] if tries_cuda else [_CPU])
 
 
 def _read_info(path: Path, session: onnxruntime.InferenceSession, kind: str) -> ModelInfo:

@@ -28,7 +28,7 @@ class Segmenter:
             self._identities.forget()
             self._detector.forget()
 
-        detection = self._detector.detect(self._encoder.encode(window))
+        detection = self._detector.detect(self._detector.model.run(self._encoder.encode(window)))
         logits, names = detection.candidates.logits, detection.class_names
         sightings = [
             Sighting(each.id, each.score, names[each.index], logits[each.index])

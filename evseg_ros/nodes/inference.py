@@ -49,4 +49,5 @@ class InferenceNode:
             "windows_dropped": self._backlog.dropped,
             "prompts_refused": self._prompts.refused,
         }
-        return Health(self._prompts.problem or (_STALE if self._is_stale else ""), values)
+        problems = _STALE if self._is_stale else "", self._prompts.problem
+        return Health("; ".join(filter(None, problems)), values)

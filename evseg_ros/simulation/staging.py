@@ -43,7 +43,7 @@ class Stage:
         rng = self._rng
         is_table = rng.random() < _TABLE_SHARE
         speed_px = log_uniform(rng, 0.8, rng.choice([6, 6, 10, 22] if is_table else [8, 28]))
-        turning = rng.choice([0.1, 0.5, 1.2] if is_table else [0.05, 0.3]) * min(speed_px, 5)
+        turning = rng.choice([0.1, 0.5, 1.2, 2] if is_table else [0.05, 0.3]) * min(speed_px, 5)
         camera = Motion(rng, _VIEW_RADIUS_PX, 60 if is_table else 250, speed_px, turning)
         is_fixed = rng.random() < 0.12
         if is_fixed:

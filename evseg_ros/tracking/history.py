@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -34,18 +35,17 @@ class History:
         pitch = max(1, round(labels.shape[1] / _KEPT_SIZE.width))
         self._moments[-1].labels = labels[pitch // 2 :: pitch, pitch // 2 :: pitch].copy()
 
-    def is_now(self, stamp_us: int | None) -> bool:
-        return self._index(stamp_us) == len(self._moments) - 1
-
     def id_at(self, stamp_us: int | None, x: float, y: float) -> int:
         """At a place given as shares of the picture. Zero for none, and for the open window."""
         labels = self._moments[self._index(stamp_us)].labels
         return 0 if labels is None else int(labels[int(y * len(labels)), int(x * labels.shape[1])])
 
-    def bring_forward(self, mask: Array, stamp_us: int | None) -> Array:
-        """Moves a mask from the window of that stamp into the newest."""
-        later = list(self._moments)[self._index(stamp_us) + 1 :]
-        return move(mask, follow(mask, (moment.flow for moment in later))) if later else mask
+    def bring_forward(self, masks: Array, stamp_us: int | None) -> Array:
+        """Moves (K, h, w) masks from the window of that stamp into the newest."""
+        flows = [moment.flow for moment in islice(self._moments, self._index(stamp_us) + 1, None)]
+        if not flows or len(masks) == 0:
+            return masks
+        return np.array([move(*each) for each in zip(masks, follow(masks, flows), strict=True)])
 
     def _index(self, stamp_us: int | None) -> int:
         if stamp_us is None:

@@ -68,15 +68,15 @@ def fit_steps(points: Array, steps: Array, weights: Array) -> tuple[Array, Array
     return matrices * sureness, (means[:, 2:] * sureness)[..., 0]
 
 
-def follow(mask: Array, flows: Iterable[Array]) -> Array:
-    """The motion of what a mask covers, through the flows of the windows after it."""
-    depth = cv2.distanceTransform((mask >= 0.5 * mask.max()).view(np.uint8), cv2.DIST_L1, 3)
-    start = _spread(np.argwhere(depth >= 0.5 * depth.max()))[:, ::-1].astype(np.float32)
-    points = start
+def follow(masks: Array, flows: Iterable[Array]) -> list[Array]:
+    """The motion of what each of (K, h, w) masks covers, through the flows of later windows."""
+    starts = [_inner_points(mask) for mask in masks]
+    points = np.concatenate(starts)
     for flow in flows:
         # A flow is given where its steps end, so the first look-up only finds that place.
         points = points - _look_up(flow, points - _look_up(flow, points))
-    return _fit(start, points)
+    ends = np.split(points, np.cumsum([len(each) for each in starts])[:-1])
+    return [_fit(*each) for each in zip(starts, ends, strict=True)]
 
 
 def move(mask: Array, motion: Array) -> Array:
@@ -87,8 +87,11 @@ def shift(step: Array) -> Array:
     return np.array([[1, 0, step[0]], [0, 1, step[1]], [0, 0, 1]])
 
 
-def _spread(cells: Array) -> Array:
-    return cells[:: 1 + len(cells) // _OBJECT_POINTS]
+def _inner_points(mask: Array) -> Array:
+    depth = cv2.distanceTransform((mask >= 0.5 * mask.max()).view(np.uint8), cv2.DIST_L1, 3)
+    cells = np.flatnonzero(depth >= 0.5 * depth.max())
+    y, x = np.divmod(cells[:: 1 + len(cells) // _OBJECT_POINTS], mask.shape[1])
+    return np.column_stack([x, y]).astype(np.float32)
 
 
 def _look_up(flow: Array, points: Array) -> Array:

@@ -39,9 +39,9 @@ def pair_up(found: Array, roster: Roster) -> dict[int, Pair]:
                 [ious[:, column], with_shapes[:, column], _SAME_IOU * is_within], axis=0
             )
     is_free = (ious < _SAME_IOU).all(axis=1)
-    for column in np.flatnonzero([each.hidden_windows for each in tracks]):
+    for column in np.flatnonzero([each.hidden_windows for each in tracks]).tolist():
         reach = _DOUBT_SHARE * shapes.blind_travel[column]
-        for row in np.flatnonzero(is_free):
+        for row in np.flatnonzero(is_free).tolist():
             likeness = _likeness_nearby(found[row], shapes.expected[column], reach)
             affinity[row, column] = max(affinity[row, column], likeness)
 
@@ -53,7 +53,7 @@ def pair_up(found: Array, roster: Roster) -> dict[int, Pair]:
 
 
 def _likeness_nearby(mask: Array, shape: Array, reach: float) -> float:
-    """Zero unless they have one form and lie within reach. Then it is higher the nearer they are."""
+    """Zero unless they have one form and lie within reach. Then the nearer, the higher."""
     step = _centre(mask) - _centre(shape)
     distance = float(np.hypot(*step))
     if distance >= reach:
@@ -64,7 +64,7 @@ def _likeness_nearby(mask: Array, shape: Array, reach: float) -> float:
 
 def _centre(mask: Array) -> Array:
     moments = cv2.moments(mask)
-    return np.array([moments["m10"], moments["m01"]]) / (moments["m00"] + 1e-6)
+    return np.asarray(np.divide((moments["m10"], moments["m01"]), moments["m00"] + 1e-6))
 
 
 def _overlaps(first: Array, second: Array) -> tuple[Array, Array]:

@@ -7,12 +7,12 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.inference.detector import Detection
 from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.history import History
+from evseg_ros.tracking.lookout import Findings
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt
 from evseg_ros.tracking.roster import Roster
-from evseg_ros.tracking.seeding import Seeding, covers
+from evseg_ros.tracking.seeding import Seeding
 from evseg_ros.tracking.tracks import Origin, Track
 
 _REPLACED_SHARE = 0.5
@@ -47,7 +47,7 @@ class Prompting:
             self._identities.release(each)
             roster.add(Track(each, Origin.PROMPT, 1.0, 0.0, is_confirmed=None), mask)
 
-    def click(self, prompt: ClickPrompt, propose: Callable[[], Detection]) -> None:
+    def click(self, prompt: ClickPrompt, propose: Callable[[], Findings]) -> None:
         roster, (width, height) = self._roster, self._size
         x, y = (prompt.u + 0.5) / width, (prompt.v + 0.5) / height
         if not (0 <= x < 1 and 0 <= y < 1):
@@ -67,14 +67,14 @@ class Prompting:
             if each in roster.tracks:
                 roster.tracks[each].origin = Origin.PROMPT
                 return
-        detection = propose()
-        masks = covers(detection.candidates.logits, roster.memory.mask_size)
+        found = propose()
+        masks = found.masks
         index = next((i for i, mask in enumerate(masks) if np.vdot(mask, weights) > 0.4), None)
         if index is None:
             raise EvsegError(f"no object was found at ({prompt.u:g}, {prompt.v:g}): send a mask")
         if not roster.make_room(1):
             raise self._full(1)
-        score, name = float(detection.candidates.scores[index]), detection.class_names[index]
+        score, name = float(found.scores[index]), found.class_names[index]
         mask = masks[index] * (1 - roster.memory.masks.sum(axis=0))
         roster.add(Track(self._identities.new_id(), Origin.PROMPT, score, 0.0, name), mask)
 
@@ -90,7 +90,7 @@ class Prompting:
     def _cover(self, pixels: Array, stamp_us: int | None) -> Array:
         size = self._roster.memory.mask_size
         mask = cv2.resize(pixels.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        return self._history.bring_forward(mask, stamp_us)
+        return np.asarray(self._history.bring_forward(mask[None], stamp_us)[0])
 
     def _full(self, count: int) -> EvsegError:
         roster = self._roster

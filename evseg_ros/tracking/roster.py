@@ -12,7 +12,7 @@ from evseg_ros.tracking.tracks import Origin, Track
 _PATIENCE_WINDOWS = {Origin.SEGMENTER: 80, Origin.REMOVED: 80, Origin.PROMPT: 400}
 # Where three objects meet, none covers half of a cell.
 _MIN_COVER = 0.3
-_RENEW_EVERY_WINDOWS = 10000
+_RENEW_EVERY_WINDOWS = 24
 _HIDDEN_SHARE = 0.1
 _LEFT_SHARE = 0.3
 # In cells of a mask, which are 4 pixels wide.
@@ -30,6 +30,7 @@ class Roster:
     def clear(self) -> None:
         for object_id in list(self.tracks):
             self.remove(object_id)
+        self._windows = 0
 
     def advance(self, inputs: dict[str, Array]) -> Array:
         """Follows every object into the next window, and retires the lost. Gives the flow."""

@@ -1,15 +1,14 @@
 """Lets the segmenter seed the tracker, admit new objects and correct its drift."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.inference.detector import Detection
 from evseg_ros.inference.identities import KEEP_SCORE_SHARE, Identities
-from evseg_ros.inference.inputs import resize
-from evseg_ros.inference.masks import Sighting
 from evseg_ros.inference.proposals import Candidates
-from evseg_ros.sensor.data import Size
 from evseg_ros.settings import InferenceSettings
+from evseg_ros.tracking.lookout import Look, logits_of
 from evseg_ros.tracking.pairing import Pair, pair_up
 from evseg_ros.tracking.roster import Roster
 from evseg_ros.tracking.tracks import Origin, Track
@@ -22,47 +21,50 @@ _CONFIRMING_IOU = 0.6
 # A view is good enough to overrule another that was at most this much clearer.
 _CLARITY_SHARE = 0.6
 # What a score loses at each look of the segmenter: with age, and when a good view lacks it.
-_AGEING = 0.01
-_MISSED_SHARE = 0.75
+_AGEING = 0.03
+_MISSED_SHARE = 0.65
 _CORRECTION_SHARE = 0.7
 _MAX_CLAIMED_SHARE = 0.35
 _SURE_SCORE = 0.6
 
 
-def covers(logits: Array, size: Size) -> Array:
-    """The segmenter's masks as the tracker holds them."""
-    if logits.shape[1:] != size.shape:
-        logits = np.array([resize(each, size) for each in logits]).reshape(-1, *size.shape)
-    return np.asarray((0.5 + 0.3 * logits).clip(0, 1), np.float32)
+class Untracked(NamedTuple):
+    id: int
+    score: float
+    class_name: str
+    mask: Array
 
 
 class Seeding:
+    """`overflow` has the objects that there is no room to track. While `is_unsettled`, the next
+    look should not wait.
+    """
+
     def __init__(self, roster: Roster, settings: InferenceSettings) -> None:
         self._roster, self._settings = roster, settings
         # Gives ids to objects that are not tracked yet, and to those that there is no room for.
         self.identities = Identities(settings.score_threshold, reserved=roster.tracks)
-        self._seen_last_time: set[int] = set()
+        self.forget()
 
     def forget(self) -> None:
         self.identities.forget()
-        self._seen_last_time = set()
+        self._seen_last_time: set[int] = set()
+        self.overflow: list[Untracked] = []
+        self.is_unsettled = False
 
-    def reconcile(
-        self, detection: Detection, clarity: float, elapsed_windows: float
-    ) -> list[Sighting]:
-        """Gives the objects that there is no room to track."""
-        candidates = detection.candidates
-        found = covers(candidates.logits, self._roster.memory.mask_size)
+    def reconcile(self, look: Look) -> None:
+        """Its masks must have been brought up to date."""
+        found, clarity = look.findings.masks, look.clarity
         pairs = pair_up(found, self._roster)
         for track in list(self._roster.tracks.values()):
             if pair := pairs.get(track.id):
-                track.class_name = detection.class_names[pair.candidate]
-                score = float(candidates.scores[pair.candidate])
+                track.class_name = look.findings.class_names[pair.candidate]
+                score = float(look.findings.scores[pair.candidate])
                 self._correct(track, pair, found[pair.candidate], score, clarity)
             else:
                 self._doubt(track, clarity)
         if not self._settings.auto_seed:
-            return []
+            return
 
         claimed = self._roster.memory.masks.sum(axis=0)
         paired = {pair.candidate for pair in pairs.values()}
@@ -71,7 +73,7 @@ class Seeding:
             for index, mask in enumerate(found)
             if index not in paired and np.vdot(mask, claimed) <= _MAX_CLAIMED_SHARE * mask.sum()
         ]
-        return self._admit(detection, new, found * (1 - claimed), clarity, elapsed_windows)
+        self._admit(look, new, 1 - claimed)
 
     def _correct(self, track: Track, pair: Pair, mask: Array, score: float, clarity: float) -> None:
         roster = self._roster
@@ -103,35 +105,26 @@ class Seeding:
             if track.score < KEEP_SCORE_SHARE * self._settings.score_threshold:
                 self._roster.remove(track.id)
 
-    def _admit(
-        self,
-        detection: Detection,
-        indices: list[int],
-        masks: Array,
-        clarity: float,
-        elapsed_windows: float,
-    ) -> list[Sighting]:
+    def _admit(self, look: Look, indices: list[int], free: Array) -> None:
         """A doubtful object must be seen twice running, unless nothing is tracked yet."""
-        roster = self._roster
-        scores, logits = detection.candidates.scores, detection.candidates.logits
+        roster, found = self._roster, look.findings
         best_clarity = max((each.clarity for each in roster.tracks.values()), default=0)
-        is_good_view, is_empty = clarity >= _CLARITY_SHARE * best_clarity, not roster.tracks
-        newcomers = self.identities.assign(
-            Candidates(scores[indices], logits[indices]), elapsed_windows
-        )
+        is_good_view, is_empty = look.clarity >= _CLARITY_SHARE * best_clarity, not roster.tracks
+        candidates = Candidates(found.scores[indices], logits_of(found.masks[indices]))
+        newcomers = self.identities.assign(candidates, look.elapsed_windows)
         seen_before, self._seen_last_time = self._seen_last_time, {each.id for each in newcomers}
-        overflow = []
+        # Never twice running, or a mark that comes and goes would keep the segmenter busy.
+        may_hurry = is_good_view and not self.is_unsettled
+        self.overflow, self.is_unsettled = [], is_empty
         for each in newcomers:
             index = indices[each.index]
             is_sure, is_again = each.score >= _SURE_SCORE, each.id in seen_before
+            name, mask = found.class_names[index], found.masks[index] * free
             if not (is_empty or ((is_sure or is_again) if is_good_view else is_sure and is_again)):
-                continue
-            name = detection.class_names[index]
-            if len(roster.tracks) < roster.capacity:
+                self.is_unsettled |= may_hurry
+            elif len(roster.tracks) < roster.capacity:
                 self.identities.release(each.id)
-                roster.add(
-                    Track(each.id, Origin.SEGMENTER, each.score, clarity, name), masks[index]
-                )
+                roster.add(Track(each.id, Origin.SEGMENTER, each.score, look.clarity, name), mask)
             else:
-                overflow.append(Sighting(each.id, each.score, name, logits[index]))
-        return overflow
+                self.overflow.append(Untracked(each.id, each.score, name, mask))
+                self.is_unsettled = True

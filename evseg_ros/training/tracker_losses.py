@@ -1,11 +1,18 @@
-"""The tracker's losses: the paper's equation 7, and three that guide its inner parts."""
+"""The tracker's losses: the paper's equation 7, and four that guide its inner parts."""
 
 from torch import Tensor
 from torch.nn import functional
 
 from evseg_ros.training.network.egmm import Step
 
-_WEIGHTS = {"bce": 0.5, "jaccard": 0.5, "flow": 0.2, "matches": 0.05, "identities": 0.04}
+_WEIGHTS = {
+    "bce": 0.5,
+    "jaccard": 0.5,
+    "flow": 0.2,
+    "coarse": 0.05,
+    "matches": 0.04,
+    "identities": 0.04,
+}
 _SMALL_AREA = 8  # In cells of a mask.
 
 
@@ -26,6 +33,7 @@ def tracker_losses(step: Step, masks: Tensor, flow: Tensor) -> dict[str, Tensor]
         "bce": (entropy / (union.detach() + _SMALL_AREA)).log1p().sum(dim=1) / objects,
         "jaccard": (errors / (union + 2)).sum(dim=1) / objects,
         "flow": _flow_loss(step.memory.flow, flow, masks),
+        "coarse": _flow_loss(step.coarse_flow, flow, masks),
         "matches": _flow_loss(step.matched_flow, flow, masks),
         "identities": _identity_loss(step.identities.float(), masks).sum(dim=1) / objects,
     }
@@ -34,7 +42,7 @@ def tracker_losses(step: Step, masks: Tensor, flow: Tensor) -> dict[str, Tensor]
 
 def _flow_loss(flow: Tensor, truth: Tensor, masks: Tensor) -> Tensor:
     """Objects weigh as much as all the rest. Large errors count for less than their size."""
-    errors = (((flow - truth) ** 2).sum(dim=1) + 1e-4).sqrt().mul(4).log1p()
+    errors = (((flow - truth) ** 2).sum(dim=1) + 2.5e-5).sqrt().mul(8).log1p()
     weights = functional.avg_pool2d(masks.sum(dim=1, keepdim=True), 2)[:, 0]
     on_objects = (errors * weights).sum(dim=(1, 2)) / (weights.sum(dim=(1, 2)) + 1)
     return on_objects + errors.mean(dim=(1, 2))

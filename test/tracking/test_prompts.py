@@ -66,7 +66,7 @@ def test_a_removed_object_stays_away_until_it_is_clicked():
 
 def test_a_reset_gives_every_object_a_new_id():
     results = track(items(), {10: [ResetPrompt()]})
-    assert len(ids(results[9])) == len(ids(results[10])) == 3
+    assert len(ids(results[9])) == len(ids(results[13])) == 3
     assert not ids(results[9]) & ids(results[LAST])
 
 

@@ -17,9 +17,10 @@ from evseg_ros.tracking.memory import Memory as RuntimeMemory
 from evseg_ros.training.checkpoints import Checkpoint
 from evseg_ros.training.export import export
 from evseg_ros.training.network.egmm import Memory, Step
+from evseg_ros.training.network.fine_motion import FineMotion, Planes
 from evseg_ros.training.network.mask_decoder import _subpixels
 from evseg_ros.training.network.matching import MatchingBlock
-from evseg_ros.training.network.motion import correlate, neighbours, warp
+from evseg_ros.training.network.motion import cell_positions, correlate, neighbours, warp
 from evseg_ros.training.tracker_losses import tracker_losses
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import ROOT
@@ -84,7 +85,7 @@ def test_the_mask_losses_are_least_at_the_true_cover():
 
     def losses(masks):
         memory = Memory(*[flow] * len(Memory._fields))._replace(masks=masks)
-        return tracker_losses(Step(memory, torch.zeros(1, 2, 3, 2, 2), flow), truth, flow)
+        return tracker_losses(Step(memory, torch.zeros(1, 2, 3, 2, 2), flow, flow), truth, flow)
 
     assert losses(truth)["jaccard"] == 0
     for wrong in (truth.round(), truth.ceil(), truth.roll(1, 3), truth.flip(1)):
@@ -140,3 +141,18 @@ def test_onnx_follows_pytorch_for_100_windows_with_10_objects(tmp_path):
         assert np.abs(from_int8 - reference).sum() < 0.1 * reference.sum()
     assert index == 100
     assert ((reference > 0.5).sum(axis=(1, 2)) > 30).all()
+
+
+def test_the_fine_step_finds_a_subpixel_turn_through_a_still_column_pattern():
+    torch.manual_seed(0)
+    scene = 8 * functional.interpolate(torch.rand(1, 1, 10, 14), (208, 288), mode="bicubic")
+    x, y = cell_positions(torch.empty(1, 1, 26, 36))
+    truth = torch.stack([0.08 - 0.004 * (y - 13), 0.004 * (x - 18)])[None]
+    planes, stripes = Planes(), 0.5 * torch.randn(288)
+    previous, current = (
+        planes((each + stripes).expand(1, 3, -1, -1), torch.zeros(1, 3, 208, 288))
+        for each in (scene, warp(scene, truth))
+    )
+    nothing = torch.zeros(1, 1, 26, 36)
+    flow = FineMotion(width=1)(current, previous, 0 * truth, nothing, nothing)
+    assert (flow - truth).abs().mean() < 0.3 * truth.abs().mean()

@@ -19,6 +19,7 @@ from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.pictures import Picture, write_picture
+from evseg_ros.tracking.prompts import MaskPrompt
 from evseg_ros.training.batches import Batches
 from evseg_ros.training.checkpoints import Checkpoint
 from evseg_ros.training.losses import segnet_losses
@@ -102,7 +103,7 @@ def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
         patch.setitem(PRESETS, "realtime", replace(PRESETS["realtime"], refiner_width=0))
         assert main([*train, "--out", str(old), "--steps", "1"]) == 0
     state = torch.load(old / "checkpoint.pt")
-    del state["architecture"]["refiner_width"]
+    del state["architecture"]["refiner_width"], state["tracker"]
     torch.save(state, old / "checkpoint.pt")
 
     assert main([*train, "--out", str(old), "--steps", "2"]) == 0
@@ -113,6 +114,32 @@ def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
     assert after.architecture == PRESETS["realtime"]
     name = "pyramid.output.0.weight"
     assert (after.averaged_weights[name] - before.averaged_weights[name]).abs().max() < 0.001
+
+
+def test_a_tracker_trains_on_a_segmenters_trunk_resumes_exports_and_runs(
+    pictures, tmp_path, capsys
+):
+    run, model, segmenter = tmp_path / "run", tmp_path / "model.onnx", ROOT / "models" / "segnet.pt"
+    train = ["train", str(pictures), "--out", str(run), "--batch-size", "1"]
+    assert main([*train, "--mode", "egmm"]) == 1
+    assert "give --init" in capsys.readouterr().err
+    assert main([*train, "--mode", "egmm", "--steps", "2", "--init", str(segmenter)]) == 0
+    first = Checkpoint.load(run).weights
+    assert main([*train, "--mode", "egmm", "--steps", "3"]) == 0
+    second, trunk = Checkpoint.load(run).weights, Checkpoint.load(segmenter).averaged_weights
+    assert not torch.equal(first["decoder.each.weight"], second["decoder.each.weight"])
+    shared = [name for name in second if name.startswith("image_stages")]
+    assert shared
+    assert all(torch.equal(second[name], trunk[name]) for name in shared)
+    assert main([*train, "--steps", "4"]) == 1
+    assert "another mode" in capsys.readouterr().err
+
+    assert main(["export", str(run), "--out", str(model), "--int8", str(pictures)]) == 0
+    given = np.zeros((260, 346), np.uint8)
+    given[80:180, 120:220] = 5
+    pipeline = Pipeline(Settings(mode="egmm", model=str(model), auto_seed=False))
+    results = list(pipeline.run(demo_start(), MaskPrompt(given)))
+    assert all(np.unique(result.masks).tolist() == [0, 5] for result in results[:3])
 
 
 def test_crops_give_way_to_whole_pictures_and_share_their_scale(pictures):

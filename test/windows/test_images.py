@@ -1,6 +1,6 @@
 import numpy as np
 
-from evseg_ros.sensor.data import DAVIS346, join_events, make_events
+from evseg_ros.sensor.data import DAVIS346, Size, join_events, make_events
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import Window
 from support.streams import SMALL, random_events
@@ -16,6 +16,9 @@ def test_event_frames_and_voxel_grids_agree_with_a_loop():
     window = Window(10**15, 10**15 + 25_000, SMALL, events, None)
     assert (window.event_frame == counts).all()
     np.testing.assert_allclose(window.voxel_grid(5), grid, atol=1e-5)
+    half = Size(SMALL.width // 2, SMALL.height // 2)
+    pooled = grid.reshape(5, half.height, 2, half.width, 2).sum(axis=(2, 4))
+    np.testing.assert_allclose(window.voxel_grid(5, half), pooled, atol=1e-5)
 
 
 def test_hot_pixels_go_and_a_thin_edge_beside_them_stays():

@@ -14,6 +14,7 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.acmf import AdaptiveFusion
 from evseg_ros.training.network.blocks import conv
 from evseg_ros.training.network.clues import likeness, means_of, motion_gaps, regions, sum_over
+from evseg_ros.training.network.fine_motion import FineMotion, Planes
 from evseg_ros.training.network.mask_decoder import MASK_STRIDE, MaskDecoder
 from evseg_ros.training.network.matching import MASK_FEATURES, MatchingBlock, describe_masks
 from evseg_ros.training.network.motion import FLOW_STRIDE, MotionEstimator, warp
@@ -33,8 +34,9 @@ _SIGNATURE_DECAY = 0.93
 class Features(NamedTuple):
     """What one window gives, before any memory is read."""
 
-    fine: Tensor  # At stride 4, as is the next.
+    fine: Tensor  # At stride 4, as are the next two.
     fine_looks: Tensor
+    planes: Tensor
     middle: Tensor  # At stride 8, as are the next three.
     events: Tensor
     texture: Tensor  # Unit vectors that tell neighbouring cells apart.
@@ -54,6 +56,7 @@ class Memory(NamedTuple):
     reference: Tensor
     texture: Tensor
     looks: Tensor
+    planes: Tensor
     flow: Tensor
 
 
@@ -63,13 +66,20 @@ class Step(NamedTuple):
     memory: Memory
     identities: Tensor  # (B, K, 3, H/16, W/16): what each block read.
     matched_flow: Tensor
+    coarse_flow: Tensor
 
 
 class EgmmNet(Trunk):
     """The trunk is a trained segmenter's, and stays as it is."""
 
-    output_layers = ("motion.output", "decoder.each_output", "decoder.fine_output")
-    float_layers = ("_fusion.", "from_fine.")
+    output_layers = (
+        "planes",
+        "motion.output",
+        "fine_motion.output",
+        "decoder.each_output",
+        "decoder.fine_output",
+    )
+    float_layers = ("_fusion.", "from_fine.", "fine_looks.", "planes.")
     # Those that are heavy enough to repay the conversions around them.
     int8_layers = (
         *("coarse.2.", "middle.2.", "motion.down.", "motion.spread.", "motion.mix."),
@@ -110,6 +120,7 @@ class EgmmNet(Trunk):
         )
         self.matched = nn.Conv2d(wide, _THIN, 1)
         self.motion = MotionEstimator(_THIN + MASK_FEATURES, wide, width)
+        self.planes, self.fine_motion = Planes(), FineMotion(width)
         self.decoder = MaskDecoder(2 * width + _THIN + 2, _THIN, len(_REACHES) + 4, width)
 
     def train(self, mode: bool = True) -> "EgmmNet":
@@ -135,6 +146,7 @@ class EgmmNet(Trunk):
         return Features(
             self.fine(torch.cat([fine, fine_events], dim=1)),
             fine_looks,
+            self.planes(image, events),
             middle,
             middle_events,
             _unit(self.texture(middle)),
@@ -161,15 +173,17 @@ class EgmmNet(Trunk):
         )
         context, identities = self._match(features, memory, coarse_masks)
         clues = torch.cat([features.events, described.to(features.events.dtype)], 1)
-        flow, matched_flow, motion, on_objects = self.motion(
+        expected = functional.avg_pool2d(shapes, 2)
+        coarse_flow, matched_flow, motion, on_objects = self.motion(
             features.texture,
             memory.texture,
             memory.flow,
             clues,
             context,
             described[:, :1],
-            functional.avg_pool2d(shapes, 2),
+            expected,
         )
+        flow = self.fine_motion(features.planes, memory.planes, coarse_flow, motion, expected)
         matched = functional.interpolate(self.matched(context), scale_factor=2)
         read = functional.interpolate(identities.flatten(1, 2), scale_factor=2, mode="bilinear")
         means, fine_means = torch.split(means_of(memory.signatures), [_THIN, _FINE_LOOKS], dim=3)
@@ -191,9 +205,10 @@ class EgmmNet(Trunk):
             previous=features.entry,
             texture=features.texture,
             looks=features.looks,
+            planes=features.planes,
             flow=flow,
         )
-        return Step(memory, identities, matched_flow)
+        return Step(memory, identities, matched_flow, coarse_flow)
 
     def blank_memory(self, features: Features, slots: int) -> Memory:
         """Of nothing, for windows that give such features."""
@@ -212,6 +227,7 @@ class EgmmNet(Trunk):
             reference=entry.clone(),
             texture=torch.zeros_like(features.texture),
             looks=torch.zeros_like(features.looks),
+            planes=torch.zeros_like(features.planes),
             flow=zeros(features.middle, 2),
         )
 

@@ -1,0 +1,92 @@
+"""Runs the segmenter beside the tracker, a part in each window, so that none is late."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.inference.detector import Detection, Detector
+from evseg_ros.inference.inputs import InputEncoder, resize
+from evseg_ros.sensor.data import Size
+from evseg_ros.settings import InferenceSettings
+from evseg_ros.tracking.clarity import clarity
+from evseg_ros.windows.window import WINDOW_US, Window
+
+# The last window of a look also has to take in what it found.
+_STAGE_SHARES = (0.37, 0.45, 0.18)
+_LOOK_EVERY_WINDOWS = 10
+# These follow one another at once, as the first windows may have no frame yet.
+_FIRST_LOOKS = 2
+_CLICKED_MIN_SCORE = 0.06
+_COVER_A_LOGIT = 0.3
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Best first. `masks` is (M, h, w), as the tracker holds them."""
+
+    masks: Array
+    scores: Array
+    class_names: list[str]
+
+
+@dataclass(frozen=True)
+class Look:
+    """Of the window of `stamp_us`, which came `elapsed_windows` after the last look's."""
+
+    findings: Findings
+    stamp_us: int
+    clarity: float
+    elapsed_windows: float
+
+
+def logits_of(masks: Array) -> Array:
+    return (masks - np.float32(0.5)) / np.float32(_COVER_A_LOGIT)
+
+
+class Lookout:
+    def __init__(self, settings: InferenceSettings, mask_size: Size) -> None:
+        self._detector = Detector(settings.segmenter_model, settings, _STAGE_SHARES)
+        self._encoder = InputEncoder(self._detector.model.input_size)
+        self._mask_size = mask_size
+        self.forget()
+
+    def forget(self) -> None:
+        self._detector.forget()
+        self._looking: Iterator[Look | None] = iter(())
+        self._looks = self._last_us = 0
+
+    def remember(self, window: Window) -> None:
+        """Takes in every window, whether or not it is looked at."""
+        self._encoder.remember(window)
+
+    def advance(self, window: Window, flow: Array, *, is_urgent: bool) -> Look | None:
+        """Does this window's part, and gives the look if that completes one."""
+        for look in self._looking:
+            return look
+        elapsed_windows = (window.end_us - self._last_us) / WINDOW_US
+        if is_urgent or self._looks < _FIRST_LOOKS or elapsed_windows > _LOOK_EVERY_WINDOWS - 0.5:
+            self._looks, self._last_us = self._looks + 1, window.end_us
+            self._looking = self._look(window, flow, elapsed_windows)
+        return next(self._looking, None)
+
+    def propose(self, window: Window) -> Findings:
+        """Whatever might be an object, at once."""
+        outputs = self._detector.model.run(self._encoder.encode(window))
+        return self._findings(self._detector.propose(outputs, _CLICKED_MIN_SCORE))
+
+    def _look(self, window: Window, flow: Array, elapsed_windows: float) -> Iterator[Look | None]:
+        speed = float(np.median(np.hypot(*flow[::4, ::4].T)))
+        view = clarity(window, speed)
+        stages = self._detector.model.run_in_stages(self._encoder.encode(window))
+        while not (outputs := next(stages)):
+            yield None
+        findings = self._findings(self._detector.detect(outputs))
+        yield Look(findings, window.end_us, view, elapsed_windows)
+
+    def _findings(self, detection: Detection) -> Findings:
+        size, candidates = self._mask_size, detection.candidates
+        logits = np.array([resize(each, size) for each in candidates.logits], np.float32)
+        masks = (0.5 + _COVER_A_LOGIT * logits.reshape(-1, *size.shape)).clip(0, 1)
+        return Findings(masks, candidates.scores, detection.class_names)
