@@ -13,7 +13,6 @@ from evseg_ros.tracking.pairing import Pair, pair_up
 from evseg_ros.tracking.roster import Roster
 from evseg_ros.tracking.tracks import Origin, Track
 
-_SCORE_MARGIN = 0
 _BAD_VIEW_MARGIN = 0.1
 _PROMPT_IOU = 0.6
 # A user's mask is corrected only by one that is nearly the same.
@@ -86,7 +85,7 @@ class Seeding:
         if not track.is_whole:
             roster.redraw(track, mask, is_whole=pair.is_whole)
         elif (
-            score >= track.score - _SCORE_MARGIN
+            score >= track.score
             and (
                 clarity >= _CLARITY_SHARE * track.clarity or score > track.score + _BAD_VIEW_MARGIN
             )
