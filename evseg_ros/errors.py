@@ -8,7 +8,6 @@ _TRAINING_MODULES = {
     "torch",
     "torchvision",
     "timm",
-    "onnx",
     "onnxscript",
     "mujoco",
     "scipy",
