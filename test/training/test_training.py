@@ -139,7 +139,7 @@ def test_a_tracker_trains_on_a_segmenters_trunk_resumes_exports_and_runs(
     given[80:180, 120:220] = 5
     pipeline = Pipeline(Settings(mode="egmm", model=str(model), auto_seed=False))
     results = list(pipeline.run(demo_start(), MaskPrompt(given)))
-    assert all(np.unique(result.masks).tolist() == [0, 5] for result in results[:3])
+    assert all(np.unique(result.masks).tolist() == [0, 5] for result in results[1:4])
 
 
 def test_crops_give_way_to_whole_pictures_and_share_their_scale(pictures):
