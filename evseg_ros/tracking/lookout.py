@@ -1,7 +1,8 @@
 """Runs the segmenter beside the tracker, a part in each window, so that none is late."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -63,30 +64,37 @@ class Lookout:
 
     def advance(self, window: Window, flow: Array, *, is_urgent: bool) -> Look | None:
         """Does this window's part, and gives the look if that completes one."""
-        for look in self._looking:
-            return look
+        for step in self._looking:
+            return step
         elapsed_windows = (window.end_us - self._last_us) / WINDOW_US
         if is_urgent or self._looks < _FIRST_LOOKS or elapsed_windows > _LOOK_EVERY_WINDOWS - 0.5:
             self._looks, self._last_us = self._looks + 1, window.end_us
-            self._looking = self._look(window, flow, elapsed_windows)
+            view = clarity(window, float(np.median(np.hypot(*flow[::4, ::4].T))))
+            look = partial(
+                Look, stamp_us=window.end_us, clarity=view, elapsed_windows=elapsed_windows
+            )
+            inputs = self._encoder.encode(window)
+            self._looking = _look(self._detector, inputs, self._mask_size, look)
         return next(self._looking, None)
 
     def propose(self, window: Window) -> Findings:
         """Whatever might be an object, at once."""
         outputs = self._detector.model.run(self._encoder.encode(window))
-        return self._findings(self._detector.propose(outputs, _CLICKED_MIN_SCORE))
+        return _findings(self._detector.propose(outputs, _CLICKED_MIN_SCORE), self._mask_size)
 
-    def _look(self, window: Window, flow: Array, elapsed_windows: float) -> Iterator[Look | None]:
-        speed = float(np.median(np.hypot(*flow[::4, ::4].T)))
-        view = clarity(window, speed)
-        stages = self._detector.model.run_in_stages(self._encoder.encode(window))
-        while not (outputs := next(stages)):
-            yield None
-        findings = self._findings(self._detector.detect(outputs))
-        yield Look(findings, window.end_us, view, elapsed_windows)
 
-    def _findings(self, detection: Detection) -> Findings:
-        size, candidates = self._mask_size, detection.candidates
-        logits = np.array([resize(each, size) for each in candidates.logits], np.float32)
-        masks = (0.5 + _COVER_A_LOGIT * logits.reshape(-1, *size.shape)).clip(0, 1)
-        return Findings(masks, candidates.scores, detection.class_names)
+# Not a method: a generator that held its lookout would keep the models alive after their use.
+def _look(
+    detector: Detector, inputs: dict[str, Array], size: Size, look: Callable[[Findings], Look]
+) -> Iterator[Look | None]:
+    stages = detector.model.run_in_stages(inputs)
+    while not (outputs := next(stages)):
+        yield None
+    yield look(_findings(detector.detect(outputs), size))
+
+
+def _findings(detection: Detection, size: Size) -> Findings:
+    candidates = detection.candidates
+    logits = np.array([resize(each, size) for each in candidates.logits], np.float32)
+    masks = (0.5 + _COVER_A_LOGIT * logits.reshape(-1, *size.shape)).clip(0, 1)
+    return Findings(masks, candidates.scores, detection.class_names)
