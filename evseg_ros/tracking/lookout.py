@@ -15,10 +15,13 @@ from evseg_ros.tracking.clarity import clarity
 from evseg_ros.windows.window import WINDOW_US, Window
 
 # The last window of a look also has to take in what it found.
-_STAGE_SHARES = (0.37, 0.45, 0.18)
-_LOOK_EVERY_WINDOWS = 10
+_STAGE_SHARES = (0.24, 0.31, 0.33, 0.12)
+_LOOK_EVERY_WINDOWS = 12
 # These follow one another at once, as the first windows may have no frame yet.
 _FIRST_LOOKS = 2
+# A window with more events than this, for each pixel, has no time to spare.
+_BUSY_EVENTS = 0.6
+_MAX_DELAY_WINDOWS = 4
 _CLICKED_MIN_SCORE = 0.06
 _COVER_A_LOGIT = 0.3
 
@@ -56,7 +59,7 @@ class Lookout:
     def forget(self) -> None:
         self._detector.forget()
         self._looking: Iterator[Look | None] = iter(())
-        self._looks = self._last_us = 0
+        self._looks = self._last_us = self._busy_windows = 0
 
     def remember(self, window: Window) -> None:
         """Takes in every window, whether or not it is looked at."""
@@ -64,6 +67,10 @@ class Lookout:
 
     def advance(self, window: Window, flow: Array, *, is_urgent: bool) -> Look | None:
         """Does this window's part, and gives the look if that completes one."""
+        is_busy = len(window.events) > _BUSY_EVENTS * window.size.width * window.size.height
+        self._busy_windows = self._busy_windows + 1 if is_busy and self._looks > _FIRST_LOOKS else 0
+        if 0 < self._busy_windows <= _MAX_DELAY_WINDOWS:
+            return None
         for step in self._looking:
             return step
         elapsed_windows = (window.end_us - self._last_us) / WINDOW_US
@@ -75,6 +82,9 @@ class Lookout:
             )
             inputs = self._encoder.encode(window)
             self._looking = _look(self._detector, inputs, self._mask_size, look)
+            if self._looks == 1:
+                # Nothing is tracked yet, which leaves time for a further stage.
+                next(self._looking)
         return next(self._looking, None)
 
     def propose(self, window: Window) -> Findings:
