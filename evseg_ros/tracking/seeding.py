@@ -70,7 +70,10 @@ class Seeding:
         new = [
             index
             for index, mask in enumerate(found)
-            if index not in paired and np.vdot(mask, claimed) <= _MAX_CLAIMED_SHARE * mask.sum()
+            # One that has since moved out of the picture is empty.
+            if index not in paired
+            and mask.max() > 0.5
+            and np.vdot(mask, claimed) <= _MAX_CLAIMED_SHARE * mask.sum()
         ]
         self._admit(look, new, 1 - claimed)
 
