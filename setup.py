@@ -35,6 +35,7 @@ setup(
         "rosbags>=0.11",
         "ruamel.yaml>=0.17",
         "tqdm>=4.60",
+        "transforms3d>=0.4.2",
     ],
     extras_require={
         "train": [

@@ -13,6 +13,7 @@ import numpy as np
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
 
@@ -21,7 +22,7 @@ ROWS = 5
 
 def spliced(paths: list[Path]) -> Iterator[EventBatch | Frame]:
     """The recordings over and over on one clock, so that each cut replaces every object."""
-    recordings = [list(read_recording(path)) for path in paths]
+    recordings = [list(Rig().sift(read_recording(path))) for path in paths]
     now_us = 0
     for index in count():
         items = recordings[index % len(recordings)]

@@ -18,6 +18,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.files import write_image
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.simulation.davis import Davis, DavisSettings
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import WINDOW_US, count_events
@@ -160,7 +161,7 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, help="a PNG to write: real left, simulated right")
     options = parser.parse_args()
 
-    reals = [Take.read(read_recording(path)) for path in options.recordings]
+    reals = [Take.read(Rig().sift(read_recording(path))) for path in options.recordings]
     pairs = [(real, fit(real)) for real in reals]
     print("| Real / simulated |", " | ".join(path.stem for path in options.recordings), "|")
     print("|---" * (len(pairs) + 1) + "|")

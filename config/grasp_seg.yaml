@@ -6,26 +6,28 @@
     driver: libcaer
     # `demo` or a recording's path, replayed in a loop. Empty: the driver.
     source: ""
-    # The outputs' `frame_id` when the driver gives none.
-    camera_frame: event_camera
-    # Seconds added to the outputs' stamps. (-10 to 10)
-    time_offset: 0.0
 
     ### Where events and frames come from.
     # Events topic. Empty: the driver's when live, found by type in a bag.
     events_topic: ""
     # Frames topic. Empty: the driver's when live, found by type in a bag.
     frames_topic: ""
+    # Calibration topic. Empty: `camera_info` beside the events topic.
+    camera_info_topic: ""
     # Exposure of frames in ROS messages, which do not carry it. (0 to 1000000)
     exposure_us: 5000
 
-    ### How events are cleaned and drawn.
+    ### How events are cleaned, drawn and stamped.
     # Drop pixels that fire far more often than their neighbours.
     hot_pixel_filter: true
     # Drop events with no active neighbour in their window.
     noise_filter: true
     # Time bins in `voxel_grid`. (2 to 16)
     voxel_bins: 5
+    # The camera's optical frame, when the driver names none.
+    camera_frame: event_camera
+    # Seconds added to the windows' ROS time, for stamps and TF. (-10 to 10)
+    time_offset: 0.0
 
     ### How objects are found.
     # `segnet` finds objects in each window; `egmm` tracks them. (segnet, egmm)
@@ -50,3 +52,30 @@
     auto_seed: true
     # In mode `egmm`, further objects are reported by the segmenter alone. (1 to 50)
     max_tracked: 16
+
+    ### How grasps are found in metres.
+    # ROS's YAML, or dv-processing's JSON or XML. Empty: the driver's `CameraInfo`.
+    calibration_file: ""
+    # The fixed frame that grasps are given in.
+    target_frame: base_link
+    # A frame whose z points up from the table. A fixed camera needs it. Empty: `target_frame`
+    # points up, and the table's height is measured.
+    support_frame: ""
+    # The table top's z in `support_frame`, in metres. (-10 to 10)
+    support_height: 0.0
+    # How far the gripper opens, in metres. (0.005 to 0.5)
+    max_opening: 0.085
+    # From the fingertips to the palm, in metres. (0.005 to 0.5)
+    finger_length: 0.05
+    # Across the closing direction, in metres. (0.001 to 0.2)
+    finger_width: 0.02
+    # Along the closing direction, in metres. (0.001 to 0.2)
+    finger_thickness: 0.01
+    # Metres from the fingertips back to the link whose pose ROS gets. (-1 to 1)
+    tool_offset: 0.0
+    # The lowest x, y and z of the fingertips, in `target_frame`.
+    workspace_min: [-1000.0, -1000.0, -1000.0]
+    # The highest x, y and z.
+    workspace_max: [1000.0, 1000.0, 1000.0]
+    # A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.
+    gripper_mask: ""

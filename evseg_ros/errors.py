@@ -13,11 +13,24 @@ _TRAINING_MODULES = {
     "scipy",
     "trimesh",
 }
-_ROS_MODULES = {"rclpy", "rcl_interfaces", "diagnostic_msgs", "sensor_msgs", "vision_msgs"}
+_ROS_MODULES = {
+    "rclpy",
+    "geometry_msgs",
+    "visualization_msgs",
+    "rcl_interfaces",
+    "diagnostic_msgs",
+    "sensor_msgs",
+    "vision_msgs",
+}
 
 
 class EvsegError(Exception):
     """Bad input or set-up. The message names the cause."""
+
+
+def cause_of(error: Exception) -> str:
+    """A library's error, in one line. dv-processing appends a native stack trace."""
+    return " ".join(str(error).split("Stacktrace")[0].split()) or type(error).__name__
 
 
 def report(program: str, problem: object) -> None:

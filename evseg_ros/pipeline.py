@@ -1,6 +1,7 @@
 """The ROS-free pipeline that the nodes, the command line and the evaluation all drive."""
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -9,10 +10,14 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
+from evseg_ros.grasping.gripper_mask import GripperMask
+from evseg_ros.grasping.locator import Grasp, Locator
 from evseg_ros.grasping.pixels import Outline, outline
+from evseg_ros.inference.masks import Instance
 from evseg_ros.inference.segmenter import Segmenter
 from evseg_ros.sensor.data import EventBatch, Frame
-from evseg_ros.settings import InferenceSettings, Settings
+from evseg_ros.sensor.rig import Item, Rig
+from evseg_ros.settings import GraspSettings, PerceptionSettings, Settings
 from evseg_ros.tracking.inbox import Inbox
 from evseg_ros.tracking.prompts import MaskPrompt, Prompt
 from evseg_ros.tracking.tracker import Tracker
@@ -23,6 +28,8 @@ from evseg_ros.windows.window import Window
 _BLIND_BELOW_EVENTS = 40
 # A stream with no frame this early has none.
 _FIRST_FRAME_WITHIN_US = 500_000
+# How long a window may wait for its TF.
+_POSE_WAIT_WINDOWS = 40
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,8 @@ class Result:
     """The scene at the window's end. `masks` is (H, W) uint16 ids; `objects` are best first.
 
     A `stale` result repeats the last one, because the window showed nothing. `refusals` says why
-    prompts for this window were not carried out.
+    prompts for this window were not carried out. `grasps` are in metres, best first, and include
+    those held for objects out of sight. `missing` says why the objects in view have none.
     """
 
     window: Window
@@ -47,6 +55,13 @@ class Result:
     stale: bool = False
     latency_ms: float = 0.0
     refusals: tuple[str, ...] = ()
+    grasps: tuple[Grasp, ...] = ()
+    missing: str = ""
+
+    @property
+    def best_grasp(self) -> Grasp | None:
+        """The first of `grasps`, if it can be done and this window showed its object."""
+        return next((each for each in self.grasps[:1] if each.score and not each.age_ns), None)
 
     @property
     def stamp_us(self) -> int:
@@ -54,12 +69,12 @@ class Result:
 
 
 class Perception:
-    """The half of the pipeline that follows the synchroniser."""
+    """From windows to masks, and grasps in pixels."""
 
-    def __init__(self, settings: InferenceSettings) -> None:
+    def __init__(self, settings: PerceptionSettings) -> None:
         self._finder = Tracker(settings) if settings.mode == "egmm" else Segmenter(settings)
         self.provider = self._finder.provider
-        self._inbox = Inbox()
+        self._inbox, self._gripper = Inbox(), GripperMask(settings.gripper_mask)
         self._last: Result | None = None
 
     def prompt(self, prompt: Prompt) -> None:
@@ -81,6 +96,8 @@ class Perception:
             refusals += refused
         else:
             masks, instances = self._finder.segment(window)
+        if self._gripper:
+            instances = self._without_gripper(masks, instances, window)
         objects = []
         for each in sorted(instances, key=lambda instance: -instance.score):
             rows, columns = each.region
@@ -89,24 +106,78 @@ class Perception:
         self._last = Result(window, masks, tuple(objects), is_blind, refusals=tuple(refusals))
         return self._last
 
+    def _without_gripper(
+        self, masks: Array, instances: list[Instance], window: Window
+    ) -> list[Instance]:
+        """Clears its pixels, and any mask that is mostly those."""
+        gripper, kept = self._gripper.pixels(window.size), []
+        for each in instances:
+            own = masks[each.region] == each.id
+            if gripper[each.region][own].mean() > 0.5:
+                masks[each.region][own] = 0
+            else:
+                kept.append(each)
+        masks[gripper] = 0
+        return kept
+
+
+class Grasping:
+    """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time."""
+
+    def __init__(self, settings: GraspSettings, rig: Rig) -> None:
+        self._locator = Locator(settings, rig)
+        self._waiting: deque[Result] = deque()
+
+    def push(self, result: Result) -> Iterator[Result]:
+        """Yields those that are ready, in order."""
+        self._waiting.append(result)
+        while self._waiting and (
+            len(self._waiting) > _POSE_WAIT_WINDOWS
+            or not self._locator.awaits_pose(self._waiting[0].window)
+        ):
+            yield self._locate_next()
+
+    def finish(self) -> Iterator[Result]:
+        while self._waiting:
+            yield self._locate_next()
+
+    def _locate_next(self) -> Result:
+        started, result = time.perf_counter(), self._waiting.popleft()
+        objects = {each.id: (each.outline.box, each.score) for each in result.objects}
+        grasps, missing = self._locator.locate(
+            result.window, result.masks, objects, stale=result.stale
+        )
+        latency_ms = result.latency_ms + 1000 * (time.perf_counter() - started)
+        return replace(result, grasps=grasps, missing=missing, latency_ms=latency_ms)
+
 
 class Pipeline:
-    """Events and frames in, one result for each window out. Use one for each stream."""
+    """Events, frames, calibration and TF in, a result a window out. Use one for each stream."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
         self.perception = Perception(settings)
+        self._rig = Rig()
+        self._grasping = Grasping(settings, self._rig)
 
-    def run(
-        self, items: Iterable[EventBatch | Frame], first_mask: MaskPrompt | None = None
-    ) -> Iterator[Result]:
+    def run(self, items: Iterable[Item], first_mask: MaskPrompt | None = None) -> Iterator[Result]:
         """Processes a whole stream. Latencies cover all work but the drawing of `items`.
 
         `first_mask` labels the first frame, or the first window if there are no frames.
         """
+        stream = self._rig.sift(items)
         if first_mask:
-            items = self._label_first_frame(iter(items), first_mask)
+            stream = self._label_first_frame(stream, first_mask)
+        try:
+            for result in self._perceive(stream):
+                yield from self._grasping.push(result)
+        except EvsegError:
+            yield from self._grasping.finish()
+            raise
+        yield from self._grasping.finish()
+
+    def _perceive(self, items: Iterator[EventBatch | Frame]) -> Iterator[Result]:
         started = time.perf_counter()
 
         def untimed() -> Iterator[EventBatch | Frame]:

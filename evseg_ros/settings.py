@@ -1,11 +1,12 @@
 """Every setting, defined once. ROS parameters, YAML files and the docs derive from these."""
 
 import difflib
+import operator
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -15,6 +16,7 @@ from evseg_ros.errors import EvsegError
 MAX_TRACKED = 50
 
 _ALL_NODES = "/**"
+_Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
 
 
 class _Section(BaseModel):
@@ -32,6 +34,9 @@ class InputSettings(_Section):
         default="",
         description="Frames topic. Empty: the driver's when live, found by type in a bag.",
     )
+    camera_info_topic: str = Field(
+        default="", description="Calibration topic. Empty: `camera_info` beside the events topic."
+    )
     exposure_us: int = Field(
         default=5_000,
         ge=0,
@@ -41,7 +46,7 @@ class InputSettings(_Section):
 
 
 class WindowSettings(_Section):
-    """How events are cleaned and drawn."""
+    """How events are cleaned, drawn and stamped."""
 
     hot_pixel_filter: bool = Field(
         default=True, description="Drop pixels that fire far more often than their neighbours."
@@ -50,6 +55,16 @@ class WindowSettings(_Section):
         default=True, description="Drop events with no active neighbour in their window."
     )
     voxel_bins: int = Field(default=5, ge=2, le=16, description="Time bins in `voxel_grid`.")
+    camera_frame: str = Field(
+        default="event_camera",
+        description="The camera's optical frame, when the driver names none.",
+    )
+    time_offset: float = Field(
+        default=0.0,
+        ge=-10,
+        le=10,
+        description="Seconds added to the windows' ROS time, for stamps and TF.",
+    )
 
 
 class InferenceSettings(_Section):
@@ -94,6 +109,61 @@ class InferenceSettings(_Section):
     )
 
 
+class GraspSettings(_Section):
+    """How grasps are found in metres."""
+
+    calibration_file: str = Field(
+        default="",
+        description="ROS's YAML, or dv-processing's JSON or XML. Empty: the driver's `CameraInfo`.",
+    )
+    target_frame: str = Field(
+        default="base_link", min_length=1, description="The fixed frame that grasps are given in."
+    )
+    support_frame: str = Field(
+        default="",
+        description="A frame whose z points up from the table. A fixed camera needs it. Empty: "
+        "`target_frame` points up, and the table's height is measured.",
+    )
+    support_height: float = Field(
+        default=0.0, ge=-10, le=10, description="The table top's z in `support_frame`, in metres."
+    )
+    max_opening: float = Field(
+        default=0.085, ge=0.005, le=0.5, description="How far the gripper opens, in metres."
+    )
+    finger_length: float = Field(
+        default=0.05, ge=0.005, le=0.5, description="From the fingertips to the palm, in metres."
+    )
+    finger_width: float = Field(
+        default=0.02, ge=0.001, le=0.2, description="Across the closing direction, in metres."
+    )
+    finger_thickness: float = Field(
+        default=0.01, ge=0.001, le=0.2, description="Along the closing direction, in metres."
+    )
+    tool_offset: float = Field(
+        default=0.0,
+        ge=-1,
+        le=1,
+        description="Metres from the fingertips back to the link whose pose ROS gets.",
+    )
+    workspace_min: _Corner = Field(
+        default=[-1000.0] * 3,
+        description="The lowest x, y and z of the fingertips, in `target_frame`.",
+    )
+    workspace_max: _Corner = Field(default=[1000.0] * 3, description="The highest x, y and z.")
+    gripper_mask: str = Field(
+        default="",
+        description="A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.",
+    )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> "GraspSettings":
+        if self.support_height and not self.support_frame:
+            raise EvsegError("support_height needs a support_frame, such as base_link")
+        if any(map(operator.ge, self.workspace_min, self.workspace_max)):
+            raise EvsegError("workspace_min must lie below workspace_max in x, y and z")
+        return self
+
+
 class LiveSettings(_Section):
     """What only the ROS nodes use."""
 
@@ -104,20 +174,18 @@ class LiveSettings(_Section):
         default="",
         description="`demo` or a recording's path, replayed in a loop. Empty: the driver.",
     )
-    camera_frame: str = Field(
-        default="event_camera", description="The outputs' `frame_id` when the driver gives none."
-    )
-    time_offset: float = Field(
-        default=0.0, ge=-10, le=10, description="Seconds added to the outputs' stamps."
-    )
 
 
 class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings):
     """The `synchronizer` node's parameters."""
 
 
-class Settings(SynchronizerSettings, InferenceSettings):
-    """Everything. The `inference` node's parameters are `InferenceSettings`."""
+class PerceptionSettings(InferenceSettings, GraspSettings):
+    """The `inference` node's parameters."""
+
+
+class Settings(SynchronizerSettings, PerceptionSettings):
+    """Everything."""
 
 
 def parse_settings(values: Mapping[str, Any]) -> Settings:
@@ -141,7 +209,8 @@ def describe_values(field: FieldInfo) -> str:
         for limit in field.metadata
         if hasattr(limit, side)
     ]
-    return ", ".join(get_args(field.annotation)) or " to ".join(map(str, limits))
+    choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
+    return ", ".join(choices) or " to ".join(map(str, limits))
 
 
 def read_settings(path: Path) -> Settings:

@@ -138,6 +138,8 @@ def _segment_all(
                 f"{folder}: {summary['windows']} windows from {summary['events']:,} events and "
                 f"{summary['frames']} frames, {summary['latency_ms']['p50']:.1f} ms a window"
             )
+            if summary["grasps_missing"] and recording != shipped_file(DEMO_CLIP):
+                print(f"{folder}: no grasp in metres: {summary['grasps_missing']}")
     return status
 
 

@@ -72,7 +72,7 @@ def watch(
         frame_interval_us=condition.frame_interval_us,
         exposure_us=condition.exposure_us,
     )
-    return list(Pipeline(settings).run(filter(condition.delivers, items)))
+    return list(Pipeline(settings).run(each for each in items if condition.delivers(each)))
 
 
 def score_picture(

@@ -16,14 +16,14 @@ class Health(NamedTuple):
     values: dict[str, object]
 
 
-def publish_health(node: Node, check: Callable[[], Health]) -> None:
+def publish_health(node: Node, check: Callable[[], Health], part: str = "") -> None:
     publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
 
     def publish() -> None:
         health = check()
         status = DiagnosticStatus(
             level=DiagnosticStatus.WARN if health.problem else DiagnosticStatus.OK,
-            name=node.get_fully_qualified_name(),
+            name=node.get_fully_qualified_name() + (part and f": {part}"),
             message=health.problem or "ok",
             values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
         )

@@ -1,23 +1,30 @@
 """The `inference` node: windows in, masks and grasps out."""
 
+from collections import deque
+
 from rclpy.node import Node
+from rclpy.time import Time
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
 from evseg_ros.nodes.backlog import Backlog
+from evseg_ros.nodes.grasps import GraspTopics
 from evseg_ros.nodes.health import Health, publish_health
 from evseg_ros.nodes.messages import Output, centroids_message, detections_message, image_message
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.overlay import draw_overlay
-from evseg_ros.pipeline import Perception, Result
-from evseg_ros.settings import InferenceSettings
+from evseg_ros.pipeline import Grasping, Perception, Result
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import PerceptionSettings
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
 
 
 class InferenceNode:
-    def __init__(self, node: Node, settings: InferenceSettings, backlog: Backlog) -> None:
+    def __init__(
+        self, node: Node, settings: PerceptionSettings, backlog: Backlog, rig: Rig
+    ) -> None:
         self._backlog = backlog
         self._perception = Perception(settings)
         self._is_stale = False
@@ -25,7 +32,12 @@ class InferenceNode:
         self._centroids = Output(node, Detection2DArray, "centroids")
         self._detections = Output(node, Detection2DArray, "detections")
         self._prompts = PromptTopics(node, self._perception)
+        self._grasping, self._grasps = Grasping(settings, rig), GraspTopics(node, settings)
+        # Of the windows that still wait for TF.
+        self._stamps: deque[Time] = deque()
+        self._grasp_health = Health("no windows yet", {})
         publish_health(node, self._health)
+        publish_health(node, lambda: self._grasp_health, "grasps")
         node.get_logger().info(f"model loaded on {self._perception.provider}")
 
     def work(self) -> None:
@@ -39,6 +51,11 @@ class InferenceNode:
         self._masks.publish(image_message(header, result.masks, "mono16"))
         self._centroids.publish(centroids_message(header, result))
         self._detections.publish(detections_message(header, result))
+        self._stamps.append(Time.from_msg(header.stamp))
+        for located in self._grasping.push(result):
+            self._grasps.publish(self._stamps.popleft(), located)
+            counts = {"grasps": len(located.grasps), "windows_waiting_for_tf": len(self._stamps)}
+            self._grasp_health = Health(located.missing, dict(counts))
         self._overlay.publish_if_subscribed(
             lambda: image_message(header, draw_overlay(result), "bgr8")
         )

@@ -14,7 +14,8 @@ from evseg_ros.nodes.backlog import Backlog
 from evseg_ros.nodes.inference import InferenceNode
 from evseg_ros.nodes.parameters import settings_from_parameters
 from evseg_ros.nodes.synchronizer import SynchronizerNode
-from evseg_ros.settings import InferenceSettings, SynchronizerSettings
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import PerceptionSettings, SynchronizerSettings
 
 _SIGNAL_CHECK_S = 0.2
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -47,12 +48,12 @@ def _spin_until(stopping: threading.Event) -> None:
         for name in ("synchronizer", "inference")
     )
     settings = settings_from_parameters(
-        {synchronizer: SynchronizerSettings, inference: InferenceSettings}
+        {synchronizer: SynchronizerSettings, inference: PerceptionSettings}
     )
     cv2.setNumThreads(settings.threads)
-    backlog = Backlog()
-    worker = InferenceNode(inference, settings, backlog)
-    SynchronizerNode(synchronizer, settings, backlog)
+    backlog, rig = Backlog(), Rig()
+    worker = InferenceNode(inference, settings, backlog, rig)
+    SynchronizerNode(synchronizer, settings, backlog, rig)
     executor = SingleThreadedExecutor()
     executor.add_node(synchronizer)
     executor.add_node(inference)

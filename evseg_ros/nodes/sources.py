@@ -10,9 +10,8 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.nodes.subscriptions import MatchedSubscription
+from evseg_ros.nodes.subscriptions import DISCOVERY_PERIOD_S, MatchedSubscription
 from evseg_ros.resources import DEMO_CLIP, shipped_file
-from evseg_ros.sensor.clock import ClockOffset
 from evseg_ros.sensor.drivers import DRIVER_TOPICS, NO_TOPIC
 from evseg_ros.sensor.messages import (
     IMAGE_TYPE,
@@ -21,17 +20,16 @@ from evseg_ros.sensor.messages import (
     stamps_exposure_start,
 )
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 
-# Takes a window, the ROS time of its end in nanoseconds, and the driver's `frame_id`.
-Deliver = Callable[[Window, int, str], None]
+# Takes a window, and its stamp in ROS nanoseconds.
+Deliver = Callable[[Window, int], None]
 
 _WINDOW_S = WINDOW_US / 1e6
-_DISCOVERY_PERIOD_S = 0.1
 _QUIET_AFTER_S = 3.0
-_MAX_TRANSPORT_NS = 10**9
 _EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10
 
 
@@ -43,9 +41,7 @@ class DriverSource:
         self.synchronizer = Synchronizer(settings, live=True)
         self.problem = ""
         self._decoder = MessageDecoder(settings.exposure_us)
-        self._offset, self._epoch = ClockOffset(), 0
-        self._frame_id = self._refusal = ""
-        self._stamp_ns = 0
+        self._refusal = ""
         self._heard_at = self._refused_at = time.monotonic()
 
         defaults = DRIVER_TOPICS[settings.driver]
@@ -62,9 +58,9 @@ class DriverSource:
             if topic != NO_TOPIC
         ]
         node.create_timer(
-            _DISCOVERY_PERIOD_S, self._discover, clock=Clock(clock_type=ClockType.STEADY_TIME)
+            DISCOVERY_PERIOD_S, self._discover, clock=Clock(clock_type=ClockType.STEADY_TIME)
         )
-        node.create_timer(_WINDOW_S, lambda: self._stamp_and_deliver(self.synchronizer.tick()))
+        node.create_timer(_WINDOW_S, lambda: self._deliver_all(self.synchronizer.tick()))
 
     def _discover(self) -> None:
         for subscription in self._subscriptions:
@@ -89,30 +85,17 @@ class DriverSource:
     def _receive(self, raw: bytes, type_name: str) -> None:
         arrival_ns = self._node.get_clock().now().nanoseconds
         try:
-            decoded = self._decoder.decode(raw, type_name)
-            windows = list(self.synchronizer.push(decoded.data))
+            windows = list(self.synchronizer.push(self._decoder.decode(raw, type_name, arrival_ns)))
         except EvsegError as error:
             topic = next(s.topic for s in self._subscriptions if s.type_name == type_name)
             self._refuse(f"{topic}: {error}")
             return
         self._heard_at = time.monotonic()
-        self._frame_id = decoded.frame_id or self._frame_id
-        if self.synchronizer.epoch != self._epoch:
-            self._stamp_and_deliver(w for w in windows if w.epoch == self._epoch)
-            windows = [w for w in windows if w.epoch == self.synchronizer.epoch]
-            self._offset, self._epoch, self._stamp_ns = ClockOffset(), self.synchronizer.epoch, 0
-        # A header from long ago, as in a replayed bag, says nothing about today's clock.
-        if decoded.host_stamp_ns and 0 <= arrival_ns - decoded.host_stamp_ns < _MAX_TRANSPORT_NS:
-            arrival_ns = decoded.host_stamp_ns
-        if self.synchronizer.latest_us is not None:
-            self._offset.observe(self.synchronizer.latest_us, arrival_ns)
-        self._stamp_and_deliver(windows)
+        self._deliver_all(windows)
 
-    def _stamp_and_deliver(self, windows: Iterable[Window]) -> None:
+    def _deliver_all(self, windows: Iterable[Window]) -> None:
         for window in windows:
-            # A better estimate of the offset must not turn the stamps back.
-            self._stamp_ns = max(self._offset.to_host_ns(window.end_us), self._stamp_ns + 1000)
-            self._deliver(window, self._stamp_ns, self._frame_id)
+            self._deliver(window, window.host_ns)
 
 
 class ReplaySource:
@@ -120,24 +103,28 @@ class ReplaySource:
 
     problem = ""
 
-    def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
-        self._settings = settings
+    def __init__(
+        self, node: Node, settings: SynchronizerSettings, deliver: Deliver, rig: Rig
+    ) -> None:
+        self._settings, self._rig = settings, rig
         is_demo = settings.source == "demo"
         self._path = shipped_file(DEMO_CLIP) if is_demo else Path(settings.source).expanduser()
         self.synchronizer = Synchronizer(settings)
         loop = self._loop()
         # Read now, so that a bad file stops the start.
         windows = chain([next(loop)], loop)
+        offset_ns = round(1e9 * settings.time_offset)
         node.create_timer(
             _WINDOW_S,
-            lambda: deliver(next(windows), node.get_clock().now().nanoseconds, ""),
+            lambda: deliver(next(windows), node.get_clock().now().nanoseconds + offset_ns),
             clock=Clock(clock_type=ClockType.STEADY_TIME),
         )
 
     def _loop(self) -> Iterator[Window]:
         first_epoch = 0
         while True:
-            for window in self.synchronizer.cut(read_recording(self._path, self._settings)):
+            items = self._rig.sift(read_recording(self._path, self._settings))
+            for window in self.synchronizer.cut(items):
                 yield replace(window, epoch=first_epoch + window.epoch)
             if not self.synchronizer.counters.windows:
                 raise EvsegError(f"{self._path}: holds no events or frames that fit the sensor")

@@ -4,14 +4,19 @@ from collections.abc import Callable
 from importlib import import_module
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 from evseg_ros.errors import EvsegError
 
+DISCOVERY_PERIOD_S = 0.1
+
 
 class MatchedSubscription:
-    """Call `refresh` regularly. `receive` gets a message's bytes and its type's name."""
+    """Call `refresh` regularly. `receive` gets a message's bytes and its type's name.
+
+    With `wants_past`, it also gets what publishers have kept for latecomers.
+    """
 
     def __init__(
         self,
@@ -20,11 +25,13 @@ class MatchedSubscription:
         depth: int,
         accepts: Callable[[str], bool],
         receive: Callable[[bytes, str], None],
+        *,
+        wants_past: bool = False,
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self.type_name = ""
         self._node, self._depth, self._accepts, self._receive = node, depth, accepts, receive
-        self._is_reliable = False
+        self._wants_past, self._qos = wants_past, (False, False)
         self._subscription: Subscription | None = None
 
     def refresh(self) -> None:
@@ -38,7 +45,10 @@ class MatchedSubscription:
         is_reliable = all(
             p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers
         )
-        if (type_name, is_reliable) == (self.type_name, self._is_reliable):
+        is_kept = self._wants_past and all(
+            p.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for p in publishers
+        )
+        if (type_name, (is_reliable, is_kept)) == (self.type_name, self._qos):
             return
         package, _, name = type_name.split("/")
         try:
@@ -50,13 +60,14 @@ class MatchedSubscription:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
         reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
+        durability = DurabilityPolicy.TRANSIENT_LOCAL if is_kept else DurabilityPolicy.VOLATILE
         # Raw, because rclpy's deserialiser is ten times slower than the events come.
         self._subscription = self._node.create_subscription(
             kind,
             self.topic,
             lambda raw: self._receive(raw, type_name),
-            QoSProfile(depth=self._depth, reliability=reliability),
+            QoSProfile(depth=self._depth, reliability=reliability, durability=durability),
             raw=True,
         )
-        self.type_name, self._is_reliable = type_name, is_reliable
+        self.type_name, self._qos = type_name, (is_reliable, is_kept)
         self._node.get_logger().info(f"subscribed to {self.topic} ({type_name})")

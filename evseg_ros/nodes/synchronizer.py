@@ -11,24 +11,30 @@ from std_msgs.msg import Header
 from evseg_ros.nodes.backlog import Backlog, StampedWindow
 from evseg_ros.nodes.health import Health, publish_health
 from evseg_ros.nodes.messages import Output, image_message
+from evseg_ros.nodes.rig import RigTopics
 from evseg_ros.nodes.sources import DriverSource, ReplaySource
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.window import Window
 
 
 class SynchronizerNode:
-    def __init__(self, node: Node, settings: SynchronizerSettings, backlog: Backlog) -> None:
+    def __init__(
+        self, node: Node, settings: SynchronizerSettings, backlog: Backlog, rig: Rig
+    ) -> None:
         self._settings, self._backlog = settings, backlog
         self._event_frame = Output(node, Image, "event_frame")
         self._voxel_grid = Output(node, Image, "voxel_grid")
-        self._source = (ReplaySource if settings.source else DriverSource)(
-            node, settings, self._deliver
+        self._source = (
+            ReplaySource(node, settings, self._deliver, rig)
+            if settings.source
+            else DriverSource(node, settings, self._deliver)
         )
+        self._rig_topics = RigTopics(node, settings, rig)
         publish_health(node, self._health)
 
-    def _deliver(self, window: Window, stamp_ns: int, frame_id: str) -> None:
-        stamp = Time(nanoseconds=max(0, stamp_ns + round(self._settings.time_offset * 1e9)))
-        header = Header(stamp=stamp.to_msg(), frame_id=frame_id or self._settings.camera_frame)
+    def _deliver(self, window: Window, stamp_ns: int) -> None:
+        header = Header(stamp=Time(nanoseconds=max(0, stamp_ns)).to_msg(), frame_id=window.frame_id)
         self._backlog.put(StampedWindow(window, header))
         bins = self._settings.voxel_bins
         self._event_frame.publish_if_subscribed(
@@ -39,4 +45,5 @@ class SynchronizerNode:
         )
 
     def _health(self) -> Health:
-        return Health(self._source.problem, asdict(self._source.synchronizer.counters))
+        problems = self._source.problem, *self._rig_topics.problems.values()
+        return Health("; ".join(filter(None, problems)), asdict(self._source.synchronizer.counters))

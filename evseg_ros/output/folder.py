@@ -14,6 +14,7 @@ import numpy as np
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file, write_image
+from evseg_ros.grasping.locator import Grasp
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
 from evseg_ros.windows.window import WINDOW_US
@@ -51,6 +52,7 @@ def write_results(
         **asdict(pipeline.synchronizer.counters),
         "provider": pipeline.perception.provider,
         "latency_ms": {"p50": writer.latency_ms(0.5), "p99": writer.latency_ms(0.99)},
+        "grasps_missing": writer.missing or None,
         "error": str(failure) if failure else None,
     }
     with whole_file(folder / _SUMMARY) as partial:
@@ -72,6 +74,7 @@ class _Writer:
         self._objects = files.enter_context(objects.open("w"))
         # A histogram, which unlike a list does not grow with the recording.
         self._latencies_ms: Counter[float] = Counter()
+        self.missing = ""
         self._video = None
         if video:
             width, height = first.window.size
@@ -87,8 +90,14 @@ class _Writer:
 
     def write(self, result: Result) -> None:
         write_image(self._masks / f"{result.stamp_us}.png", result.masks)
-        objects = [_describe(each) for each in result.objects]
-        line = {"stamp_us": result.stamp_us, "stale": result.stale, "objects": objects}
+        grasps = {each.id: _describe_grasp(each) for each in result.grasps}
+        line = {
+            "stamp_us": result.stamp_us,
+            "stale": result.stale,
+            "objects": [_describe(each, grasps.pop(each.id, None)) for each in result.objects],
+            "held": [{"id": each, "grasp": grasp} for each, grasp in grasps.items()],
+        }
+        self.missing = result.missing
         print(json.dumps(line), file=self._objects)
         self._latencies_ms[round(result.latency_ms, 2)] += 1
         if self._video:
@@ -99,7 +108,7 @@ class _Writer:
         return float(values[np.searchsorted(np.cumsum(counts), quantile * counts.sum())])
 
 
-def _describe(scene_object: SceneObject) -> dict[str, Any]:
+def _describe(scene_object: SceneObject, in_metres: dict[str, Any] | None) -> dict[str, Any]:
     outline, grasp = scene_object.outline, scene_object.outline.grasp
     return {
         "id": scene_object.id,
@@ -112,5 +121,20 @@ def _describe(scene_object: SceneObject) -> dict[str, Any]:
             "angle": round(grasp.angle, 4),
             "width": round(grasp.width, 2),
         },
-        "grasp": None,
+        "grasp": in_metres,
+    }
+
+
+def _describe_grasp(grasp: Grasp) -> dict[str, Any]:
+    return {
+        "frame": grasp.frame,
+        "position": grasp.pose[:3, 3].round(5).tolist(),
+        "orientation": [round(value, 6) for value in grasp.orientation],
+        "width": round(grasp.width, 5),
+        "opening": round(grasp.opening, 5),
+        "top": round(grasp.top, 5),
+        "score": round(grasp.score, 3),
+        "method": grasp.method,
+        "age": round(grasp.age_ns / 1e9, 6),
+        "covariance": grasp.covariance.ravel().round(10).tolist(),
     }

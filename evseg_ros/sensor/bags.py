@@ -1,4 +1,4 @@
-"""Streams events and frames from ROS 1 and ROS 2 bags."""
+"""Streams events, frames, calibration and TF from ROS 1 and ROS 2 bags."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,21 +7,23 @@ from rosbags import rosbag1, rosbag2
 from ruamel.yaml import YAML
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.data import EventBatch, Frame
-from evseg_ros.sensor.drivers import NO_TOPIC
+from evseg_ros.sensor.drivers import NO_TOPIC, STATIC_TF_TOPIC, TF_TOPIC, camera_info_beside
 from evseg_ros.sensor.messages import (
+    CAMERA_INFO_TYPE,
     IMAGE_TYPE,
+    TF_TYPE,
     MessageDecoder,
     is_events_type,
     stamps_exposure_start,
 )
+from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
 
 # A bag recorded beside the running node holds these too, and none of them is a camera frame.
 _OWN_IMAGES = ("/masks", "/overlay", "/event_frame", "/voxel_grid")
 
 
-def read_bag(path: Path, settings: InputSettings) -> Iterator[EventBatch | Frame]:
+def read_bag(path: Path, settings: InputSettings) -> Iterator[Item]:
     """In the order recorded."""
     ros1 = path.is_file() and path.suffix == ".bag"
     open_part = rosbag1.Reader if ros1 else rosbag2.Reader
@@ -40,14 +42,37 @@ def read_bag(path: Path, settings: InputSettings) -> Iterator[EventBatch | Frame
     if not events and not frames:
         raise EvsegError(f"no events or frames among its topics ({', '.join(types) or 'none'})")
 
+    info = _camera_info(settings.camera_info_topic, events or frames, types)
+    tf_topics = [
+        topic
+        for topic, kind in types.items()
+        if kind == TF_TYPE and topic.endswith((TF_TOPIC, STATIC_TF_TOPIC))
+    ]
+
     stamps_start = stamps_exposure_start(types.get(events, ""))
     decoder = MessageDecoder(settings.exposure_us, stamps_start=stamps_start, ros1=ros1)
     for part in parts:
         with open_part(part) as reader:
-            wanted = [c for c in reader.connections if c.topic in (events, frames)]
+            wanted = [
+                c for c in reader.connections if c.topic in (events, frames, info, *tf_topics)
+            ]
             # An empty list would select every topic.
-            for connection, _, raw in reader.messages(wanted) if wanted else ():
-                yield decoder.decode(bytes(raw), connection.msgtype).data
+            for connection, received_ns, raw in reader.messages(wanted) if wanted else ():
+                if connection.msgtype == TF_TYPE:
+                    is_static = connection.topic.endswith(STATIC_TF_TOPIC)
+                    yield from decoder.decode_transforms(bytes(raw), is_static=is_static)
+                elif connection.msgtype == CAMERA_INFO_TYPE:
+                    yield decoder.decode_calibration(bytes(raw))
+                else:
+                    yield decoder.decode(bytes(raw), connection.msgtype, received_ns)
+
+
+def _camera_info(asked: str, camera_topic: str, types: dict[str, str]) -> str:
+    """Unasked, only the camera's own: another camera's would give wrong grasps."""
+    choices = [topic for topic, kind in types.items() if kind == CAMERA_INFO_TYPE]
+    if asked:
+        return _choose("camera_info_topic", asked, choices)
+    return own if (own := camera_info_beside(camera_topic)) in choices else ""
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -14,6 +14,7 @@ class ClockOffset:
     def __init__(self) -> None:
         # (arrival, offset), with offsets rising: the first is the smallest still remembered.
         self._arrivals: deque[tuple[int, int]] = deque()
+        self._stamp_ns = 0
 
     def observe(self, sensor_us: int, arrival_ns: int) -> None:
         offset_ns = arrival_ns - 1000 * sensor_us
@@ -23,6 +24,9 @@ class ClockOffset:
         while self._arrivals[0][0] < arrival_ns - _MEMORY_NS:
             self._arrivals.popleft()
 
-    def to_host_ns(self, sensor_us: int) -> int:
-        """Needs at least one observation."""
-        return 1000 * sensor_us + self._arrivals[0][1]
+    def stamp_ns(self, sensor_us: int) -> int | None:
+        """For times in order: a better estimate never turns the stamps back."""
+        if not self._arrivals:
+            return None
+        self._stamp_ns = max(1000 * sensor_us + self._arrivals[0][1], self._stamp_ns + 1000)
+        return self._stamp_ns

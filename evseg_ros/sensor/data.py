@@ -41,12 +41,20 @@ def sensor_size(width: int, height: int) -> Size:
     return size
 
 
+class Arrival(NamedTuple):
+    """When data reached the computer, in ROS time, and the `frame_id` that it came with."""
+
+    host_ns: int
+    frame_id: str = ""
+
+
 @dataclass(frozen=True)
 class EventBatch:
     """Events as they arrived together: an (N,) array of `EVENT_DTYPE`."""
 
     events: Array
     size: Size
+    arrival: Arrival | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Frame:
     image: Array
     mid_exposure_us: int
     exposure_us: int = 0
+    arrival: Arrival | None = None
 
     @classmethod
     def from_pixels(cls, pixels: Array, mid_exposure_us: int, exposure_us: int = 0) -> "Frame":

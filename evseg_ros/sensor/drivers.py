@@ -16,3 +16,10 @@ DRIVER_TOPICS = {
 
 # As `frames_topic`, this turns frames off.
 NO_TOPIC = "none"
+TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
+
+
+def camera_info_beside(topic: str) -> str:
+    """Where ROS's convention, and each of these drivers, puts a camera's calibration."""
+    namespace, slash, _ = topic.rpartition("/")
+    return f"{namespace}{slash}camera_info"

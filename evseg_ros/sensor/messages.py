@@ -1,6 +1,6 @@
-"""Turns a driver's serialised ROS messages into events and frames, live or from a bag."""
+"""Turns serialised ROS messages into what the pipeline takes, live or from a bag."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,15 +8,20 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.data import EventBatch, Frame, sensor_size
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.data import Arrival, EventBatch, Frame, sensor_size
 from evseg_ros.sensor.event_array import decode_event_array
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.packets import PacketDecoder
+from evseg_ros.sensor.poses import Transform
 
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
+CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+TF_TYPE = "tf2_msgs/msg/TFMessage"
 MAX_MESSAGE_BYTES = 64 << 20
 
+_MAX_TRANSPORT_NS = 10**9
 _PACKET_FIELDS = """
 std_msgs/Header header
 uint32 height
@@ -44,16 +49,8 @@ def typestore(*, ros1: bool) -> Typestore:
     """Our own definitions, since bags often store none, or ones that cannot be parsed."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     store.register(get_types_from_msg(_PACKET_FIELDS, PACKET_TYPE))
+    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF_TYPE))
     return store
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """`host_stamp_ns` is when the driver's computer got the data, if the message says."""
-
-    data: EventBatch | Frame
-    frame_id: str
-    host_stamp_ns: int | None = None
 
 
 class MessageDecoder:
@@ -65,28 +62,60 @@ class MessageDecoder:
         self._store = typestore(ros1=ros1)
         self._packets = PacketDecoder()
 
-    def decode(self, raw: bytes, type_name: str) -> Decoded:
-        if len(raw) > MAX_MESSAGE_BYTES:
-            raise EvsegError(
-                f"a message of {len(raw)} bytes is over the {MAX_MESSAGE_BYTES >> 20} MiB limit"
-            )
-        if type_name not in (IMAGE_TYPE, PACKET_TYPE):
-            return Decoded(*decode_event_array(raw, ros1=self._ros1))
+    def decode(self, raw: bytes, type_name: str, received_ns: int) -> EventBatch | Frame:
+        """`received_ns` is the ROS time at which the message came."""
+        if type_name.endswith("/EventArray"):
+            _check_length(raw)
+            batch, frame_id = decode_event_array(raw, ros1=self._ros1)
+            return replace(batch, arrival=Arrival(received_ns, frame_id))
         message = self._deserialise(raw, type_name)
-        stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+        stamp_ns, frame_id = _stamp_ns(message.header), message.header.frame_id
         if type_name == IMAGE_TYPE:
             middle_us = stamp_ns // 1000 + self.stamps_start * (self._exposure_us // 2)
             frame = Frame.from_pixels(decode_pixels(message), middle_us, self._exposure_us)
-            return Decoded(frame, message.header.frame_id)
+            return replace(frame, arrival=Arrival(received_ns, frame_id))
         if message.is_bigendian:
             raise EvsegError("big-endian event packets are not supported")
         size = sensor_size(message.width, message.height)
         events = self._packets.decode(message.encoding, message.events, message.time_base, size)
-        return Decoded(EventBatch(events, size), message.header.frame_id, stamp_ns)
+        # The driver's own stamp is earlier, and so better. One from long ago, as in a replayed
+        # bag, says nothing about today's clock.
+        is_recent = 0 <= received_ns - stamp_ns < _MAX_TRANSPORT_NS
+        return EventBatch(events, size, Arrival(stamp_ns if is_recent else received_ns, frame_id))
+
+    def decode_calibration(self, raw: bytes) -> Calibration:
+        return Calibration.from_camera_info(self._deserialise(raw, CAMERA_INFO_TYPE))
+
+    def decode_transforms(self, raw: bytes, *, is_static: bool) -> list[Transform]:
+        transforms = []
+        for each in self._deserialise(raw, TF_TYPE).transforms:
+            shift, turn = each.transform.translation, each.transform.rotation
+            transforms.append(
+                Transform(
+                    each.header.frame_id,
+                    each.child_frame_id,
+                    (shift.x, shift.y, shift.z),
+                    (turn.x, turn.y, turn.z, turn.w),
+                    None if is_static else _stamp_ns(each.header),
+                )
+            )
+        return transforms
 
     def _deserialise(self, raw: bytes, type_name: str) -> Any:
+        _check_length(raw)
         read = self._store.deserialize_ros1 if self._ros1 else self._store.deserialize_cdr
         try:
             return read(raw, type_name)
         except Exception as error:  # The generated readers raise whatever the bad bytes cause.
             raise EvsegError(f"malformed {type_name} of {len(raw)} bytes") from error
+
+
+def _check_length(raw: bytes) -> None:
+    if len(raw) > MAX_MESSAGE_BYTES:
+        raise EvsegError(
+            f"a message of {len(raw)} bytes is over the {MAX_MESSAGE_BYTES >> 20} MiB limit"
+        )
+
+
+def _stamp_ns(header: Any) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from evseg_ros.errors import EvsegError
+from evseg_ros.errors import EvsegError, cause_of
 from evseg_ros.sensor.aedat4 import read_aedat4
 from evseg_ros.sensor.bags import read_bag
 from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
 
 _BAG_SUFFIXES = (".mcap", ".db3", ".bag")
 
 
-def read_recording(
-    path: Path, settings: InputSettings | None = None
-) -> Iterator[EventBatch | Frame]:
+def read_recording(path: Path, settings: InputSettings | None = None) -> Iterator[Item]:
     """Streams a recording. Every failure is an `EvsegError` that names the file."""
     try:
         is_empty = True
         for item in _open(path, settings or InputSettings()):
-            is_empty = is_empty and isinstance(item, EventBatch) and len(item.events) == 0
+            has_events = isinstance(item, EventBatch) and len(item.events) > 0
+            is_empty = is_empty and not (has_events or isinstance(item, Frame))
             yield item
         if is_empty:
             raise EvsegError("holds no events or frames")
@@ -27,11 +27,11 @@ def read_recording(
         raise EvsegError(f"{path}: {error}") from error
     except Exception as error:  # Damaged files make the readers raise all sorts.
         raise EvsegError(
-            f"{path}: damaged, cut short or of another format ({_cause(error)})"
+            f"{path}: damaged, cut short or of another format ({cause_of(error)})"
         ) from error
 
 
-def _open(path: Path, settings: InputSettings) -> Iterator[EventBatch | Frame]:
+def _open(path: Path, settings: InputSettings) -> Iterator[Item]:
     if not path.exists():
         raise EvsegError("no such file or folder")
     if path.is_file() and path.stat().st_size == 0:
@@ -41,8 +41,3 @@ def _open(path: Path, settings: InputSettings) -> Iterator[EventBatch | Frame]:
     if path.suffix == ".aedat4":
         return read_aedat4(path)
     raise EvsegError(f"not a recording: expected a bag folder, .aedat4, {', '.join(_BAG_SUFFIXES)}")
-
-
-def _cause(error: Exception) -> str:
-    # dv-processing appends a native stack trace.
-    return " ".join(str(error).split("Stacktrace")[0].split()) or type(error).__name__

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
+from evseg_ros.sensor.clock import ClockOffset
 from evseg_ros.sensor.data import EventBatch, Frame, Size, sensor_size
 from evseg_ros.settings import WindowSettings
 from evseg_ros.windows.filters import filter_events
@@ -48,6 +49,7 @@ class Synchronizer:
         self._timeline, self._events, self._frames = Timeline(), EventQueue(), FrameQueue()
         self._size: Size | None = None
         self.epoch = 0
+        self._clock, self._frame_id = ClockOffset(), self._settings.camera_frame
         # Times below include this shift, which keeps them rising when the sensor's clock does not.
         self._shift_us = 0
         self._start_us: int | None = None
@@ -64,11 +66,6 @@ class Synchronizer:
             events_dropped=self._counters.events_dropped + self._timeline.events_dropped,
             frames_dropped=self._counters.frames_dropped + self._timeline.frames_dropped,
         )
-
-    @property
-    def latest_us(self) -> int | None:
-        """The newest time in the data, on the windows' clock. None until there is data."""
-        return None if self._start_us is None else self._latest_us
 
     def cut(self, items: Iterable[EventBatch | Frame]) -> Iterator[Window]:
         """All the windows of a finite stream, including those read before it failed."""
@@ -94,10 +91,14 @@ class Synchronizer:
         for part in admitted:
             if isinstance(part, Jump):
                 yield from self._restart(part.start_us)
-            elif isinstance(part, Frame):
+                continue
+            if isinstance(part, Frame):
                 self._add_frame(part)
             else:
                 self._add_events(part)
+            if item.arrival:
+                self._clock.observe(self._latest_us, item.arrival.host_ns)
+                self._frame_id = item.arrival.frame_id or self._frame_id
             yield from self._close_ready()
 
     def tick(self) -> Iterator[Window]:
@@ -175,7 +176,7 @@ class Synchronizer:
         # Room for the other stream, which may turn out to start a little earlier.
         earliest_us = (self._closed_until_us or 0) + WINDOW_US
         self._shift_us = max(0, earliest_us - sensor_us)
-        self._start_us, self._frames = None, FrameQueue()
+        self._start_us, self._frames, self._clock = None, FrameQueue(), ClockOffset()
         self._is_anchored = self._is_stalled = False
         self.epoch += 1
 
@@ -230,7 +231,11 @@ class Synchronizer:
         )
         self._counters.events_filtered += len(raw) - len(events)
         self._counters.windows += 1
-        window = Window(self._start_us, end_us, self._size, events, frame, self.epoch)
+        host_ns = self._clock.stamp_ns(end_us) or 1000 * (end_us - self._shift_us)
+        host_ns += round(1e9 * self._settings.time_offset)
+        window = Window(
+            self._start_us, end_us, self._size, events, frame, self.epoch, host_ns, self._frame_id
+        )
         self._start_us = self._closed_until_us = end_us
         self._is_anchored = True
         return window

@@ -45,6 +45,7 @@ class Window:
     """The filtered events of [start_us, end_us), and the newest frame that it may use.
 
     `epoch` changes when the sensor's clock jumps, after which nothing earlier is related.
+    `host_ns` is its end in ROS time, or in the sensor's if the data came with no arrival times.
     """
 
     start_us: int
@@ -53,6 +54,14 @@ class Window:
     events: Array
     frame: Frame | None
     epoch: int = 0
+    host_ns: int = 0
+    frame_id: str = ""
+
+    @property
+    def frame_host_ns(self) -> int:
+        """The middle of the frame's exposure, on the clock of `host_ns`."""
+        assert self.frame
+        return self.host_ns + 1000 * (self.frame.mid_exposure_us - self.end_us)
 
     @cached_property
     def event_frame(self) -> Array:

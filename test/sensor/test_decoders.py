@@ -40,9 +40,9 @@ def decode_payload(encoding, payload, base_ns=0):
 def test_every_format_round_trips(driver, count, seed, frame_id, little_endian):
     batch = batch_of(count, seed)
     _, kind, raw = replace(driver, frame_id=frame_id).message(batch, little_endian)
-    decoded = MessageDecoder(0, ros1=driver.ros1).decode(raw, kind)
-    assert decoded.data.events.tolist() == batch.events.tolist()
-    assert (decoded.data.size, decoded.frame_id) == (DAVIS346, frame_id)
+    decoded = MessageDecoder(0, ros1=driver.ros1).decode(raw, kind, 0)
+    assert decoded.events.tolist() == batch.events.tolist()
+    assert (decoded.size, decoded.arrival.frame_id) == (DAVIS346, frame_id)
 
 
 @given(st.sampled_from(FORMATS), st.booleans(), st.data())
@@ -50,7 +50,7 @@ def test_a_message_cut_short_is_refused(driver, is_frame, data):
     _, kind, raw = driver.message(grey_frame(10**6) if is_frame else batch_of(5))
     with pytest.raises(EvsegError):
         MessageDecoder(0, ros1=driver.ros1).decode(
-            raw[: data.draw(st.integers(0, len(raw) - 1))], kind
+            raw[: data.draw(st.integers(0, len(raw) - 1))], kind, 0
         )
 
 
@@ -64,8 +64,8 @@ def test_damage_never_makes_up_more_events_than_the_bytes_can_hold(driver, damag
     for position, value in damage:
         damaged[position] = value
     with suppress(EvsegError):
-        decoded = MessageDecoder(0, ros1=driver.ros1).decode(bytes(damaged), kind)
-        assert len(decoded.data.events) <= 6 * len(raw)
+        decoded = MessageDecoder(0, ros1=driver.ros1).decode(bytes(damaged), kind, 0)
+        assert len(decoded.events) <= 6 * len(raw)
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 0xFFF)), max_size=60))

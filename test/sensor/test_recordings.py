@@ -10,6 +10,7 @@ from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.clock import ClockOffset
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import InputSettings
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import SMALL, deliver, grey_frame, random_events
@@ -74,7 +75,7 @@ def count_frames(path, **settings):
 
 @pytest.mark.parametrize("name", REAL)
 def test_real_recordings_give_the_known_values(shared_data, name):
-    items = list(read_recording(shared_data / "recordings" / name))
+    items = list(Rig().sift(read_recording(shared_data / "recordings" / name)))
     batches = [item.events for item in items if isinstance(item, EventBatch)]
     events = join_events(batches)
     sums = [int(events[field].sum(dtype=np.int64)) for field in ("on", "x", "y")]
@@ -152,4 +153,4 @@ def test_the_clock_offset_ignores_delay_and_follows_drift():
     for sensor_us in range(0, 600_000_000, 25_000):
         true_ns = 10**18 + round(sensor_us * 1000 * (1 + 50e-6))
         offset.observe(sensor_us, true_ns + int(rng.exponential(5e6)))
-    assert abs(offset.to_host_ns(sensor_us) - true_ns) < 500_000
+    assert abs(offset.stamp_ns(sensor_us) - true_ns) < 500_000

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import numpy as np
 import rclpy
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 _TIMEOUT_S = 40
 
@@ -54,10 +54,13 @@ class Graph:
         self.node.create_subscription(message_type(kind), topic, self.received[topic].append, 200)
         return self.received[topic]
 
-    def publisher(self, topic, kind, reliable=True):
+    def publisher(self, topic, kind, reliable=True, latched=False):
+        durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
         reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         return self.node.create_publisher(
-            message_type(kind), topic, QoSProfile(depth=1000, reliability=reliability)
+            message_type(kind),
+            topic,
+            QoSProfile(depth=1000, reliability=reliability, durability=durability),
         )
 
     def spin_for(self, seconds):

@@ -8,11 +8,15 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import Frame
+from evseg_ros.sensor.poses import Transform
 from support.streams import ROOT, arrival_us
 
 IMAGE = "sensor_msgs/msg/Image"
 PACKET = "event_camera_msgs/msg/EventPacket"
+TF = "tf2_msgs/msg/TFMessage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
 
 @cache
@@ -20,6 +24,8 @@ def store(ros1=False):
     types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
     for path in (ROOT / "test" / "messages").glob("*/Event*.msg"):
         types.register(get_types_from_msg(path.read_text(), f"{path.parent.name}/msg/{path.stem}"))
+    path = ROOT / "test" / "messages" / "tf2_msgs" / "TFMessage.msg"
+    types.register(get_types_from_msg(path.read_text(), TF))
     return types
 
 
@@ -65,11 +71,18 @@ class Driver:
     def message(self, item, little_endian=True):
         """The topic, the type and the bytes."""
         types = store(self.ros1)
-        if isinstance(item, Frame):
+        if isinstance(item, Transform):
+            topic = "/tf_static" if item.stamp_ns is None else "/tf"
+            kind, fields = TF, self._transform(item)
+        elif isinstance(item, Calibration):
+            topic = self.events_topic.replace("events", "camera_info")
+            kind, fields = CAMERA_INFO, self._camera_info(item)
+        elif isinstance(item, Frame):
             topic, kind, fields = self.frames_topic, IMAGE, self._image(item)
         else:
             topic, kind, fields = self.events_topic, self.events_type, self._events(item)
-        message = types.types[kind](height=item.size.height, width=item.size.width, **fields)
+        size = {} if kind == TF else item.size._asdict()
+        message = types.types[kind](**size, **fields)
         if self.ros1:
             return topic, kind, bytes(types.serialize_ros1(message, kind))
         return topic, kind, bytes(types.serialize_cdr(message, kind, little_endian=little_endian))
@@ -81,6 +94,27 @@ class Driver:
     def _header(self, t_us):
         header = store(self.ros1).types["std_msgs/msg/Header"]
         return header(*[0] * self.ros1, self._time(t_us), self.frame_id)
+
+    def _transform(self, transform):
+        make = {name.split("/")[-1]: kind for name, kind in store(self.ros1).types.items()}
+        header = self._header((transform.stamp_ns or 0) // 1000)
+        header.frame_id = transform.parent
+        pose = make["Vector3"](*transform.position), make["Quaternion"](*transform.orientation)
+        stamped = make["TransformStamped"](header, transform.child, make["Transform"](*pose))
+        return {"transforms": [stamped]}
+
+    def _camera_info(self, calibration):
+        numbers = calibration.distortion, calibration.matrix, np.eye(3).ravel(), np.zeros(12)
+        names = "DKRP" if self.ros1 else "dkrp"
+        region = store(self.ros1).types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+        return {
+            "header": self._header(0),
+            "distortion_model": calibration.model,
+            **{name: np.array(each, float) for name, each in zip(names, numbers, strict=True)},
+            "binning_x": 0,
+            "binning_y": 0,
+            "roi": region,
+        }
 
     def _image(self, frame):
         pixels = (
@@ -124,7 +158,7 @@ DRIVERS = {
 }
 
 
-def write_bag(path, driver, items, storage="MCAP", extra_image_topic=None):
+def write_bag(path, driver, items, storage="MCAP", extra_image_topic=None, received_us=arrival_us):
     if driver.ros1:
         writer = rosbag1.Writer(path)
     else:
@@ -138,5 +172,5 @@ def write_bag(path, driver, items, storage="MCAP", extra_image_topic=None):
                     connections[name] = writer.add_connection(
                         name, kind, typestore=store(driver.ros1)
                     )
-                writer.write(connections[name], arrival_us(item) * 1000 + index, raw)
+                writer.write(connections[name], received_us(item) * 1000 + index, raw)
     return path

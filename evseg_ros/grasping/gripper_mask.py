@@ -1,0 +1,31 @@
+"""The pixels in which the camera sees its own gripper."""
+
+from pathlib import Path
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+from evseg_ros.files import read_labels
+from evseg_ros.sensor.data import Size
+
+
+class GripperMask:
+    """An empty `path` means none."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._pixels = read_labels(Path(path).expanduser()) > 0 if path else None
+        if self._pixels is not None and self._pixels.all():
+            raise EvsegError(f"{path}: marks every pixel; leave the scene black")
+
+    def __bool__(self) -> bool:
+        return self._pixels is not None
+
+    def pixels(self, size: Size) -> Array:
+        if self._pixels is None:
+            return np.zeros(size.shape, bool)
+        if self._pixels.shape != size.shape:
+            given = Size(*self._pixels.shape[::-1])
+            raise EvsegError(f"{self._path}: the mask is {given}, but the sensor is {size}")
+        return self._pixels

@@ -1,0 +1,152 @@
+"""What is known in metres about one object, and whether each new sighting bears that out."""
+
+from dataclasses import dataclass, field
+from math import dist
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping.jaws import Jaws
+from evseg_ros.grasping.solids import MIN_VIEWS, Solid, needed_baseline_m, sightlines
+from evseg_ros.grasping.stereo import unit_patches
+from evseg_ros.grasping.views import DIRECTIONS, Shot, Sight, Silhouette, View, sample
+
+_MOST_VIEWS = 14
+_VIEW_EVERY_M, _VIEW_EVERY_WINDOWS = 0.011, 20
+_MOVED_WINDOWS = 4
+# A mask that outlasts so many frames without its object is of some new thing.
+_EMPTY_WINDOWS = 100
+# Correlations between frames.
+_GONE, _UNCHANGED = 0.3, 0.85
+_THUMBNAIL_CHANGE = 0.12
+# Well above a frame's noise.
+_PLAIN_CONTRAST = 12 * 256
+# How far an outline may stray: in metres, and as a slope.
+_TOLERANCE_M, _TOLERANCE_SLOPE = 0.005, 0.007
+_RINGS = np.array([0.3, 0.6, 0.85, 1.15, 1.4])[:, None]
+
+
+@dataclass
+class Landmark:
+    """`rivals` are recent views that its solid does not explain. Times count windows."""
+
+    id: int
+    seen_at: int
+    seen_ns: int
+    score: float = 0.0
+    views: list[View] = field(default_factory=list)
+    rivals: list[View] = field(default_factory=list)
+    solid: Solid | None = None
+    jaws: Jaws | None = None
+    # Since when it has had views that are not yet worked in.
+    due_since: int | None = None
+    absence: float = 0.0
+    # Rises when its views stop describing it, which voids any work under way.
+    generation: int = 0
+    _viewed_at: int = 0
+    _moved_windows: int = 0
+    _empty_windows: int = 0
+    _thumbnail: Array | None = None
+
+    def strays(self, silhouette: Silhouette) -> tuple[bool, bool]:
+        """Whether the outline reaches beyond its solid's, and whether it falls short of it."""
+        assert self.solid
+        solid, camera = self.solid, silhouette.camera
+        expected, drop_m = solid.prism.slopes(camera), camera[2] - solid.prism.high
+        misses_m = (silhouette.slopes - expected) * drop_m
+        new_parallax = dist(DIRECTIONS @ expected * (2 / len(expected)), solid.ray)
+        tolerance_m = _TOLERANCE_M + _TOLERANCE_SLOPE * drop_m + 2 * solid.top_sigma * new_parallax
+        beyond = misses_m.max(where=solid.prism.is_known, initial=0)
+        short = -misses_m.min(where=silhouette.is_seen, initial=0)
+        return bool(beyond > tolerance_m), bool(short > tolerance_m)
+
+    def take_in(self, sight: Sight, silhouette: Silhouette, now: int) -> bool:
+        """For a window that has its mask. Whether it is where it was thought to be."""
+        self.seen_at, self.absence = now, 0
+        is_beyond, is_short = self.strays(silhouette) if self.solid else (False, False)
+        # A hidden part only takes from an outline, and a merged neighbour only adds to it.
+        self._moved_windows = self._moved_windows + 1 if is_beyond and is_short else 0
+        fits = not (is_beyond or is_short)
+        self._empty_windows = self._empty_windows + 1 if fits and self._is_empty(sight) else 0
+        if self._moved_windows >= _MOVED_WINDOWS or self._empty_windows > _EMPTY_WINDOWS:
+            self._start_over([sight.view(self.id, silhouette)], now)
+        elif self._empty_windows:
+            if self._empty_windows >= _MOVED_WINDOWS:
+                self.jaws, self.due_since, self.generation = None, None, self.generation + 1
+        elif fits:
+            self.rivals = []
+            if self._add(self.views, sight, silhouette, now):
+                self._thumbnail = sight.thumbnail(self.id)
+                self.due_since = self.due_since or now
+            return True
+        elif self._add(self.rivals, sight, silhouette, now) and self._can_replace():
+            self._start_over(self.rivals, now)
+        elif not self._moved_windows:
+            # A mask that has taken in a shadow does not fit, though nothing has changed.
+            return self.likeness(sight.frame_around(sight.objects[self.id][0])) > _UNCHANGED
+        return False
+
+    def likeness(self, frame: Shot | None) -> float:
+        """Of a frame, where it should be, to the last that showed it. NaN if too little shows."""
+        assert self.solid
+        prism, before = self.solid.prism, self.views[-1].frame
+        if before is None or frame is None:
+            return 0.0
+        points = np.ones((4, len(_RINGS), len(prism.reach)), np.float32)
+        radii = _RINGS * (prism.reach - prism.centre @ DIRECTIONS)
+        points[:2] = prism.centre[:, None, None] + DIRECTIONS[:, None] * radii
+        points[2] = prism.high
+        then, now = (sample(each.smooth, each.places(points)) for each in (before, frame))
+        is_known = np.isfinite(then + now)
+        if is_known.mean() < 0.5:
+            return np.nan
+        return float(unit_patches(then[is_known]) @ unit_patches(now[is_known]))
+
+    def _is_empty(self, sight: Sight) -> bool:
+        """Whether the frame plainly lacks it. The tracker's mask can outlast an object."""
+        then, now = self._thumbnail, sight.thumbnail(self.id)
+        if not self.solid or then is None or now is None:
+            return False
+        if cv2.norm(now, then, cv2.NORM_L1 | cv2.NORM_RELATIVE) < _THUMBNAIL_CHANGE:
+            return False
+        is_plain = np.ptp(then) > _PLAIN_CONTRAST and now.max() > _PLAIN_CONTRAST
+        return (
+            bool(is_plain) and self.likeness(sight.frame_around(sight.objects[self.id][0])) < _GONE
+        )
+
+    def _can_replace(self) -> bool:
+        solid = self.solid
+        assert solid
+        return len(self.rivals) >= MIN_VIEWS and (
+            solid.method == "support_plane"
+            or sightlines(self.rivals).baseline_m > needed_baseline_m(solid.drop_m)
+        )
+
+    def _start_over(self, views: list[View], now: int) -> None:
+        self.views, self.rivals, self.due_since = views, [], now
+        self.solid = self.jaws = None
+        self.generation += 1
+        self._moved_windows = self._empty_windows = 0
+        self._thumbnail = None
+
+    def _add(self, views: list[View], sight: Sight, silhouette: Silhouette, now: int) -> bool:
+        if (
+            len(views) >= (MIN_VIEWS if views is self.views else 1)
+            and now - self._viewed_at < _VIEW_EVERY_WINDOWS
+            and dist(silhouette.camera.tolist(), views[-1].silhouette.camera.tolist())
+            < _VIEW_EVERY_M
+        ):
+            return False
+        views.append(sight.view(self.id, silhouette))
+        self._viewed_at = now
+        if len(views) > _MOST_VIEWS:
+            del views[_least_needed(np.array([each.silhouette.camera for each in views]))]
+        return True
+
+
+def _least_needed(cameras: Array) -> int:
+    """The older of the two that are closest together."""
+    apart = np.linalg.norm(cameras[:, None] - cameras, axis=2).round(3)
+    np.fill_diagonal(apart, np.inf)
+    return int(apart.argmin()) // len(cameras)

@@ -1,0 +1,145 @@
+"""The recent past of a TF tree. Offline runs have no tf2, and must agree with live ones."""
+
+import math
+import threading
+from bisect import bisect_left
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+from transforms3d.quaternions import mat2quat, quat2mat
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+
+MAX_FRAMES = 1000
+
+_MEMORY_NS = 10 * 10**9
+_MAX_SAMPLES = 20_000
+# A stamp this far before the newest means that the clock has restarted.
+_RESTART_NS = 5 * 10**8
+# Between samples further apart than this, a link that moved could have been anywhere.
+_MAX_GAP_NS = 25 * 10**7
+_STILL = 2e-4
+_STAMP = attrgetter("stamp_ns")
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The pose of `child` in `parent`. A `stamp_ns`, in ROS time, of None holds for all time."""
+
+    parent: str
+    child: str
+    position: tuple[float, ...]
+    # x, y, z, w
+    orientation: tuple[float, ...]
+    stamp_ns: int | None = None
+
+    @classmethod
+    def from_matrix(
+        cls, parent: str, child: str, pose: Array, stamp_ns: int | None = None
+    ) -> "Transform":
+        return cls(parent, child, tuple(pose[:3, 3].tolist()), quaternion_of(pose), stamp_ns)
+
+
+class NoPoseError(EvsegError):
+    """`is_early` means that the pose may yet come."""
+
+    def __init__(self, reason: str, *, is_early: bool = False) -> None:
+        super().__init__(reason)
+        self.is_early = is_early
+
+
+def quaternion_of(pose: Array) -> tuple[float, ...]:
+    """x, y, z, w."""
+    w, x, y, z = mat2quat(pose[:3, :3]).tolist()
+    return x, y, z, w
+
+
+class PoseHistory:
+    """Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._links: dict[str, list[Transform]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, transform: Transform) -> None:
+        child, stamp_ns = _name(transform.child), transform.stamp_ns
+        with self._lock:
+            samples = self._links.get(child)
+            if samples is None and len(self._links) >= MAX_FRAMES:
+                return
+            newest_ns = samples[-1].stamp_ns if samples else None
+            if (
+                not samples
+                or stamp_ns is None
+                or newest_ns is None
+                or stamp_ns < newest_ns - _RESTART_NS
+                or transform.parent != samples[-1].parent
+            ):
+                self._links[child] = [transform]
+                return
+            samples.insert(bisect_left(samples, stamp_ns, key=_STAMP), transform)
+            too_old = bisect_left(samples, stamp_ns - _MEMORY_NS, key=_STAMP)
+            del samples[: max(too_old, len(samples) - _MAX_SAMPLES)]
+
+    def pose(self, of: str, in_frame: str, stamp_ns: int) -> Array:
+        """4x4, at that very time: nothing is extrapolated."""
+        with self._lock:
+            up, down = self._ancestry(_name(of)), self._ancestry(_name(in_frame))
+            if up[-1] != down[-1]:
+                raise NoPoseError(f"TF does not link {of} to {in_frame}")
+            while up and down and up[-1] == down[-1]:
+                del up[-1], down[-1]
+            pose = self._chain(up, stamp_ns)
+            return np.linalg.inv(self._chain(down, stamp_ns)) @ pose if down else pose
+
+    def _ancestry(self, frame: str) -> list[str]:
+        frames = [frame]
+        while samples := self._links.get(frames[-1]):
+            if (parent := _name(samples[-1].parent)) in frames:
+                raise NoPoseError(f"TF has a loop through {parent}")
+            frames.append(parent)
+        return frames
+
+    def _chain(self, frames: list[str], stamp_ns: int) -> Array:
+        pose = np.eye(4)
+        for frame in frames:
+            x, y, z, *turn, w = _interpolate(frame, self._links[frame], stamp_ns)
+            link = np.eye(4)
+            link[:3, :3], link[:3, 3] = quat2mat((w, *turn)), (x, y, z)
+            pose = link @ pose
+        return pose
+
+
+def _name(frame: str) -> str:
+    """ROS 1 allows a leading slash."""
+    return frame.removeprefix("/")
+
+
+def _interpolate(frame: str, samples: list[Transform], stamp_ns: int) -> list[float]:
+    if samples[-1].stamp_ns is None:
+        return _values(samples[-1])
+    index = bisect_left(samples, stamp_ns, key=_STAMP)
+    if index == len(samples):
+        raise NoPoseError(f"TF for {frame} has stopped, or is on another clock", is_early=True)
+    after, after_ns = _values(samples[index]), _STAMP(samples[index])
+    if after_ns == stamp_ns:
+        return after
+    if index == 0:
+        raise NoPoseError(f"TF for {frame} starts after the camera's time: are the clocks alike?")
+    before, before_ns = _values(samples[index - 1]), _STAMP(samples[index - 1])
+    if math.dist(before[3:], after[3:]) > math.sqrt(2):
+        after[3:] = [-each for each in after[3:]]
+    if after_ns - before_ns > _MAX_GAP_NS and math.dist(before, after) > _STILL:
+        raise NoPoseError(f"TF for {frame} has a gap while it moves: publish it at 20 Hz or more")
+    # Samples are close enough for a straight blend of quaternions, which `quat2mat` normalises.
+    share = (stamp_ns - before_ns) / (after_ns - before_ns)
+    return [a + share * (b - a) for a, b in zip(before, after, strict=True)]
+
+
+def _values(transform: Transform) -> list[float]:
+    values = [*transform.position, *transform.orientation]
+    if not (math.isfinite(sum(values)) and abs(math.hypot(*values[3:]) - 1) < 0.01):
+        raise NoPoseError(f"TF for {transform.child} is not finite, or not a unit quaternion")
+    return values

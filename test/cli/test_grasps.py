@@ -1,0 +1,52 @@
+"""From a robot's bag to grasps in metres, with the shipped models."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from transforms3d.quaternions import quat2mat
+
+from evseg_ros.cli.main import main
+from evseg_ros.errors import EvsegError
+from evseg_ros.files import write_image
+from evseg_ros.pipeline import Pipeline
+from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.settings import Settings
+from support.blocks import PAIR, received_us, robot_stream
+from support.streams import demo_start, read_results
+from support.wire import DRIVERS, write_bag
+
+
+@pytest.mark.parametrize(("mode", "ros1"), [("segnet", False), ("egmm", True)])
+def test_a_bag_on_two_clocks_gives_grasps(tmp_path, mode, ros1):
+    driver = replace(DRIVERS["libcaer"], frame_id="", ros1=ros1)
+    bag = write_bag(
+        tmp_path / ("a.bag" if ros1 else "a"), driver, robot_stream(), received_us=received_us
+    )
+    assert main(["run", str(bag), "--out", str(tmp_path / "out"), "--mode", mode]) == 0
+    lines, _ = read_results(tmp_path / "out" / "a")
+    assert not any(each["grasp"] for each in lines[5]["objects"])
+    grasps = sorted((each["grasp"] for each in lines[-1]["objects"]), key=lambda g: g["position"])
+    for grasp, block in zip(grasps, PAIR.values(), strict=True):
+        closing = quat2mat(np.roll(grasp["orientation"], 1))[:2, 1]
+        assert (grasp["frame"], grasp["method"], grasp["age"]) == ("base_link", "triangulation", 0)
+        assert grasp["position"][:2] == pytest.approx((block.x, block.y), abs=0.006)
+        assert (grasp["top"], grasp["width"]) == pytest.approx(
+            (block.height, block.width), abs=0.008
+        )
+        assert abs(closing @ (np.cos(block.yaw), np.sin(block.yaw))) > 0.99
+    assert json.loads((tmp_path / "out/a/summary.json").read_text())["grasps_missing"] is None
+
+
+def test_the_gripper_is_not_an_object(tmp_path):
+    *_, before = Pipeline().run(demo_start())
+    gripper = before.masks == before.objects[0].id
+    write_image(tmp_path / "gripper.png", gripper * np.uint8(255))
+    *_, after = Pipeline(Settings(gripper_mask=str(tmp_path / "gripper.png"))).run(demo_start())
+    assert not after.masks[gripper].any()
+    assert after.objects == before.objects[1:]
+
+    write_image(tmp_path / "gripper.png", np.eye(DAVIS346.height, dtype=np.uint8))
+    with pytest.raises(EvsegError, match="the mask is 260x260"):
+        list(Pipeline(Settings(gripper_mask=str(tmp_path / "gripper.png"))).run(demo_start()))

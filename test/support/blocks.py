@@ -1,0 +1,152 @@
+"""Blocks on a table at z = 0, drawn with OpenCV's own projection, and a robot that films them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+
+import cv2
+import numpy as np
+
+from evseg_ros.grasping.pixels import outline
+from evseg_ros.pipeline import Grasping, Result, SceneObject
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.data import DAVIS346, Frame, join_events
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import Settings
+from evseg_ros.windows.window import WINDOW_US, Window
+from support.streams import arrival_us
+from support.tabletop import filmed
+
+LENS = Calibration(DAVIS346, (300, 0, 170, 0, 302, 128, 0, 0, 1), (-0.3, 0.1, 0.001, -0.001, 0))
+MOUNT = np.array([[0, -1, 0, 0.05], [1, 0, 0, 0], [0, 0, 1, 0.02], [0, 0, 0, 1.0]])
+# What a robot's clock reads at the sensor's zero.
+HOST_US = 1_800_000_000 * 10**6
+_FINE = 3
+
+
+@dataclass(frozen=True)
+class Block:
+    """`yaw` is the direction of its `width`."""
+
+    x: float
+    y: float
+    width: float = 0.04
+    length: float = 0.09
+    height: float = 0.05
+    yaw: float = 0.4
+
+    def corners(self, scale=1.0):
+        """Four at its foot, then four at its top."""
+        sides = np.array(
+            [complex(a * self.width, b * self.length) for a, b in product((-1, 1), repeat=2)]
+        )
+        places = complex(self.x, self.y) + scale * sides / 2 * np.exp(1j * self.yaw)
+        return np.array([(each.real, each.imag, z) for z in (0, self.height) for each in places])
+
+
+def looking_down(x, y=0.0, z=0.6, turn=(0.08, -0.05, 0.1)):
+    pose = np.eye(4)
+    pose[:3, :3] = np.diag([1, -1, -1]) @ cv2.Rodrigues(np.array(turn, float))[0]
+    pose[:3, 3] = x, y, z
+    return pose
+
+
+def scan(window):
+    """15 cm in 30 windows, then at rest."""
+    return looking_down(-0.075 * np.cos(np.pi * min(window / 30, 1)))
+
+
+def project(points, pose):
+    seen = (points - pose[:3, 3]) @ pose[:3, :3]
+    matrix, distortion = np.reshape(LENS.matrix, (3, 3)).astype(float), np.array(LENS.distortion)
+    return cv2.projectPoints(seen, np.zeros(3), np.zeros(3), matrix, distortion)[0][:, 0]
+
+
+def paint(canvas, points, pose, value):
+    """The points' hull, on a canvas that is three times as fine as the sensor."""
+    seen = (points - pose[:3, 3]) @ pose[:3, :3]
+    # Beyond this the lens model folds back.
+    if (np.hypot(*seen.T[:2]) < 1.1 * seen[:, 2]).all():
+        hull = cv2.convexHull(np.rint(_FINE * project(points, pose) + 1).astype(np.int32))
+        cv2.fillConvexPoly(canvas, hull, value)
+
+
+def blank(value, dtype):
+    return np.full(np.multiply(DAVIS346.shape, _FINE), value, dtype)
+
+
+@dataclass(frozen=True)
+class World:
+    """`blocks` gives them by id, and `camera` its pose, at a time in windows."""
+
+    blocks: Callable[[float], dict[int, Block]]
+    camera: Callable[[float], np.ndarray] = scan
+    size = DAVIS346
+    speed_px_per_us = 2 / WINDOW_US
+
+    def light(self, t_us, *, colour=False):
+        canvas, pose = blank(0.7, np.float32), self.camera(t_us / WINDOW_US)
+        blocks = self.blocks(t_us / WINDOW_US).values()
+        for block in blocks:
+            paint(canvas, block.corners(1.12)[:4], pose, 0.5)
+        for block in blocks:
+            paint(canvas, block.corners(), pose, 0.08)
+            paint(canvas, block.corners()[4:], pose, 0.25)
+            paint(canvas, block.corners(0.5)[4:], pose, 0.15)
+        return cv2.resize(canvas, DAVIS346, interpolation=cv2.INTER_AREA)
+
+    def transforms(self, windows, host_us=0):
+        yield Transform.from_matrix("tool0", "event_camera", MOUNT)
+        for t_us in range(0, (windows + 2) * WINDOW_US, 20_000):
+            tool = self.camera(t_us / WINDOW_US) @ np.linalg.inv(MOUNT)
+            yield Transform.from_matrix("base_link", "tool0", tool, 1000 * (host_us + t_us))
+
+    def result(self, index, has_frame=True):
+        """With true masks."""
+        end_us, canvas = (index + 1) * WINDOW_US, blank(0, np.uint16)
+        for number, block in self.blocks(index + 1).items():
+            paint(canvas, block.corners(), self.camera(index + 1), number)
+        masks = canvas[1::_FINE, 1::_FINE].copy()
+        frame = (
+            Frame((self.light(end_us) * 60_000).astype(np.uint16), end_us) if has_frame else None
+        )
+        events = join_events([])
+        window = Window(
+            end_us - WINDOW_US, end_us, DAVIS346, events, frame, 0, 1000 * end_us, "event_camera"
+        )
+        ids = np.unique(masks)[1:].tolist()
+        return Result(
+            window, masks, tuple(SceneObject(n, 0.9, "", outline(masks == n)) for n in ids)
+        )
+
+    def locate(self, windows, extra=(LENS,), change=lambda result: result, **settings):
+        """`change` may spoil each result's true masks."""
+        rig = Rig()
+        list(rig.sift([*extra, *self.transforms(windows)]))
+        grasping = Grasping(Settings(**settings), rig)
+        return [
+            each for index in range(windows) for each in grasping.push(change(self.result(index)))
+        ]
+
+
+def unseen(result):
+    return replace(result, masks=0 * result.masks, objects=())
+
+
+def received_us(item):
+    """On the robot's clock."""
+    if isinstance(item, Transform | Calibration):
+        return (getattr(item, "stamp_ns", None) or 1000 * HOST_US) // 1000
+    return HOST_US + arrival_us(item) + 300
+
+
+PAIR = {1: Block(-0.13, 0.06), 2: Block(0.12, -0.07, 0.05, 0.1, 0.09, -0.9)}
+
+
+@cache
+def robot_stream():
+    """A scan of `PAIR`, as a robot's topics would carry it."""
+    world = World(lambda _: PAIR)
+    return sorted([LENS, *world.transforms(44, HOST_US), *filmed(world, 44)], key=received_us)
