@@ -52,7 +52,7 @@ def _lined_up(rng: Generator, shapes: list[Shape]) -> list[Pose]:
     back_m, below = 0.0, np.zeros(3)
     disorder = rng.choice([0.05, 0.05, 0.4])
     for shape in shapes:
-        choices = [_resting_pose(rng, shape, slenderness=7) for _ in range(rng.integers(1, 3))]
+        choices = [resting_pose(rng, shape, slenderness=7) for _ in range(rng.integers(1, 3))]
         turn = max(choices, key=lambda choice: abs(choice.apply(shape.extent)[2]))
         width, depth, _ = np.abs(turn.apply(shape.extent))
         turns_broadside = depth > width and rng.random() < 0.45
@@ -79,7 +79,7 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
     lows, highs = np.zeros((0, 3)), np.zeros((0, 3))
     poses: list[Pose] = []
     for shape in shapes:
-        turn = Rotation.from_quat(rng.normal(size=4)) if is_tumbled else _resting_pose(rng, shape)
+        turn = Rotation.from_quat(rng.normal(size=4)) if is_tumbled else resting_pose(rng, shape)
         turn = yaw(rng.normal(0, 0.08) if is_tidy else rng.uniform(0, 2 * np.pi)) * turn
         corners = turn.apply(shape.vertices)
         low, high = corners.min(axis=0), corners.max(axis=0)
@@ -103,7 +103,7 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
     return poses
 
 
-def _resting_pose(rng: Generator, shape: Shape, slenderness: float = 5) -> Rotation:
+def resting_pose(rng: Generator, shape: Shape, slenderness: float = 5) -> Rotation:
     """As modelled, or on a side that is wide enough to stand on."""
     for attempt in range(8):
         is_as_modelled = attempt == 0 and rng.random() < 0.4

@@ -1,5 +1,6 @@
 """Builds a random table scene in MuJoCo, and lets its objects settle. The table top is z = 0."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import mujoco
@@ -10,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from evseg_ros.arrays import Array
 from evseg_ros.simulation import shapes, textures
 from evseg_ros.simulation.assets import Assets, load_mesh
-from evseg_ros.simulation.layout import lay_out, yaw
+from evseg_ros.simulation.layout import Pose, lay_out, yaw
 from evseg_ros.simulation.shapes import Shape
 from evseg_ros.simulation.themes import Theme
 
@@ -41,7 +42,7 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class _Item:
+class Item:
     shape: Shape
     texture: Array
 
@@ -62,7 +63,7 @@ class _Builder:
 
     def add_fixture(
         self,
-        item: _Item,
+        item: Item,
         position: Array | tuple[float, ...],
         turn: Rotation = _UPRIGHT,
         *,
@@ -84,12 +85,12 @@ class _Builder:
             material="coat",
         )
 
-    def add_object(self, item: _Item, position: Array, turn: Rotation) -> None:
+    def add_object(self, item: Item, position: Array, turn: Rotation) -> None:
         body = self.spec.worldbody.add_body(pos=position, quat=mujoco_quaternion(turn))
         body.add_freejoint()
         self._add_geom(body, item, self._rng.choice([0.05, 0.2, 0.5, 1.0]))
 
-    def _add_geom(self, body: mujoco.MjsBody, item: _Item, gloss: float) -> mujoco.MjsGeom:
+    def _add_geom(self, body: mujoco.MjsBody, item: Item, gloss: float) -> mujoco.MjsGeom:
         name, faces = str(len(self.spec.meshes)), item.shape.faces.ravel().tolist()
         self.spec.add_mesh(
             name=name,
@@ -126,16 +127,31 @@ def random_scene(
         object_count = (
             0 if rng.random() < 0.06 else int(rng.integers(theme.fewest_objects, most + 1))
         )
-    builder = _Builder(rng)
-    items = _choose_items(rng, assets, theme, object_count)
+    items = choose_items(rng, assets, theme, object_count)
     poses, radius_m = lay_out(rng, theme, [item.shape for item in items])
     heading = rng.uniform(0, 2 * np.pi) if rng.random() < 0.6 else 0.0
+    return build_scene(rng, assets, theme, items, poses, radius_m, heading)
+
+
+def build_scene(
+    rng: Generator,
+    assets: Assets,
+    theme: Theme,
+    items: list[Item],
+    poses: list[Pose],
+    radius_m: float,
+    heading: float = 0.0,
+    extend: Callable[[mujoco.MjSpec], None] = lambda _: None,
+) -> Scene:
+    """Object n is body n. `extend` may add further bodies."""
+    builder = _Builder(rng)
     for item, (position, turn) in zip(items, poses, strict=True):
         builder.add_object(item, yaw(heading).apply(position), yaw(heading) * turn)
     # A smaller shadow map is a sharper one.
     builder.spec.visual.map.shadowclip = min(radius_m + 0.3, 0.8)
     _add_workplace(builder, rng, assets, theme, radius_m)
     _add_room(builder, rng, assets, radius_m)
+    extend(builder.spec)
     model = builder.spec.compile()
     data = mujoco.MjData(model)
     for _ in range(_SETTLE_STEPS // 10):
@@ -145,10 +161,10 @@ def random_scene(
     return Scene(model, data, np.array(model.geom_bodyid), radius_m, heading)
 
 
-def _choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> list[_Item]:
+def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> list[Item]:
     mesh_share = rng.choice(theme.mesh_shares) if assets.meshes else 0
     twin_share = rng.choice(theme.twin_shares)
-    items: list[_Item] = []
+    items: list[Item] = []
     for _ in range(count):
         if items and rng.random() < twin_share:
             items.append(items[-1])
@@ -163,12 +179,12 @@ def _choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> l
             shape = shapes.random_shape(rng, theme.shapes)
         if texture is None or rng.random() < 0.25:
             texture = theme.texture(rng, assets)
-        items.append(_Item(shape, texture))
+        items.append(Item(shape, texture))
     return items
 
 
-def _slab(extent: Array | tuple[float, ...], texture: Array, cells: int = 1) -> _Item:
-    return _Item(shapes.box(extent, atlas=False, cells=cells), texture)
+def _slab(extent: Array | tuple[float, ...], texture: Array, cells: int = 1) -> Item:
+    return Item(shapes.box(extent, atlas=False, cells=cells), texture)
 
 
 def _add_workplace(
@@ -200,7 +216,7 @@ def _add_workplace(
             position = turn.apply((distance, 0, height / 2))
             builder.add_fixture(_slab((0.02, 2.2, height), texture, cells=4), position, turn)
     if rng.random() < 0.15:
-        post = _Item(
+        post = Item(
             shapes.cylinder(rng.uniform(0.004, 0.02), 1.4), textures.polished_metal(rng, assets)
         )
         for angle in rng.uniform(0, 2 * np.pi, rng.integers(1, 6)):
