@@ -10,7 +10,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping.jaws import Jaws
 from evseg_ros.grasping.solids import MIN_VIEWS, Solid, needed_baseline_m, sightlines
 from evseg_ros.grasping.stereo import unit_patches
-from evseg_ros.grasping.views import DIRECTIONS, Shot, Sight, Silhouette, View, sample
+from evseg_ros.grasping.views import DIRECTIONS, Shot, Sight, Silhouette, View, middle_of, sample
 
 _MOST_VIEWS = 14
 _VIEW_EVERY_M, _VIEW_EVERY_WINDOWS = 0.011, 20
@@ -55,7 +55,7 @@ class Landmark:
         solid, camera = self.solid, silhouette.camera
         expected, drop_m = solid.prism.slopes(camera), camera[2] - solid.prism.high
         misses_m = (silhouette.slopes - expected) * drop_m
-        new_parallax = dist(DIRECTIONS @ expected * (2 / len(expected)), solid.ray)
+        new_parallax = dist(middle_of(expected), solid.ray)
         tolerance_m = _TOLERANCE_M + _TOLERANCE_SLOPE * drop_m + 2 * solid.top_sigma * new_parallax
         beyond = misses_m.max(where=solid.prism.is_known, initial=0)
         short = -misses_m.min(where=silhouette.is_seen, initial=0)
@@ -105,8 +105,8 @@ class Landmark:
 
     def _is_empty(self, sight: Sight) -> bool:
         """Whether the frame plainly lacks it. The tracker's mask can outlast an object."""
-        then, now = self._thumbnail, sight.thumbnail(self.id)
-        if not self.solid or then is None or now is None:
+        then = self._thumbnail
+        if not self.solid or then is None or (now := sight.thumbnail(self.id)) is None:
             return False
         if cv2.norm(now, then, cv2.NORM_L1 | cv2.NORM_RELATIVE) < _THUMBNAIL_CHANGE:
             return False

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.grasping.views import DIRECTIONS, Silhouette
+from evseg_ros.grasping.views import DIRECTIONS, Silhouette, middle_of
 
 USUAL_HEIGHT_M, USUAL_HEIGHT_SIGMA_M = 0.04, 0.035
 
@@ -33,7 +33,7 @@ class Prism:
 
     @property
     def centre(self) -> Array:
-        return np.asarray(DIRECTIONS @ self.reach * (2 / len(self.reach)))
+        return middle_of(self.reach)
 
     @property
     def width(self) -> float:
@@ -58,7 +58,7 @@ class Sightlines:
         # Where each touching plane meets z = 0.
         self._feet = self.cameras[:, :2] @ DIRECTIONS + self._slopes * self.cameras[:, 2:]
         # The mean ray's x and y for each metre down. Moving along it shows nothing new.
-        self.ray = DIRECTIONS @ self._slopes.mean(axis=0) * (2 / DIRECTIONS.shape[1])
+        self.ray = middle_of(self._slopes.mean(axis=0))
         self.sideways = self.cameras[:, :2] + self.ray * self.cameras[:, 2:]
 
     @property

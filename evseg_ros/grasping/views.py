@@ -24,6 +24,11 @@ _NAN = (float("nan"),) * 4
 Box = tuple[int, int, int, int]
 
 
+def middle_of(reaches: Array) -> Array:
+    """The x and y of a shape that goes so far in each of `DIRECTIONS`."""
+    return np.asarray(DIRECTIONS @ reaches * (2 / len(reaches)))
+
+
 @dataclass(frozen=True)
 class Silhouette:
     """For each of `DIRECTIONS`, the plane through the camera that touches the object.

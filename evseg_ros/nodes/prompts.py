@@ -7,13 +7,13 @@ from typing import Any
 
 from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
-from rclpy.time import Time
 from sensor_msgs.msg import Image
 from std_msgs.msg import Empty, Header, UInt16
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.pipeline import Perception, Result
 from evseg_ros.sensor.images import decode_pixels
+from evseg_ros.sensor.messages import header_stamp_ns
 from evseg_ros.tracking.prompts import (
     PROMPT_REACH_US,
     ClickPrompt,
@@ -58,7 +58,7 @@ class PromptTopics:
 
     def note(self, header: Header, result: Result) -> None:
         """Call it before the result is published, since a prompt may answer it at once."""
-        self._stamps.append((Time.from_msg(header.stamp).nanoseconds, result.stamp_us))
+        self._stamps.append((header_stamp_ns(header), result.stamp_us))
         for reason in result.refusals:
             self._refuse(reason)
 
@@ -69,7 +69,7 @@ class PromptTopics:
             self._refuse(str(error))
 
     def _sensor_us(self, header: Header) -> int | None:
-        stamp_ns = header.stamp.sec * 10**9 + header.stamp.nanosec
+        stamp_ns = header_stamp_ns(header)
         if stamp_ns == 0 or not self._stamps:
             return None
         # A copy, because the other thread appends.

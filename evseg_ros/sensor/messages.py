@@ -64,12 +64,12 @@ class MessageDecoder:
 
     def decode(self, raw: bytes, type_name: str, received_ns: int) -> EventBatch | Frame:
         """`received_ns` is the ROS time at which the message came."""
-        if type_name.endswith("/EventArray"):
+        if type_name not in (IMAGE_TYPE, PACKET_TYPE):
             _check_length(raw)
             batch, frame_id = decode_event_array(raw, ros1=self._ros1)
             return replace(batch, arrival=Arrival(received_ns, frame_id))
         message = self._deserialise(raw, type_name)
-        stamp_ns, frame_id = _stamp_ns(message.header), message.header.frame_id
+        stamp_ns, frame_id = header_stamp_ns(message.header), message.header.frame_id
         if type_name == IMAGE_TYPE:
             middle_us = stamp_ns // 1000 + self.stamps_start * (self._exposure_us // 2)
             frame = Frame.from_pixels(decode_pixels(message), middle_us, self._exposure_us)
@@ -96,7 +96,7 @@ class MessageDecoder:
                     each.child_frame_id,
                     (shift.x, shift.y, shift.z),
                     (turn.x, turn.y, turn.z, turn.w),
-                    None if is_static else _stamp_ns(each.header),
+                    None if is_static else header_stamp_ns(each.header),
                 )
             )
         return transforms
@@ -117,5 +117,5 @@ def _check_length(raw: bytes) -> None:
         )
 
 
-def _stamp_ns(header: Any) -> int:
+def header_stamp_ns(header: Any) -> int:
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
