@@ -1,32 +1,39 @@
 # Every setting, at its default. Pass a copy as `params_file:=`, or to `evseg run --config`.
+# Those marked * can also be set while the nodes run.
 /**:
   ros__parameters:
     ### What only the ROS nodes use.
     # Chooses the default topic names. (libcaer, dv, dvs)
     driver: libcaer
-    # `demo` or a recording's path, replayed in a loop. Empty: the driver.
+    # `camera`, or `demo` or a recording's path to loop. Empty: the driver.
     source: ""
+    # With `source: camera`, which one. Empty: the only one.
+    camera_serial: ""
+    # Which nodes this process holds. Apart, they meet over DDS. (both, synchronizer, inference)
+    nodes: both
+    # Configure and activate at once. Off: wait for a manager.
+    autostart: true
 
     ### Where events and frames come from.
     # Events topic. Empty: the driver's when live, found by type in a bag.
     events_topic: ""
-    # Frames topic. Empty: the driver's when live, found by type in a bag.
+    # Frames topic. Empty: beside the events when live, found by type in a bag.
     frames_topic: ""
     # Calibration topic. Empty: `camera_info` beside the events topic.
     camera_info_topic: ""
-    # Exposure of frames in ROS messages, which do not carry it. (0 to 1000000)
+    # Exposure of frames in ROS messages, which lack it, and of `source: camera`. (0 to 1000000)
     exposure_us: 5000
 
     ### How events are cleaned, drawn and stamped.
-    # Drop pixels that fire far more often than their neighbours.
+    # * Drop pixels that fire far more often than their neighbours.
     hot_pixel_filter: true
-    # Drop events with no active neighbour in their window.
+    # * Drop events with no active neighbour in their window.
     noise_filter: true
-    # Time bins in `voxel_grid`. (2 to 16)
+    # * Time bins in `voxel_grid`. (2 to 16)
     voxel_bins: 5
     # The camera's optical frame, when the driver names none.
     camera_frame: event_camera
-    # Seconds added to the windows' ROS time, for stamps and TF. (-10 to 10)
+    # * Seconds added to the windows' ROS time, for stamps and TF. (-10 to 10)
     time_offset: 0.0
 
     ### How objects are found.
@@ -38,13 +45,13 @@
     provider: auto
     # CPU threads for the network. (1 to 64)
     threads: 1
-    # The score that a new object needs. (0.05 to 1)
+    # * The score that a new object needs. (0.05 to 1)
     score_threshold: 0.3
-    # Below this joint score of all its objects, a view is empty. 0 turns it off. (0 to 1)
+    # * Below this joint score of all its objects, a view is empty. 0 turns it off. (0 to 1)
     scene_threshold: 0.5
-    # Smaller masks are not reported. (1 to 100000)
+    # * Smaller masks are not reported. (1 to 100000)
     min_area_px: 20
-    # The best so many are reported. (1 to 200)
+    # * The best so many are reported. (1 to 200)
     max_objects: 50
     # In mode `egmm`, the ONNX file that finds the objects. Empty: the shipped one.
     segmenter_model: ""
@@ -73,9 +80,9 @@
     finger_thickness: 0.01
     # Metres from the fingertips back to the link whose pose ROS gets. (-1 to 1)
     tool_offset: 0.0
-    # The lowest x, y and z of the fingertips, in `target_frame`.
+    # * The lowest x, y and z of the fingertips, in `target_frame`.
     workspace_min: [-1000.0, -1000.0, -1000.0]
-    # The highest x, y and z.
+    # * The highest x, y and z.
     workspace_max: [1000.0, 1000.0, 1000.0]
     # A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.
     gripper_mask: ""

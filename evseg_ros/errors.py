@@ -13,15 +13,19 @@ _TRAINING_MODULES = {
     "scipy",
     "trimesh",
 }
-_ROS_MODULES = {
+ROS_MODULES = (
     "rclpy",
-    "geometry_msgs",
-    "visualization_msgs",
-    "rcl_interfaces",
+    "builtin_interfaces",
     "diagnostic_msgs",
+    "geometry_msgs",
+    "lifecycle_msgs",
+    "rcl_interfaces",
     "sensor_msgs",
+    "std_msgs",
+    "tf2_msgs",
     "vision_msgs",
-}
+    "visualization_msgs",
+)
 
 
 class EvsegError(Exception):
@@ -43,18 +47,33 @@ def run_program(program: str, work: Callable[[], int]) -> int:
         return work()
     except (EvsegError, OSError) as error:
         report(program, error)
-    except ModuleNotFoundError as error:
-        missing = (error.name or "").split(".")[0]
-        report(program, f"{sys.executable} cannot import {missing}: {_remedy(missing)}")
+    except ImportError as error:
+        report(program, explain_import(error))
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 1
 
 
+def explain_import(error: ImportError) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        missing = (error.name or "").split(".")[0]
+        return f"{sys.executable} cannot import {missing}: {_remedy(missing)}"
+    if "numpy" in str(error).lower():
+        remedy = (
+            f'a library was built for numpy 1, so run `{sys.executable} -m pip install "numpy<2"`'
+        )
+    else:
+        remedy = "see docs/install.md"
+    return f"{sys.executable} cannot load a library ({cause_of(error)[:300]}): {remedy}"
+
+
 def _remedy(module: str) -> str:
-    if module in _ROS_MODULES:
+    if module in ROS_MODULES:
         return (
             f"source ROS 2's setup script, and install ros-$ROS_DISTRO-{module.replace('_', '-')}"
         )
     extra = "[train]" if module in _TRAINING_MODULES else ""
-    return f"in the evseg_ros folder, run `{sys.executable} -m pip install '.{extra}'`"
+    return (
+        f"in the evseg_ros folder, run `{sys.executable} -m pip install '.{extra}'`, "
+        "or build with `python -m colcon build` from the environment that has it"
+    )

@@ -13,6 +13,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.grasping.gripper_mask import GripperMask
 from evseg_ros.grasping.locator import Grasp, Locator
 from evseg_ros.grasping.pixels import Outline, outline
+from evseg_ros.health import Health
 from evseg_ros.inference.masks import Instance
 from evseg_ros.inference.segmenter import Segmenter
 from evseg_ros.sensor.data import EventBatch, Frame
@@ -21,11 +22,11 @@ from evseg_ros.settings import GraspSettings, PerceptionSettings, Settings
 from evseg_ros.tracking.inbox import Inbox
 from evseg_ros.tracking.prompts import MaskPrompt, Prompt
 from evseg_ros.tracking.tracker import Tracker
+from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.filters import shows_motion
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import Window
 
-# With no frame and fewer filtered events than this, a window shows nothing.
-_BLIND_BELOW_EVENTS = 40
 # A stream with no frame this early has none.
 _FIRST_FRAME_WITHIN_US = 500_000
 # How long a window may wait for its TF.
@@ -58,6 +59,10 @@ class Result:
     grasps: tuple[Grasp, ...] = ()
     missing: str = ""
 
+    @classmethod
+    def empty(cls, window: Window) -> "Result":
+        return cls(window, np.zeros(window.size.shape, np.uint16), ())
+
     @property
     def best_grasp(self) -> Grasp | None:
         """The first of `grasps`, if it can be done and this window showed its object."""
@@ -77,6 +82,11 @@ class Perception:
         self._inbox, self._gripper = Inbox(), GripperMask(settings.gripper_mask)
         self._last: Result | None = None
 
+    def forget(self) -> None:
+        """Takes the next window as unrelated to those before."""
+        self._inbox, self._last = Inbox(), None
+        self._finder.forget()
+
     def prompt(self, prompt: Prompt) -> None:
         """Takes effect with the window of its stamp, or the next if that has passed. Any thread."""
         if not isinstance(self._finder, Tracker):
@@ -85,9 +95,9 @@ class Perception:
 
     def process(self, window: Window) -> Result:
         prompts, refusals = self._inbox.take_due(window.end_us)
-        is_blind = window.frame is None and len(window.events) < _BLIND_BELOW_EVENTS
+        is_blind = window.frame is None and not shows_motion(window)
         if is_blind and not prompts:
-            held = Result(window, np.zeros(window.size.shape, np.uint16), ())
+            held = Result.empty(window)
             if self._last and self._last.window.epoch == window.epoch:
                 held = self._last
             return replace(held, window=window, stale=True, refusals=tuple(refusals))
@@ -128,11 +138,17 @@ class Grasping:
         self._locator = Locator(settings, rig)
         self._waiting: deque[Result] = deque()
 
+    @property
+    def health(self) -> Health:
+        """The state of calibration and TF, as of the last window that was let through."""
+        return self._locator.health
+
     def push(self, result: Result) -> Iterator[Result]:
         """Yields those that are ready, in order."""
         self._waiting.append(result)
         while self._waiting and (
             len(self._waiting) > _POSE_WAIT_WINDOWS
+            or self._waiting[0].window.epoch != result.window.epoch
             or not self._locator.awaits_pose(self._waiting[0].window)
         ):
             yield self._locate_next()
@@ -155,11 +171,16 @@ class Pipeline:
     """Events, frames, calibration and TF in, a result a window out. Use one for each stream."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        settings = settings or Settings()
+        self._settings = settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
         self.perception = Perception(settings)
         self._rig = Rig()
         self._grasping = Grasping(settings, self._rig)
+
+    @property
+    def stream_health(self) -> Health:
+        """Of the events and frames so far."""
+        return check_whole_stream(self.synchronizer, self._settings)
 
     def run(self, items: Iterable[Item], first_mask: MaskPrompt | None = None) -> Iterator[Result]:
         """Processes a whole stream. Latencies cover all work but the drawing of `items`.

@@ -3,24 +3,32 @@
 import difflib
 import operator
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from evseg_ros.errors import EvsegError
 
 MAX_TRACKED = 50
 
-_ALL_NODES = "/**"
+# Whatever uses these reads them anew for each window, so they may be set while it runs.
+TUNABLE = frozenset(
+    {
+        *("hot_pixel_filter", "noise_filter", "voxel_bins", "time_offset"),
+        *("score_threshold", "scene_threshold", "min_area_px", "max_objects"),
+        *("workspace_min", "workspace_max"),
+    }
+)
+
 _Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise EvsegError(f"{name} can be changed only through `tune`")
 
 
 class InputSettings(_Section):
@@ -32,7 +40,7 @@ class InputSettings(_Section):
     )
     frames_topic: str = Field(
         default="",
-        description="Frames topic. Empty: the driver's when live, found by type in a bag.",
+        description="Frames topic. Empty: beside the events when live, found by type in a bag.",
     )
     camera_info_topic: str = Field(
         default="", description="Calibration topic. Empty: `camera_info` beside the events topic."
@@ -41,7 +49,7 @@ class InputSettings(_Section):
         default=5_000,
         ge=0,
         le=1_000_000,
-        description="Exposure of frames in ROS messages, which do not carry it.",
+        description="Exposure of frames in ROS messages, which lack it, and of `source: camera`.",
     )
 
 
@@ -172,8 +180,21 @@ class LiveSettings(_Section):
     )
     source: str = Field(
         default="",
-        description="`demo` or a recording's path, replayed in a loop. Empty: the driver.",
+        description="`camera`, or `demo` or a recording's path to loop. Empty: the driver.",
     )
+    camera_serial: str = Field(
+        default="", description="With `source: camera`, which one. Empty: the only one."
+    )
+    nodes: Literal["both", "synchronizer", "inference"] = Field(
+        default="both", description="Which nodes this process holds. Apart, they meet over DDS."
+    )
+    autostart: bool = Field(
+        default=True, description="Configure and activate at once. Off: wait for a manager."
+    )
+
+    @property
+    def is_replay(self) -> bool:
+        return self.source not in ("", "camera")
 
 
 class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings):
@@ -187,6 +208,19 @@ class PerceptionSettings(InferenceSettings, GraspSettings):
 class Settings(SynchronizerSettings, PerceptionSettings):
     """Everything."""
 
+    def tune(self, **changes: Any) -> None:
+        """Changes `TUNABLE` settings in place: all of these, or none."""
+        if fixed := sorted(changes.keys() & type(self).model_fields.keys() - TUNABLE):
+            raise EvsegError(f"{fixed[0]} is read only at the start")
+        checked = parse_settings(self.model_dump() | changes)
+        vars(self).update({name: getattr(checked, name) for name in changes})
+
+
+class SettingError(EvsegError):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(problem)
+        self.name = name
+
 
 def parse_settings(values: Mapping[str, Any]) -> Settings:
     try:
@@ -194,47 +228,26 @@ def parse_settings(values: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
-        if problem["type"] != "extra_forbidden":
-            raise EvsegError(f"setting {name} = {problem['input']!r}: {problem['msg']}") from error
-        hints = difflib.get_close_matches(name, Settings.model_fields, n=1)
-        hint = f"; did you mean {hints[0]}?" if hints else ""
-        raise EvsegError(f"unknown setting {name}{hint}") from error
+        if problem["type"] == "extra_forbidden":
+            hints = difflib.get_close_matches(name, Settings.model_fields, n=1)
+            hint = f"; did you mean {hints[0]}?" if hints else ""
+            raise SettingError(name, f"unknown setting {name}{hint}") from error
+        hint = "; put it in quotes" if problem["type"] == "string_type" else ""
+        reason = f"setting {name} = {problem['input']!r}: {problem['msg']}{hint}"
+        raise SettingError(name, reason) from error
 
 
-def describe_values(field: FieldInfo) -> str:
-    """The choices or range that a setting takes, or an empty string."""
-    limits = [
+def limits_of(field: FieldInfo) -> list[float]:
+    """The least and the most that a setting takes, or nothing."""
+    return [
         getattr(limit, side)
         for side in ("ge", "le")
         for limit in field.metadata
         if hasattr(limit, side)
     ]
+
+
+def describe_values(field: FieldInfo) -> str:
+    """The choices or range that a setting takes, or an empty string."""
     choices = [each for each in get_args(field.annotation) if isinstance(each, str)]
-    return ", ".join(choices) or " to ".join(map(str, limits))
-
-
-def read_settings(path: Path) -> Settings:
-    """Reads a ROS parameter file, or a plain mapping of names to values."""
-    try:
-        return parse_settings(_gather(YAML(typ="safe", pure=True).load(path.read_bytes()) or {}))
-    except (OSError, YAMLError, EvsegError) as error:
-        raise EvsegError(f"{path}: {error}") from error
-
-
-def is_ros_parameter(name: object) -> bool:
-    own = {"use_sim_time", "qos_overrides", "start_type_description_service"}
-    return str(name).split(".")[0] in own
-
-
-def _gather(document: object) -> dict[str, Any]:
-    """Flattens the levels that name nodes. As in ROS, a node's own value beats one for all."""
-    if not isinstance(document, dict):
-        raise EvsegError("expected lines of the form `name: value`")
-    values: dict[str, Any] = {}
-    for key, value in document.items():
-        if key == _ALL_NODES or is_ros_parameter(key) or (key, value) == ("ros__parameters", None):
-            continue
-        for name, found in (_gather(value) if isinstance(value, dict) else {key: value}).items():
-            if values.setdefault(name, found) != found:
-                raise EvsegError(f"{name} is set to both {values[name]!r} and {found!r}")
-    return _gather(document[_ALL_NODES]) | values if _ALL_NODES in document else values
+    return ", ".join(choices) or " to ".join(map(str, limits_of(field)))

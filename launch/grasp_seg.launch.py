@@ -15,7 +15,13 @@ CONFIG = Path(__file__).parent.parent / "config"
 # Left empty, these leave the parameter file and the node's own defaults in charge.
 PARAMETERS = {
     "driver": (str, "libcaer, dv or dvs: chooses the topic names"),
-    "source": (str, "demo, or a recording's path, to replay in place of a driver"),
+    "source": (str, "camera, demo or a recording's path, in place of a driver"),
+    "events_topic": (str, "the events topic, if it is not the driver's usual one"),
+    "frames_topic": (str, "the frames topic, if it is not beside the events; none for no frames"),
+    "camera_serial": (str, "with source:=camera, which one"),
+    "camera_frame": (str, "the camera's optical frame, if the driver names none"),
+    "nodes": (str, "synchronizer or inference, to run that one alone"),
+    "autostart": (bool, "false to wait for a lifecycle manager"),
     "mode": (str, "segnet finds objects in each window; egmm tracks them"),
     "use_sim_time": (bool, "true to follow /clock"),
 }

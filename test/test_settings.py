@@ -1,7 +1,8 @@
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.settings import Settings, describe_values, read_settings
+from evseg_ros.settings import Settings, describe_values
+from evseg_ros.settings_file import read_settings
 from support.streams import ROOT
 
 PARAMETER_FILE = (

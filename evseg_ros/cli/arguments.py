@@ -1,13 +1,42 @@
 """What the commands' parsers share."""
 
 import argparse
-from typing import TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from evseg_ros.settings import Settings
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+_FLAGGED_SETTINGS = {
+    "mode": "segnet finds objects in each window (the default); egmm tracks them",
+    "model": "the mode's ONNX file, from `evseg export` (default: the shipped one)",
+    "events_topic": "the events topic, if there are several",
+    "frames_topic": "the frames topic, if there are several; `none` ignores frames",
+}
 
 
 def add_command(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
     return commands.add_parser(name, help=summary, description=summary)
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, metavar="YAML", help="settings, as in config/grasp_seg.yaml"
+    )
+    for name, summary in _FLAGGED_SETTINGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=summary)
+
+
+def settings_from(options: argparse.Namespace) -> "Settings":
+    """Flags beat the file."""
+    from evseg_ros.settings import parse_settings
+    from evseg_ros.settings_file import read_settings
+
+    values = read_settings(options.config).model_dump() if options.config else {}
+    flags = {name: value for name in _FLAGGED_SETTINGS if (value := getattr(options, name))}
+    return parse_settings(values | flags)
 
 
 def positive(text: str) -> int:

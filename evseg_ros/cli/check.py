@@ -46,7 +46,8 @@ def _check(options: argparse.Namespace) -> int:
     from evseg_ros.sensor.calibration import read_calibration
     from evseg_ros.sensor.recordings import read_recording
     from evseg_ros.sensor.rig import Rig
-    from evseg_ros.settings import Settings, read_settings
+    from evseg_ros.settings import Settings
+    from evseg_ros.settings_file import read_settings
     from evseg_ros.windows.synchronizer import Synchronizer
 
     if not 0.001 <= options.square <= 0.5:

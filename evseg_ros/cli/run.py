@@ -4,20 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evseg_ros.cli.arguments import Commands, add_command
+from evseg_ros.cli.arguments import Commands, add_command, add_settings, settings_from
 from evseg_ros.errors import EvsegError, report
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 
 if TYPE_CHECKING:
     from evseg_ros.settings import Settings
     from evseg_ros.tracking.prompts import MaskPrompt
-
-_FLAGGED_SETTINGS = {
-    "mode": "segnet finds objects in each window (the default); egmm tracks them",
-    "model": "the mode's ONNX file, from `evseg export` (default: the shipped one)",
-    "events_topic": "the events topic, if a bag has several",
-    "frames_topic": "the frames topic, if a bag has several; `none` ignores frames",
-}
 
 
 def add_commands(commands: Commands) -> None:
@@ -46,11 +39,7 @@ def add_commands(commands: Commands) -> None:
         metavar="DIR",
         help="results go to DIR/<the recording's name>",
     )
-    run.add_argument(
-        "--config", type=Path, metavar="YAML", help="settings, as in config/grasp_seg.yaml"
-    )
-    for name, summary in _FLAGGED_SETTINGS.items():
-        run.add_argument(f"--{name.replace('_', '-')}", help=summary)
+    add_settings(run)
     run.add_argument(
         "--init-mask",
         type=Path,
@@ -68,7 +57,12 @@ def _demo(options: argparse.Namespace) -> int:
     from evseg_ros.settings import Settings
 
     status = _segment_all(
-        [shipped_file(DEMO_CLIP)], options.out, Settings(), video=True, overwrite=options.overwrite
+        [shipped_file(DEMO_CLIP)],
+        options.out,
+        Settings(),
+        wants_grasps=False,
+        video=True,
+        overwrite=options.overwrite,
     )
     if status == 0:
         print(f"Watch {options.out / 'demo' / VIDEO_NAME}")
@@ -76,11 +70,10 @@ def _demo(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from evseg_ros.settings import MAX_TRACKED, parse_settings, read_settings
+    from evseg_ros.settings import MAX_TRACKED, parse_settings
     from evseg_ros.tracking.prompts import read_mask
 
-    values = read_settings(options.config).model_dump() if options.config else {}
-    values |= {name: value for name in _FLAGGED_SETTINGS if (value := getattr(options, name))}
+    values = settings_from(options).model_dump()
     first_mask = read_mask(options.init_mask) if options.init_mask else None
     if first_mask:
         count = len(first_mask.ids)
@@ -108,6 +101,7 @@ def _segment_all(
     settings: "Settings",
     *,
     first_mask: "MaskPrompt | None" = None,
+    wants_grasps: bool = True,
     video: bool,
     overwrite: bool,
 ) -> int:
@@ -138,7 +132,9 @@ def _segment_all(
                 f"{folder}: {summary['windows']} windows from {summary['events']:,} events and "
                 f"{summary['frames']} frames, {summary['latency_ms']['p50']:.1f} ms a window"
             )
-            if summary["grasps_missing"] and recording != shipped_file(DEMO_CLIP):
+            for problem in summary["problems"]:
+                print(f"{folder}: {problem}")
+            if summary["grasps_missing"] and wants_grasps:
                 print(f"{folder}: no grasp in metres: {summary['grasps_missing']}")
     return status
 

@@ -18,7 +18,9 @@ from evseg_ros.grasping.lens import Lens
 from evseg_ros.grasping.solids import needed_baseline_m, sightlines
 from evseg_ros.grasping.survey import Survey
 from evseg_ros.grasping.views import Box, Sight
+from evseg_ros.health import Health, Problem
 from evseg_ros.sensor.calibration import Calibration, read_calibration
+from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import NoPoseError, quaternion_of
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import GraspSettings
@@ -68,7 +70,7 @@ class Locator:
         self._from_file = read_calibration(Path(path)) if path else None
         self._gripper = GripperMask(settings.gripper_mask)
         self._level_frame = settings.support_frame or settings.target_frame
-        self._calibration: Calibration | None = None
+        self._checked: tuple[Calibration, Size] | None = None
         self._lens: Lens | None = None
         self._lens_problem = "no calibration: publish CameraInfo, or set calibration_file"
         self._survey = Survey(settings)
@@ -76,6 +78,7 @@ class Locator:
         self._to_target = np.eye(4)
         self._blind = (np.zeros(0, bool),) * 2
         self._looked_up: tuple[Window, Array] | None = None
+        self.health = Health([], {"calibration": "no windows yet", "tf": "no windows yet"})
 
     def awaits_pose(self, window: Window) -> bool:
         """Whether TF for this window is still to come."""
@@ -92,18 +95,26 @@ class Locator:
         """The grasps, best first, and what is missing if objects in view have none."""
         if window.epoch != self._epoch:
             self._epoch, self._survey = window.epoch, Survey(self._settings)
-        problem = ""
-        try:
-            sight = self._sight(window, labels, objects)
-            if not stale:
-                self._survey.take_in(sight)
-        except EvsegError as error:
-            problem = str(error)
+        self.health = self._check_rig(window)
+        problem = next((each.text for each in self.health.problems), "")
+        if not (problem or stale):
+            self._survey.take_in(self._sight(window, labels, objects))
         self._survey.work()
         grasps = self._grasps(window.host_ns)
         if objects and not any(each.id in objects and each.score for each in grasps):
             problem = problem or self._what_is_missing(window, objects, grasps)
         return grasps, problem
+
+    def _check_rig(self, window: Window) -> Health:
+        health = Health([], {})
+        for part, check in (("calibration", self._lens_for), ("tf", self._camera_pose)):
+            try:
+                check(window)
+                health.values[part] = "ok"
+            except EvsegError as error:
+                health.values[part] = str(error)
+                health.problems.append(Problem(part, str(error)))
+        return health
 
     def _camera_pose(self, window: Window) -> Array:
         """At the window's end. Also brings the target frame's pose up to date."""
@@ -129,8 +140,9 @@ class Locator:
 
     def _lens_for(self, window: Window) -> Lens:
         calibration = self._from_file or self._rig.calibration
-        if calibration and calibration != self._calibration:
-            self._calibration, self._lens, self._survey = calibration, None, Survey(self._settings)
+        if calibration and (calibration, window.size) != self._checked:
+            self._checked = calibration, window.size
+            self._lens, self._survey = None, Survey(self._settings)
             try:
                 calibration.check(window.size)
                 self._lens = Lens(calibration)

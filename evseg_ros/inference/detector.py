@@ -33,7 +33,7 @@ class Detector:
         file = chosen_file(path, SEGNET_MODEL)
         self.model = Model(file, "segnet", settings.provider, settings.threads, stage_shares)
         self._settings = settings
-        self._presence = Presence(settings.scene_threshold)
+        self._presence = Presence(settings)
 
     def forget(self) -> None:
         self._presence.forget()

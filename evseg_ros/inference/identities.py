@@ -10,6 +10,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.inference.proposals import Candidates
+from evseg_ros.settings import InferenceSettings
 
 MAX_ID = 65_535
 # A known object is kept down to this share of the score that a new one needs.
@@ -45,8 +46,8 @@ class Identified:
 class Identities:
     """Matches masks to where known objects should be by now. It gives out no `reserved` id."""
 
-    def __init__(self, score_threshold: float, reserved: Container[int] = ()) -> None:
-        self._score_threshold, self._reserved = score_threshold, reserved
+    def __init__(self, settings: InferenceSettings, reserved: Container[int] = ()) -> None:
+        self._settings, self._reserved = settings, reserved
         self._tracks: list[_Track] = []
         self._last_id = 0
 
@@ -86,7 +87,7 @@ class Identities:
                     (track.score + score) / 2,
                 )
                 track.drift, track.unseen_windows = np.zeros(2), 0
-            elif score >= self._score_threshold:
+            elif score >= self._settings.score_threshold:
                 velocity = np.zeros(2) if shared_velocity is None else shared_velocity
                 track = _Track(self.new_id(), masks[index], centres[index], score, velocity)
                 self._tracks.append(track)

@@ -7,6 +7,7 @@ such a mark has no company, so a view is judged by all its candidates together.
 import numpy as np
 
 from evseg_ros.inference.proposals import Candidates
+from evseg_ros.settings import InferenceSettings
 
 _NORM = 3
 # The corner of a bin or table, cut off by the picture's edge, looks like part of an object.
@@ -15,8 +16,8 @@ _STAY_SHARE = 0.8
 
 
 class Presence:
-    def __init__(self, threshold: float) -> None:
-        self._threshold = threshold
+    def __init__(self, settings: InferenceSettings) -> None:
+        self._settings = settings
         self._is_occupied = False
 
     def forget(self) -> None:
@@ -28,6 +29,6 @@ class Presence:
         edges = np.hstack([logits[:, 0], logits[:, -1], logits[:, :, 0], logits[:, :, -1]])
         weights = np.where((edges > 0).any(axis=1), _CUT_OFF_WEIGHT, 1)
         evidence = ((candidates.scores * weights) ** _NORM).sum() ** (1 / _NORM)
-        needed = self._threshold * (_STAY_SHARE if self._is_occupied else 1)
+        needed = self._settings.scene_threshold * (_STAY_SHARE if self._is_occupied else 1)
         self._is_occupied = bool(evidence >= needed)
         return candidates if self._is_occupied else Candidates(candidates.scores[:0], logits[:0])

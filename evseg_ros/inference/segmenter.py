@@ -15,8 +15,11 @@ class Segmenter:
         self.provider = self._detector.model.provider
         self._settings = settings
         self._encoder = InputEncoder(self._detector.model.input_size)
-        self._identities = Identities(settings.score_threshold)
+        self._identities = Identities(settings)
         self._previous: Window | None = None
+
+    def forget(self) -> None:
+        self._previous = None
 
     def segment(self, window: Window) -> tuple[Array, list[Instance]]:
         """An (H, W) uint16 image of ids, and its instances."""

@@ -1,21 +1,12 @@
-"""The in-memory queue between the two nodes."""
+"""The windows that wait for the inference thread."""
 
 import threading
 from collections import deque
-from dataclasses import dataclass
 
-from std_msgs.msg import Header
-
-from evseg_ros.windows.window import Window
+from evseg_ros.windows.parcels import Parcel
 
 # A slow packet can close two windows at once.
 _DEPTH = 3
-
-
-@dataclass(frozen=True)
-class StampedWindow:
-    window: Window
-    header: Header
 
 
 class Backlog:
@@ -23,17 +14,17 @@ class Backlog:
 
     def __init__(self) -> None:
         self.dropped = 0
-        self._windows: deque[StampedWindow] = deque(maxlen=_DEPTH)
+        self._windows: deque[Parcel] = deque(maxlen=_DEPTH)
         self._changed = threading.Condition()
         self._is_closed = False
 
-    def put(self, stamped: StampedWindow) -> None:
+    def put(self, parcel: Parcel) -> None:
         with self._changed:
             self.dropped += len(self._windows) == _DEPTH
-            self._windows.append(stamped)
+            self._windows.append(parcel)
             self._changed.notify()
 
-    def get(self) -> StampedWindow | None:
+    def get(self) -> Parcel | None:
         """Waits for a window. None means closed."""
         with self._changed:
             self._changed.wait_for(lambda: self._windows or self._is_closed)

@@ -2,13 +2,12 @@
 
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Vector3
 from rclpy.node import Node
-from rclpy.time import Time
 from std_msgs.msg import ColorRGBA, Header
 from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithPose
 from visualization_msgs.msg import Marker, MarkerArray
 
 from evseg_ros.grasping.locator import Grasp
-from evseg_ros.nodes.messages import Output
+from evseg_ros.nodes.messages import Output, header_at
 from evseg_ros.pipeline import Result
 from evseg_ros.settings import GraspSettings
 
@@ -25,24 +24,20 @@ class GraspTopics:
         self._best = Output(node, PoseStamped, "best_grasp")
         self._markers = Output(node, MarkerArray, "markers")
 
-    def publish(self, stamp: Time, result: Result) -> None:
-        header = self._header(stamp.nanoseconds)
-        detections = [self._detection(stamp, each) for each in result.grasps]
+    def publish(self, stamp_ns: int, result: Result) -> None:
+        header = header_at(stamp_ns, self._settings.target_frame)
+        detections = [self._detection(stamp_ns, each) for each in result.grasps]
         self._grasps.publish(Detection3DArray(header=header, detections=detections))
         if result.best_grasp:
             self._best.publish(PoseStamped(header=header, pose=detections[0].results[0].pose.pose))
         self._markers.publish_if_subscribed(lambda: self._draw(header, result))
 
-    def _header(self, stamp_ns: int) -> Header:
-        stamp = Time(nanoseconds=max(0, stamp_ns)).to_msg()
-        return Header(stamp=stamp, frame_id=self._settings.target_frame)
-
-    def _detection(self, stamp: Time, grasp: Grasp) -> Detection3D:
+    def _detection(self, stamp_ns: int, grasp: Grasp) -> Detection3D:
         settings, hypothesis = self._settings, ObjectHypothesisWithPose()
         hypothesis.hypothesis.class_id, hypothesis.hypothesis.score = grasp.method, grasp.score
         hypothesis.pose.pose = _pose(grasp, settings.tool_offset)
         hypothesis.pose.covariance = grasp.covariance.ravel()
-        header = self._header(stamp.nanoseconds - grasp.age_ns)
+        header = header_at(stamp_ns - grasp.age_ns, settings.target_frame)
         detection = Detection3D(header=header, id=str(grasp.id), results=[hypothesis])
         detection.bbox.center = _pose(grasp) if settings.tool_offset else hypothesis.pose.pose
         detection.bbox.size = Vector3(x=grasp.opening, y=grasp.width, z=2 * grasp.depth)

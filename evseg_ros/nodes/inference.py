@@ -1,70 +1,137 @@
 """The `inference` node: windows in, masks and grasps out."""
 
+import time
 from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
 from rclpy.node import Node
-from rclpy.time import Time
 from sensor_msgs.msg import Image
-from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from evseg_ros.nodes.backlog import Backlog
+from evseg_ros.errors import EvsegError
+from evseg_ros.health import Health, Problem
+from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.grasps import GraspTopics
-from evseg_ros.nodes.health import Health, publish_health
-from evseg_ros.nodes.messages import Output, centroids_message, detections_message, image_message
+from evseg_ros.nodes.intake import Intake
+from evseg_ros.nodes.messages import (
+    Output,
+    centroids_message,
+    detections_message,
+    header_at,
+    image_message,
+)
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.overlay import draw_overlay
-from evseg_ros.pipeline import Grasping, Perception, Result
+from evseg_ros.pipeline import Grasping, Perception
 from evseg_ros.sensor.rig import Rig
-from evseg_ros.settings import PerceptionSettings
+from evseg_ros.settings import Settings
+from evseg_ros.windows.parcels import Parcel
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
+_TIMED_WINDOWS = 120
 
 
-class InferenceNode:
-    def __init__(
-        self, node: Node, settings: PerceptionSettings, backlog: Backlog, rig: Rig
-    ) -> None:
-        self._backlog = backlog
-        self._perception = Perception(settings)
-        self._is_stale = False
+class Inferring:
+    def __init__(self, node: Node, settings: Settings) -> None:
+        self._node, self._settings = node, settings
         self._masks, self._overlay = Output(node, Image, "masks"), Output(node, Image, "overlay")
         self._centroids = Output(node, Detection2DArray, "centroids")
         self._detections = Output(node, Detection2DArray, "detections")
-        self._prompts = PromptTopics(node, self._perception)
-        self._grasping, self._grasps = Grasping(settings, rig), GraspTopics(node, settings)
+        self._grasps, self._prompts = GraspTopics(node, settings), PromptTopics(node)
+        # The work runs outside the executor, which must keep receiving.
+        self._pool = ThreadPoolExecutor(1)
+        self._perception: Perception | None = None
+        self._active: tuple[Intake, Future[None]] | None = None
+
+    def configure(self) -> None:
+        self._perception = Perception(self._settings)
+        self._node.get_logger().info(f"model loaded on {self._perception.provider}")
+
+    def activate(self) -> None:
+        assert self._perception
+        rig = Rig()
+        # First, as it may refuse a file.
+        self._grasping = Grasping(self._settings, rig)
+        self._perception.forget()
+        self._prompts.perception = self._perception
+        self._problem: Problem | None = None
+        self._windows = self._objects = 0
+        self._lookback = Lookback(0)
+        # Of recent windows, in ms: their age as they were published, and the work on them.
+        self._times_ms: deque[tuple[float, float]] = deque(maxlen=_TIMED_WINDOWS)
         # Of the windows that still wait for TF.
-        self._stamps: deque[Time] = deque()
-        self._grasp_health = Health("no windows yet", {})
-        publish_health(node, self._health)
-        publish_health(node, lambda: self._grasp_health, "grasps")
-        node.get_logger().info(f"model loaded on {self._perception.provider}")
+        self._stamps_ns: deque[int] = deque()
+        self._grasp_health = Health([], {})
+        intake = Intake(self._node, self._settings, rig)
+        self._active = intake, self._pool.submit(self._work, intake, self._perception)
 
-    def work(self) -> None:
-        """Until the backlog closes. Runs outside the executor, which must keep receiving."""
-        while stamped := self._backlog.get():
-            self._publish(stamped.header, self._perception.process(stamped.window))
+    def deactivate(self) -> None:
+        active, self._active, self._prompts.perception = self._active, None, None
+        if active:
+            active[0].close()
+            active[1].result()
 
-    def _publish(self, header: Header, result: Result) -> None:
-        self._is_stale = result.stale
-        self._prompts.note(header, result)
+    def clean_up(self) -> None:
+        self._perception = None
+
+    def take(self, parcel: Parcel) -> None:
+        if self._active:
+            self._active[0].take(parcel)
+
+    def raise_any_crash(self) -> None:
+        if self._active and self._active[1].done():
+            self._active[1].result()
+
+    def health(self) -> dict[str, Health]:
+        assert self._active
+        assert self._perception
+        earlier, seconds = self._lookback.swap(self._windows)
+        values: dict[str, object] = {
+            "provider": self._perception.provider,
+            "windows": self._windows,
+            "window_rate_hz": round((self._windows - earlier) / seconds, 1),
+            "objects": self._objects,
+            "prompts_refused": self._prompts.refused,
+        }
+        # A copy, because the other thread appends.
+        if times_ms := self._times_ms.copy():
+            for name, times in zip(("latency", "work"), np.transpose(times_ms), strict=True):
+                for rank in (50, 99):
+                    values[f"{name}_p{rank}_ms"] = round(float(np.percentile(times, rank)), 1)
+        problems = list(filter(None, (self._problem, self._prompts.problem)))
+        return {
+            "": self._active[0].health() | Health(problems, values),
+            "grasps": self._grasping.health | self._grasp_health,
+        }
+
+    def _work(self, intake: Intake, perception: Perception) -> None:
+        while parcel := intake.backlog.get():
+            try:
+                self._publish(parcel, perception)
+            except EvsegError as error:
+                self._problem = Problem("refused", str(error), is_fatal=True)
+
+    def _publish(self, parcel: Parcel, perception: Perception) -> None:
+        started = time.perf_counter()
+        result = perception.process(parcel.window)
+        header = header_at(parcel.stamp_ns, parcel.window.frame_id)
+        self._prompts.note(parcel.stamp_ns, result)
         self._masks.publish(image_message(header, result.masks, "mono16"))
+        age_ms = (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
         self._centroids.publish(centroids_message(header, result))
         self._detections.publish(detections_message(header, result))
-        self._stamps.append(Time.from_msg(header.stamp))
+        self._stamps_ns.append(parcel.stamp_ns)
         for located in self._grasping.push(result):
-            self._grasps.publish(self._stamps.popleft(), located)
-            counts = {"grasps": len(located.grasps), "windows_waiting_for_tf": len(self._stamps)}
-            self._grasp_health = Health(located.missing, dict(counts))
+            self._grasps.publish(self._stamps_ns.popleft(), located)
+            is_news = located.missing and not self._grasping.health.problems
+            self._grasp_health = Health(
+                [Problem("no grasp", located.missing)] if is_news else [],
+                {"grasps": len(located.grasps), "windows_waiting_for_tf": len(self._stamps_ns)},
+            )
         self._overlay.publish_if_subscribed(
             lambda: image_message(header, draw_overlay(result), "bgr8")
         )
-
-    def _health(self) -> Health:
-        values = {
-            "provider": self._perception.provider,
-            "windows_dropped": self._backlog.dropped,
-            "prompts_refused": self._prompts.refused,
-        }
-        problems = _STALE if self._is_stale else "", self._prompts.problem
-        return Health("; ".join(filter(None, problems)), values)
+        self._problem = Problem("stale", _STALE) if result.stale else None
+        self._windows, self._objects = self._windows + 1, len(result.objects)
+        self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))

@@ -4,6 +4,7 @@ import array
 from collections.abc import Callable
 from typing import Any
 
+from builtin_interfaces.msg import Time
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -20,11 +21,11 @@ _QUEUE_DEPTH = 5
 class Output:
     """A reliable, volatile publisher, which suits both kinds of subscriber."""
 
-    def __init__(self, node: Node, kind: type, topic: str) -> None:
+    def __init__(self, node: Node, kind: type, topic: str, depth: int = _QUEUE_DEPTH) -> None:
         self._publisher = node.create_publisher(
             kind,
             topic,
-            QoSProfile(depth=_QUEUE_DEPTH),
+            QoSProfile(depth=depth),
             qos_overriding_options=QoSOverridingOptions.with_default_policies(),
         )
 
@@ -34,6 +35,11 @@ class Output:
     def publish_if_subscribed(self, build: Callable[[], Any]) -> None:
         if self._publisher.get_subscription_count():
             self.publish(build())
+
+
+def header_at(stamp_ns: int, frame_id: str) -> Header:
+    seconds, nanoseconds = divmod(max(0, stamp_ns), 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
 
 
 def image_message(header: Header, pixels: Array, encoding: str) -> Image:

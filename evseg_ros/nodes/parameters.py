@@ -1,12 +1,31 @@
 """ROS parameters, derived from the settings."""
 
+import sys
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from rcl_interfaces.msg import ParameterDescriptor
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
-from evseg_ros.settings import Settings, describe_values, is_ros_parameter, parse_settings
+from evseg_ros.errors import EvsegError
+from evseg_ros.settings import (
+    TUNABLE,
+    SettingError,
+    Settings,
+    describe_values,
+    limits_of,
+    parse_settings,
+)
+from evseg_ros.settings_file import check_sections, is_ros_parameter, place_of
 
 
 def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
@@ -14,7 +33,11 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
 
     The nodes must have declared their overrides automatically, which is how a misspelt name
     comes to light. A setting counts whichever node it was given to; its own node decides.
+    From then on, setting a parameter tunes the returned settings.
     """
+    files = [Path(path) for flag, path in pairwise(sys.argv) if flag == "--params-file"]
+    for path in files:
+        check_sections(path, {node.get_fully_qualified_name() for node in sections})
     given: dict[str, Any] = {}
     for node, section in sections.items():
         for name, parameter in node.get_parameters_by_prefix("").items():
@@ -23,13 +46,44 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
             if name in section.model_fields or name not in given:
                 given[name] = parameter.value
             node.undeclare_parameter(name)
-    settings = parse_settings(given)
+    try:
+        settings = parse_settings(given)
+    except SettingError as error:
+        place = next((each for path in files[::-1] if (each := place_of(error.name, path))), "")
+        raise EvsegError(f"{place}: {error}" if place else str(error)) from error
+
+    def tune(parameters: list[Parameter]) -> SetParametersResult:
+        try:
+            settings.tune(**{p.name: _value(p) for p in parameters if p.name in TUNABLE})
+        except EvsegError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
     for node, section in sections.items():
         for name, field in section.model_fields.items():
-            descriptor = ParameterDescriptor(
-                description=field.description,
-                additional_constraints=describe_values(field),
-                read_only=True,
-            )
-            node.declare_parameter(name, getattr(settings, name), descriptor, ignore_override=True)
+            value = getattr(settings, name)
+            node.declare_parameter(name, value, _describe(name, field), ignore_override=True)
+        node.add_on_set_parameters_callback(tune)
     return settings
+
+
+def _value(parameter: Parameter) -> Any:
+    is_numbers = parameter.type_ in (Parameter.Type.DOUBLE_ARRAY, Parameter.Type.INTEGER_ARRAY)
+    return list(parameter.value) if is_numbers else parameter.value
+
+
+def _describe(name: str, field: FieldInfo) -> ParameterDescriptor:
+    descriptor = ParameterDescriptor(
+        description=field.description,
+        additional_constraints=describe_values(field),
+        read_only=name not in TUNABLE,
+        # So that `ros2 param set` takes 1 for 1.0.
+        dynamic_typing=name in TUNABLE,
+    )
+    if limits := limits_of(field):
+        if field.annotation is int:
+            descriptor.integer_range = [IntegerRange(from_value=limits[0], to_value=limits[1])]
+        else:
+            low, high = map(float, limits)
+            descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+    return descriptor

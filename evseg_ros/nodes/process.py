@@ -1,8 +1,7 @@
-"""Runs both nodes in one process."""
+"""Runs the nodes of one process."""
 
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import rclpy
@@ -10,11 +9,10 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.nodes.backlog import Backlog
-from evseg_ros.nodes.inference import InferenceNode
+from evseg_ros.nodes.inference import Inferring
+from evseg_ros.nodes.managed import ManagedNode
 from evseg_ros.nodes.parameters import settings_from_parameters
-from evseg_ros.nodes.synchronizer import SynchronizerNode
-from evseg_ros.sensor.rig import Rig
+from evseg_ros.nodes.synchronizer import Synchronizing
 from evseg_ros.settings import PerceptionSettings, SynchronizerSettings
 
 _SIGNAL_CHECK_S = 0.2
@@ -41,27 +39,35 @@ def spin() -> int:
 
 
 def _spin_until(stopping: threading.Event) -> None:
-    synchronizer, inference = (
-        rclpy.create_node(
-            name, namespace="evseg", automatically_declare_parameters_from_overrides=True
-        )
-        for name in ("synchronizer", "inference")
-    )
+    synchronizer, inference = ManagedNode("synchronizer"), ManagedNode("inference")
     settings = settings_from_parameters(
         {synchronizer: SynchronizerSettings, inference: PerceptionSettings}
     )
     cv2.setNumThreads(settings.threads)
-    backlog, rig = Backlog(), Rig()
-    worker = InferenceNode(inference, settings, backlog, rig)
-    SynchronizerNode(synchronizer, settings, backlog, rig)
+    nodes, inferring = [], None
+    if settings.nodes == "synchronizer":
+        inference.destroy_node()
+    else:
+        inferring = Inferring(inference, settings)
+        inference.take_on(inferring)
+        nodes.append(inference)
+    if settings.nodes == "inference":
+        synchronizer.destroy_node()
+    else:
+        hand_over = inferring.take if inferring else None
+        synchronizer.take_on(Synchronizing(synchronizer, settings, hand_over))
+        nodes.append(synchronizer)
+
     executor = SingleThreadedExecutor()
-    executor.add_node(synchronizer)
-    executor.add_node(inference)
-    with ThreadPoolExecutor(1) as pool:
-        working = pool.submit(worker.work)
-        try:
-            while not stopping.is_set() and not working.done():
-                executor.spin_once(_SIGNAL_CHECK_S)
-        finally:
-            backlog.close()
-        working.result()
+    try:
+        for node in nodes:
+            executor.add_node(node)
+            if settings.autostart:
+                node.start()
+        while not stopping.is_set():
+            executor.spin_once(_SIGNAL_CHECK_S)
+            if inferring:
+                inferring.raise_any_crash()
+    finally:
+        for node in nodes:
+            node.stop()

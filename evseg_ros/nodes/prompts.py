@@ -1,5 +1,6 @@
 """The tracker's prompt topics."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +12,10 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Empty, Header, UInt16
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.health import Problem
 from evseg_ros.pipeline import Perception, Result
 from evseg_ros.sensor.images import decode_pixels
-from evseg_ros.sensor.messages import header_stamp_ns
+from evseg_ros.sensor.messages import MessageDecoder, header_stamp_ns
 from evseg_ros.tracking.prompts import (
     PROMPT_REACH_US,
     ClickPrompt,
@@ -25,18 +27,19 @@ from evseg_ros.tracking.prompts import (
 from evseg_ros.windows.window import WINDOW_US
 
 _QUEUE_DEPTH = 20
-_REFUSAL_SHOWN_NS = 5 * 10**9
+_REFUSAL_SHOWN_S = 5.0
 
 
 class PromptTopics:
-    """`refused` counts the prompts that were not carried out."""
+    """Passes prompts to `perception`. `refused` counts those that were not carried out."""
 
-    def __init__(self, node: Node, perception: Perception) -> None:
-        self._node, self._perception = node, perception
+    def __init__(self, node: Node) -> None:
+        self._node, self._decoder = node, MessageDecoder(0)
+        self.perception: Perception | None = None
         # Of each recent window: its stamp in ROS nanoseconds, and in sensor microseconds.
         self._stamps: deque[tuple[int, int]] = deque(maxlen=PROMPT_REACH_US // WINDOW_US)
         self.refused = 0
-        self._refusal, self._refused_at_ns = "", 0
+        self._refusal, self._refused_at = "", 0.0
         readers: dict[str, tuple[type, Callable[[Any], Prompt]]] = {
             "mask": (Image, lambda m: MaskPrompt(decode_pixels(m), self._sensor_us(m.header))),
             "click": (
@@ -47,24 +50,27 @@ class PromptTopics:
             "reset": (Empty, lambda _: ResetPrompt()),
         }
         for name, (kind, read) in readers.items():
-            receive = partial(self._receive, read)
-            node.create_subscription(kind, f"prompt/{name}", receive, _QUEUE_DEPTH)
+            type_name = f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}"
+            receive = partial(self._receive, type_name, read)
+            # Raw, because rclpy raises from the executor on text that is not UTF-8.
+            node.create_subscription(kind, f"prompt/{name}", receive, _QUEUE_DEPTH, raw=True)
 
     @property
-    def problem(self) -> str:
-        """A recent refusal, or nothing."""
-        age_ns = self._node.get_clock().now().nanoseconds - self._refused_at_ns
-        return self._refusal if age_ns < _REFUSAL_SHOWN_NS else ""
+    def problem(self) -> Problem | None:
+        is_recent = self._refusal and time.monotonic() - self._refused_at < _REFUSAL_SHOWN_S
+        return Problem("prompt", self._refusal) if is_recent else None
 
-    def note(self, header: Header, result: Result) -> None:
+    def note(self, stamp_ns: int, result: Result) -> None:
         """Call it before the result is published, since a prompt may answer it at once."""
-        self._stamps.append((header_stamp_ns(header), result.stamp_us))
+        self._stamps.append((stamp_ns, result.stamp_us))
         for reason in result.refusals:
             self._refuse(reason)
 
-    def _receive(self, read: Callable[[Any], Prompt], message: Any) -> None:
+    def _receive(self, type_name: str, read: Callable[[Any], Prompt], raw: bytes) -> None:
         try:
-            self._perception.prompt(read(message))
+            if not self.perception:
+                raise EvsegError("the node is not active")
+            self.perception.prompt(read(self._decoder.deserialise(raw, type_name)))
         except EvsegError as error:
             self._refuse(str(error))
 
@@ -79,5 +85,5 @@ class PromptTopics:
     def _refuse(self, reason: str) -> None:
         self.refused += 1
         self._refusal = f"prompt refused: {reason}"
-        self._refused_at_ns = self._node.get_clock().now().nanoseconds
+        self._refused_at = time.monotonic()
         self._node.get_logger().warning(self._refusal)

@@ -1,6 +1,9 @@
-"""A raw subscription that takes its type and reliability from the publisher."""
+"""Raw subscriptions that take their type and QoS from the publisher, whenever that appears."""
 
+import time
+from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 
 from rclpy.node import Node
@@ -8,66 +11,140 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.health import Problem
+from evseg_ros.nodes.timers import Timers
 
-DISCOVERY_PERIOD_S = 0.1
+_DISCOVERY_PERIOD_S = 0.1
+_REFUSAL_SHOWN_S = 3.0
+# More than this in a topic's queue is a backlog that decoding would only lengthen.
+_MAX_QUEUED_BYTES = 16 << 20
 
 
-class MatchedSubscription:
-    """Call `refresh` regularly. `receive` gets a message's bytes and its type's name.
+@dataclass(frozen=True)
+class Wanted:
+    """`receive` gets a message's bytes and its type's name, and refuses it by `EvsegError`.
 
     With `wants_past`, it also gets what publishers have kept for latecomers.
     """
 
-    def __init__(
-        self,
-        node: Node,
-        topic: str,
-        depth: int,
-        accepts: Callable[[str], bool],
-        receive: Callable[[bytes, str], None],
-        *,
-        wants_past: bool = False,
-    ) -> None:
-        self.topic = node.resolve_topic_name(topic)
+    topic: str
+    depth: int
+    accepts: Callable[[str], bool]
+    receive: Callable[[bytes, str], None]
+    wants_past: bool = False
+
+
+class MatchedSubscription:
+    """`skipped` counts the messages that were let go unread, to catch up."""
+
+    def __init__(self, node: Node, wanted: Wanted) -> None:
+        self.topic = node.resolve_topic_name(wanted.topic)
         self.type_name = ""
-        self._node, self._depth, self._accepts, self._receive = node, depth, accepts, receive
-        self._wants_past, self._qos = wants_past, (False, False)
+        self.has_publisher = False
+        self.refused = self.skipped = 0
+        self._node, self._wanted, self._qos = node, wanted, (False, False)
         self._subscription: Subscription | None = None
+        self._refusal, self._refused_at = "", 0.0
+
+    @property
+    def problem(self) -> str:
+        return self._refusal if time.monotonic() - self._refused_at < _REFUSAL_SHOWN_S else ""
 
     def refresh(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self.topic)
-        if not publishers:
+        try:
+            self._match()
+        except EvsegError as error:
+            self._refusal, self._refused_at = str(error), time.monotonic()
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+            self._subscription = None
+
+    def _match(self) -> None:
+        everyone = self._node.get_publishers_info_by_topic(self.topic)
+        self.has_publisher = bool(everyone)
+        if not everyone:
             return
-        type_name = publishers[0].topic_type
-        if not self._accepts(type_name):
-            raise EvsegError(f"{self.topic} carries {type_name}, which is the wrong kind of data")
+        kinds = [each.topic_type for each in everyone if self._wanted.accepts(each.topic_type)]
+        if not kinds:
+            raise EvsegError(
+                f"{self.topic} carries {everyone[0].topic_type}, which is the wrong kind of data: "
+                "correct the topic's name"
+            )
+        type_name = self.type_name if self.type_name in kinds else kinds[0]
+        offers = [each.qos_profile for each in everyone if each.topic_type == type_name]
         # Best effort would suit any publisher, but it loses large messages.
-        is_reliable = all(
-            p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in publishers
-        )
-        is_kept = self._wants_past and all(
-            p.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for p in publishers
+        is_reliable = all(each.reliability == ReliabilityPolicy.RELIABLE for each in offers)
+        is_kept = self._wanted.wants_past and all(
+            each.durability == DurabilityPolicy.TRANSIENT_LOCAL for each in offers
         )
         if (type_name, (is_reliable, is_kept)) == (self.type_name, self._qos):
             return
-        package, _, name = type_name.split("/")
+        package, name = type_name.split("/")[0], type_name.split("/")[-1]
         try:
             kind = getattr(import_module(f"{package}.msg"), name)
         except (ImportError, AttributeError) as error:
             raise EvsegError(
                 f"{self.topic} carries {type_name}: install and source {package}"
             ) from error
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
+        self.close()
         reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT
         durability = DurabilityPolicy.TRANSIENT_LOCAL if is_kept else DurabilityPolicy.VOLATILE
+        qos = QoSProfile(depth=self._wanted.depth, reliability=reliability, durability=durability)
         # Raw, because rclpy's deserialiser is ten times slower than the events come.
         self._subscription = self._node.create_subscription(
-            kind,
-            self.topic,
-            lambda raw: self._receive(raw, type_name),
-            QoSProfile(depth=self._depth, reliability=reliability, durability=durability),
-            raw=True,
+            kind, self.topic, self._receive, qos, raw=True
         )
         self.type_name, self._qos = type_name, (is_reliable, is_kept)
         self._node.get_logger().info(f"subscribed to {self.topic} ({type_name})")
+
+    def _receive(self, first: bytes) -> None:
+        for raw in self._with_the_rest(first):
+            try:
+                self._wanted.receive(raw, self.type_name)
+            except EvsegError as error:
+                self.refused += 1
+                self._refusal, self._refused_at = f"{self.topic}: {error}", time.monotonic()
+
+    def _with_the_rest(self, first: bytes) -> deque[bytes]:
+        """Empties the queue. The executor takes one message a turn, too few at 1 kHz."""
+        waiting, size = deque([first]), len(first)
+        if (subscription := self._subscription) is None:
+            return waiting
+        with subscription.handle:
+            for _ in range(self._wanted.depth):
+                if not (taken := subscription.handle.take_message(subscription.msg_type, True)):
+                    break
+                waiting.append(taken[0])
+                size += len(taken[0])
+                while size > _MAX_QUEUED_BYTES and len(waiting) > 1:
+                    size -= len(waiting.popleft())
+                    self.skipped += 1
+        return waiting
+
+
+class Subscriptions:
+    """Keeps a node's inputs matched until it is closed."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._timers = node, Timers(node)
+        self.all: list[MatchedSubscription] = []
+        self._timers.every(_DISCOVERY_PERIOD_S, self._refresh)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(each.topic, text) for each in self.all if (text := each.problem)]
+
+    def add(self, wanted: Wanted) -> MatchedSubscription:
+        self.all.append(MatchedSubscription(self._node, wanted))
+        return self.all[-1]
+
+    def close(self) -> None:
+        self._timers.close()
+        for each in self.all:
+            each.close()
+
+    def _refresh(self) -> None:
+        for each in self.all:
+            each.refresh()

@@ -53,6 +53,7 @@ def write_results(
         "provider": pipeline.perception.provider,
         "latency_ms": {"p50": writer.latency_ms(0.5), "p99": writer.latency_ms(0.99)},
         "grasps_missing": writer.missing or None,
+        "problems": [each.text for each in pipeline.stream_health.problems],
         "error": str(failure) if failure else None,
     }
     with whole_file(folder / _SUMMARY) as partial:

@@ -27,7 +27,7 @@ def read_aedat4(path: Path) -> Iterator[EventBatch | Frame]:
     if recording.isEventStreamAvailable():
         streams.append(_events(recording))
     if recording.isFrameStreamAvailable():
-        streams.append(_frames(recording))
+        streams.append(map(frame_from_dv, iter(recording.getNextFrame, None)))
     return heapq.merge(*streams, key=_ready_us)
 
 
@@ -62,17 +62,19 @@ def _events(recording: dv.io.MonoCameraRecording) -> Iterator[EventBatch]:
     size = sensor_size(*recording.getEventResolution())
     while (store := recording.getNextEventBatch()) is not None:
         if not store.isEmpty():
-            raw = store.numpy()
-            yield EventBatch(
-                make_events(raw["timestamp"], raw["x"], raw["y"], raw["polarity"]), size
-            )
+            yield batch_from_dv(store, size)
 
 
-def _frames(recording: dv.io.MonoCameraRecording) -> Iterator[Frame]:
-    while (frame := recording.getNextFrame()) is not None:
-        exposure_us = frame.exposure // timedelta(microseconds=1)
-        pixels = frame.image if frame.image.ndim == 2 else frame.image[..., 2::-1]
-        yield Frame.from_pixels(pixels, frame.timestamp + exposure_us // 2, exposure_us)
+def batch_from_dv(store: dv.EventStore, size: Size) -> EventBatch:
+    raw = store.numpy()
+    return EventBatch(make_events(raw["timestamp"], raw["x"], raw["y"], raw["polarity"]), size)
+
+
+def frame_from_dv(frame: dv.Frame) -> Frame:
+    """Its stamp is the start of its exposure, and its colours are BGR."""
+    exposure_us = frame.exposure // timedelta(microseconds=1)
+    pixels = frame.image if frame.image.ndim == 2 else frame.image[..., 2::-1]
+    return Frame.from_pixels(pixels, frame.timestamp + exposure_us // 2, exposure_us)
 
 
 def write_aedat4(path: Path, size: Size, items: Iterable[EventBatch | Frame]) -> None:

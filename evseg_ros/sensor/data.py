@@ -11,6 +11,7 @@ from evseg_ros.errors import EvsegError
 
 EVENT_DTYPE = np.dtype([("t_us", "<i8"), ("x", "<u2"), ("y", "<u2"), ("on", "u1")], align=True)
 MAX_SENSOR_SIDE = 2048
+MAX_MESSAGE_EVENTS = 1 << 22
 
 # numpy copies structured arrays field by field, and opaque ones many times faster.
 _OPAQUE_EVENT = np.dtype((np.void, EVENT_DTYPE.itemsize))
@@ -50,11 +51,15 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class EventBatch:
-    """Events as they arrived together: an (N,) array of `EVENT_DTYPE`."""
+    """Events as they arrived together: an (N,) array of `EVENT_DTYPE`.
+
+    `packets_lost` is how many the driver numbered between the last one and this.
+    """
 
     events: Array
     size: Size
     arrival: Arrival | None = None
+    packets_lost: int = 0
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from evseg_ros.settings import SynchronizerSettings
+
 
 class Topics(NamedTuple):
     events: str
@@ -21,5 +23,33 @@ TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
 
 def camera_info_beside(topic: str) -> str:
     """Where ROS's convention, and each of these drivers, puts a camera's calibration."""
+    return _beside(topic, "camera_info")
+
+
+def live_topics(settings: SynchronizerSettings) -> tuple[str, str, str]:
+    """Of events, frames and calibration. Unless named, all three are one camera's."""
+    usual = DRIVER_TOPICS[settings.driver]
+    events = settings.events_topic or usual.events
+    frames = settings.frames_topic or (
+        usual.frames if events == NO_TOPIC else _beside(events, usual.frames.rpartition("/")[2])
+    )
+    camera = frames if events == NO_TOPIC else events
+    return events, frames, settings.camera_info_topic or camera_info_beside(camera)
+
+
+def choice_of(events_topic: str) -> dict[str, str]:
+    """The setting that makes the nodes read this topic."""
+    drivers = {topics.events: name for name, topics in DRIVER_TOPICS.items()}
+    if events_topic in drivers:
+        return {"driver": drivers[events_topic]}
+    return {"events_topic": events_topic}
+
+
+def how_to_choose(events_topic: str) -> str:
+    ((name, value),) = choice_of(events_topic).items()
+    return f"launch with {name}:={value}"
+
+
+def _beside(topic: str, name: str) -> str:
     namespace, slash, _ = topic.rpartition("/")
-    return f"{namespace}{slash}camera_info"
+    return f"{namespace}{slash}{name}"

@@ -22,6 +22,9 @@ TF_TYPE = "tf2_msgs/msg/TFMessage"
 MAX_MESSAGE_BYTES = 64 << 20
 
 _MAX_TRANSPORT_NS = 10**9
+_MAX_FRAME_ID_CHARACTERS = 256
+# A larger step in `seq` is another driver's count, or damage.
+_MAX_LOST_PACKETS = 1_000_000
 _PACKET_FIELDS = """
 std_msgs/Header header
 uint32 height
@@ -61,19 +64,20 @@ class MessageDecoder:
         self._exposure_us, self._ros1 = exposure_us, ros1
         self._store = typestore(ros1=ros1)
         self._packets = PacketDecoder()
+        self._last_seq: int | None = None
 
     def decode(self, raw: bytes, type_name: str, received_ns: int) -> EventBatch | Frame:
         """`received_ns` is the ROS time at which the message came."""
         if type_name not in (IMAGE_TYPE, PACKET_TYPE):
             _check_length(raw)
             batch, frame_id = decode_event_array(raw, ros1=self._ros1)
-            return replace(batch, arrival=Arrival(received_ns, frame_id))
-        message = self._deserialise(raw, type_name)
+            return replace(batch, arrival=_arrival(received_ns, frame_id))
+        message = self.deserialise(raw, type_name)
         stamp_ns, frame_id = header_stamp_ns(message.header), message.header.frame_id
         if type_name == IMAGE_TYPE:
             middle_us = stamp_ns // 1000 + self.stamps_start * (self._exposure_us // 2)
             frame = Frame.from_pixels(decode_pixels(message), middle_us, self._exposure_us)
-            return replace(frame, arrival=Arrival(received_ns, frame_id))
+            return replace(frame, arrival=_arrival(received_ns, frame_id))
         if message.is_bigendian:
             raise EvsegError("big-endian event packets are not supported")
         size = sensor_size(message.width, message.height)
@@ -81,14 +85,17 @@ class MessageDecoder:
         # The driver's own stamp is earlier, and so better. One from long ago, as in a replayed
         # bag, says nothing about today's clock.
         is_recent = 0 <= received_ns - stamp_ns < _MAX_TRANSPORT_NS
-        return EventBatch(events, size, Arrival(stamp_ns if is_recent else received_ns, frame_id))
+        arrival = _arrival(stamp_ns if is_recent else received_ns, frame_id)
+        lost = 0 if self._last_seq is None else message.seq - self._last_seq - 1
+        self._last_seq = message.seq
+        return EventBatch(events, size, arrival, lost if 0 < lost <= _MAX_LOST_PACKETS else 0)
 
     def decode_calibration(self, raw: bytes) -> Calibration:
-        return Calibration.from_camera_info(self._deserialise(raw, CAMERA_INFO_TYPE))
+        return Calibration.from_camera_info(self.deserialise(raw, CAMERA_INFO_TYPE))
 
     def decode_transforms(self, raw: bytes, *, is_static: bool) -> list[Transform]:
         transforms = []
-        for each in self._deserialise(raw, TF_TYPE).transforms:
+        for each in self.deserialise(raw, TF_TYPE).transforms:
             shift, turn = each.transform.translation, each.transform.rotation
             transforms.append(
                 Transform(
@@ -101,13 +108,20 @@ class MessageDecoder:
             )
         return transforms
 
-    def _deserialise(self, raw: bytes, type_name: str) -> Any:
+    def deserialise(self, raw: bytes, type_name: str) -> Any:
         _check_length(raw)
         read = self._store.deserialize_ros1 if self._ros1 else self._store.deserialize_cdr
         try:
             return read(raw, type_name)
         except Exception as error:  # The generated readers raise whatever the bad bytes cause.
             raise EvsegError(f"malformed {type_name} of {len(raw)} bytes") from error
+
+
+def _arrival(host_ns: int, frame_id: str) -> Arrival:
+    # It is copied into every output.
+    if len(frame_id) > _MAX_FRAME_ID_CHARACTERS or not frame_id.isprintable():
+        raise EvsegError(f"a frame_id is not text of up to {_MAX_FRAME_ID_CHARACTERS} characters")
+    return Arrival(host_ns, frame_id)
 
 
 def _check_length(raw: bytes) -> None:

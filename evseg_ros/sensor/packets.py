@@ -1,21 +1,27 @@
 """Decodes the payloads of `event_camera_msgs/EventPacket`."""
 
+from functools import cache
+
 import evt3
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.data import Size, make_events
+from evseg_ros.sensor.data import MAX_MESSAGE_EVENTS, Size, make_events
 
 _TIME_HIGH, _TIME_LOW, _COLUMN, _EVENT, _MASK_BASE, _MASK = range(6)
 _WORD_BYTES = {"libcaer": 8, "libcaer_cmp": 2, "evt3": 2}
+# Of the 16-bit encodings: the kind of word that is one event, and the bits of each kind of mask.
+_EVENT_WORDS = {"libcaer_cmp": (_EVENT, {_MASK: 8}), "evt3": (2, {4: 12, 5: 8})}
+_MAX_EVENTS_A_WORD = 12
+_COUNTING_STEP = 1 << 20
 
 
 class PacketDecoder:
     """One for each stream, because evt3 carries state from packet to packet."""
 
     def __init__(self) -> None:
-        self._evt3: evt3.Decoder | None = None
+        self._evt3: tuple[Size, evt3.Decoder] | None = None
 
     def decode(self, encoding: str, payload: Array, time_base_ns: int, size: Size) -> Array:
         """Events from (N,) uint8."""
@@ -23,16 +29,43 @@ class PacketDecoder:
             raise EvsegError(f"event encoding {encoding!r} is none of {', '.join(_WORD_BYTES)}")
         if len(payload) % _WORD_BYTES[encoding]:
             raise EvsegError(f"a {encoding} packet of {len(payload)} bytes is cut short")
+        if _has_too_many_events(encoding, payload):
+            raise EvsegError(f"a packet holds over {MAX_MESSAGE_EVENTS:,} events")
         if encoding == "libcaer":
             return _decode_libcaer(payload.view("<u4"), time_base_ns // 1000)
         if encoding == "libcaer_cmp":
             return _decode_libcaer_cmp(payload.view("<u2"), time_base_ns // 1000)
-        self._evt3 = self._evt3 or evt3.Decoder(*size)
+        if not (self._evt3 and self._evt3[0] == size):
+            self._evt3 = size, evt3.Decoder(*size)
         try:
-            events = self._evt3.feed(payload.tobytes())
+            events = self._evt3[1].feed(payload.tobytes())
         except (OSError, ValueError) as error:
             raise EvsegError(f"malformed evt3 packet ({error})") from error
         return make_events(events.t, events.x, events.y, events.p)
+
+
+def _has_too_many_events(encoding: str, payload: Array) -> bool:
+    """Counts without decoding: two bytes of a mask can become 200 bytes of events."""
+    if encoding == "libcaer":
+        return len(payload) // _WORD_BYTES[encoding] > MAX_MESSAGE_EVENTS
+    words, count = payload.view("<u2"), 0
+    if len(words) * _MAX_EVENTS_A_WORD <= MAX_MESSAGE_EVENTS:
+        return False
+    for start in range(0, len(words), _COUNTING_STEP):
+        count += int(_events_of_word(encoding).take(words[start : start + _COUNTING_STEP]).sum())
+        if count > MAX_MESSAGE_EVENTS:
+            return True
+    return False
+
+
+@cache
+def _events_of_word(encoding: str) -> Array:
+    single, masks = _EVENT_WORDS[encoding]
+    counts = np.zeros((16, 1 << 12), np.uint8)
+    counts[single] = 1
+    for kind, bits in masks.items():
+        counts[kind] = [(value % (1 << bits)).bit_count() for value in range(1 << 12)]
+    return counts.ravel()
 
 
 def _decode_libcaer(words: Array, base_us: int) -> Array:

@@ -88,7 +88,10 @@ class PoseHistory:
         with self._lock:
             up, down = self._ancestry(_name(of)), self._ancestry(_name(in_frame))
             if up[-1] != down[-1]:
-                raise NoPoseError(f"TF does not link {of} to {in_frame}")
+                raise NoPoseError(
+                    f"TF does not link {of} to {in_frame}: publish the arm's TF and the camera's "
+                    "mount, or set target_frame"
+                )
             while up and down and up[-1] == down[-1]:
                 del up[-1], down[-1]
             pose = self._chain(up, stamp_ns)

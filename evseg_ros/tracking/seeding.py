@@ -42,7 +42,7 @@ class Seeding:
     def __init__(self, roster: Roster, settings: InferenceSettings) -> None:
         self._roster, self._settings = roster, settings
         # Gives ids to objects that are not tracked yet, and to those that there is no room for.
-        self.identities = Identities(settings.score_threshold, reserved=roster.tracks)
+        self.identities = Identities(settings, reserved=roster.tracks)
         self.forget()
 
     def forget(self) -> None:

@@ -36,13 +36,16 @@ class Tracker:
         self._epoch: int | None = None
         self._reconciled_us = 0
 
+    def forget(self) -> None:
+        self._epoch = None
+
     def track(
         self, window: Window, prompts: Sequence[Prompt] = ()
     ) -> tuple[Array, list[Instance], list[str]]:
         """An (H, W) uint16 image of ids, its instances, and why any prompts were refused."""
         if window.epoch != self._epoch:
             self._epoch, self._history = window.epoch, History()
-            self._forget()
+            self._drop_all()
             self._roster.memory.clear()
         self._lookout.remember(window)
         voxels = encode_voxels(window, self._model.input_size)
@@ -65,7 +68,7 @@ class Tracker:
         self._history.end(labels)
         return labels, instances, refusals
 
-    def _forget(self) -> None:
+    def _drop_all(self) -> None:
         self._roster.clear()
         self._seeding.forget()
         self._lookout.forget()
@@ -79,7 +82,7 @@ class Tracker:
         elif isinstance(prompt, RemovePrompt):
             prompting.remove(prompt.id, may_return=self._settings.auto_seed)
         else:
-            self._forget()
+            self._drop_all()
 
     def _take_in(self, look: Look, window: Window) -> None:
         moved = self._history.bring_forward(look.findings.masks, look.stamp_us)

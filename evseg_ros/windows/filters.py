@@ -5,11 +5,15 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
-from evseg_ros.windows.window import pixel_indices
+from evseg_ros.windows.window import Window, pixel_indices
 
 # A pixel on a thin line fires 4 times its neighbours' mean, and one of a hot pair 8 times.
 _HOT_RATIO = 5
 _HOT_MARGIN_EVENTS = 4
+_MIN_MOTION_EVENTS = 40
+_BLOCK_PX = 16
+# The variance over the mean of blocks' counts: 1 for noise, and 2 once only its pairs are left.
+_MIN_MOTION_DISPERSION = 4
 
 
 def filter_events(
@@ -27,6 +31,18 @@ def filter_events(
     if noise:
         keep &= _neighbour_sum(counts) > 0
     return events.compress(keep.take(indices))
+
+
+def shows_motion(window: Window) -> bool:
+    """Whether its events gather in places, as edges make them, or fall evenly like noise."""
+    if len(window.events) < _MIN_MOTION_EVENTS:
+        return False
+    rows, columns = (side // _BLOCK_PX for side in window.size.shape)
+    if rows * columns < 2:
+        return True
+    off, on = window.event_frame[:, : rows * _BLOCK_PX, : columns * _BLOCK_PX]
+    counts = cv2.resize(off + on, (columns, rows), interpolation=cv2.INTER_AREA) * _BLOCK_PX**2
+    return bool(counts.var() > _MIN_MOTION_DISPERSION * counts.mean())
 
 
 def _neighbour_sum(counts: Array) -> Array:

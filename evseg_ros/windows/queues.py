@@ -55,6 +55,14 @@ class FrameQueue:
         """The shortest recent interval, which a lost frame cannot stretch. Zero if unknown."""
         return min((b - a for a, b in pairwise(self._exposure_ends_us)), default=0)
 
+    def lost_before(self, frame: Frame) -> int:
+        """How many whole beats of a steady pace are missing between the newest and this."""
+        if len(self._exposure_ends_us) < 3 or self.period_us <= 0:
+            return 0
+        beats = (frame.exposure_end_us - self._exposure_ends_us[-1]) / self.period_us
+        is_on_a_beat = abs(beats - round(beats)) * self.period_us <= _PACE_TOLERANCE_US
+        return max(round(beats) - 1, 0) if is_on_a_beat else 0
+
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
         self._exposure_ends_us.append(frame.exposure_end_us)

@@ -1,38 +1,29 @@
 """Cuts a camera's events and frames into 25 ms windows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.clock import ClockOffset
-from evseg_ros.sensor.data import EventBatch, Frame, Size, sensor_size
+from evseg_ros.sensor.clock import ClockOffset, RunawayStamps
+from evseg_ros.sensor.data import Arrival, EventBatch, Frame, Size
 from evseg_ros.settings import WindowSettings
+from evseg_ros.windows.counters import Counters
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.queues import EventQueue, FrameQueue, deadline_us
-from evseg_ros.windows.timeline import Jump, Timeline
+from evseg_ros.windows.sizes import SensorSize
+from evseg_ros.windows.timeline import Gap, Jump, Timeline
 from evseg_ros.windows.window import WINDOW_US, Window
 
 # How far one stream may run ahead, in sensor time or in events, before the other is given up on.
 _PATIENCE_US = 600_000
 _PATIENCE_EVENTS = 4_000_000
 MAX_WAITING_EVENTS = 8_000_000
+MAX_WINDOW_EVENTS = 2_000_000
 # Live, the same in ticks of the timer.
 _FIRST_FRAME_TICKS = 3
 _SILENT_TICKS = 4
 _STALLED_TICKS = 8
-
-
-@dataclass
-class Counters:
-    """Each event is dropped, filtered, put in exactly one window, or still waiting."""
-
-    events: int = 0
-    events_dropped: int = 0
-    events_filtered: int = 0
-    frames: int = 0
-    frames_dropped: int = 0
-    windows: int = 0
 
 
 class Synchronizer:
@@ -47,9 +38,13 @@ class Synchronizer:
         self._settings, self._live = settings or WindowSettings(), live
         self._counters = Counters()
         self._timeline, self._events, self._frames = Timeline(), EventQueue(), FrameQueue()
-        self._size: Size | None = None
+        self._sizes = SensorSize(may_change=live)
+        self.size: Size | None = None
         self.epoch = 0
-        self._clock, self._frame_id = ClockOffset(), self._settings.camera_frame
+        self.clock, self._frame_id = ClockOffset(), self._settings.camera_frame
+        # From the newest events to the newest frame's stamp, as that frame came.
+        self.frame_skew_us: int | None = None
+        self._runaway, self._events_since_frame = RunawayStamps(), False
         # Times below include this shift, which keeps them rising when the sensor's clock does not.
         self._shift_us = 0
         self._start_us: int | None = None
@@ -64,8 +59,15 @@ class Synchronizer:
         return replace(
             self._counters,
             events_dropped=self._counters.events_dropped + self._timeline.events_dropped,
+            events_waiting=self._events.count + self._timeline.events_waiting,
             frames_dropped=self._counters.frames_dropped + self._timeline.frames_dropped,
         )
+
+    @property
+    def clock_offset_ns(self) -> int | None:
+        """ROS time less the sensor's."""
+        offset_ns = self.clock.offset_ns
+        return None if offset_ns is None else offset_ns + 1000 * self._shift_us
 
     def cut(self, items: Iterable[EventBatch | Frame]) -> Iterator[Window]:
         """All the windows of a finite stream, including those read before it failed."""
@@ -78,28 +80,28 @@ class Synchronizer:
         yield from self.finish()
 
     def push(self, item: EventBatch | Frame) -> Iterator[Window]:
-        self._size = self._size or sensor_size(*item.size)
-        if item.size != self._size:
-            kind = "frame" if isinstance(item, Frame) else "batch of events"
-            raise EvsegError(f"a {item.size} {kind} does not fit the {self._size} input before it")
-        admitted: Iterable[Array | Frame | Jump] = ()
-        if isinstance(item, Frame):
-            self._counters.frames += 1
+        """An item of the wrong size is counted as dropped, and refused."""
+        yield from self._fit_size(item)
+        admitted: Iterable[Array | Frame | Jump | Gap] = ()
+        if isinstance(item, EventBatch):
+            if len(events := self._on_the_sensor(item)):
+                admitted = self._timeline.admit_events(events)
+        elif self._runs_away(item):
+            self._counters.frames_dropped += 1
+        else:
             admitted = self._timeline.admit_frame(item)
-        elif len(events := self._on_the_sensor(item)):
-            admitted = self._timeline.admit_events(events)
         for part in admitted:
             if isinstance(part, Jump):
+                self._counters.clock_jumps += 1
                 yield from self._restart(part.start_us)
-                continue
-            if isinstance(part, Frame):
-                self._add_frame(part)
+            elif isinstance(part, Gap):
+                if self._live:
+                    # It is too late for the windows in between.
+                    yield from self._flush()
+                    self._is_stalled = True
             else:
-                self._add_events(part)
-            if item.arrival:
-                self._clock.observe(self._latest_us, item.arrival.host_ns)
-                self._frame_id = item.arrival.frame_id or self._frame_id
-            yield from self._close_ready()
+                self._add(part, item.arrival)
+                yield from self._close_ready()
 
     def tick(self) -> Iterator[Window]:
         """Live only, every 25 ms. Counting ticks means that a stall of our own is not silence."""
@@ -121,18 +123,53 @@ class Synchronizer:
         self._timeline.finish()
         yield from self._flush()
 
+    def _fit_size(self, item: EventBatch | Frame) -> Iterator[Window]:
+        frames, events = (1, 0) if isinstance(item, Frame) else (0, len(item.events))
+        self._counters.frames += frames
+        self._counters.events += events
+        self._counters.packets_lost += 0 if isinstance(item, Frame) else item.packets_lost
+        try:
+            has_changed = self._sizes.admit(item)
+        except EvsegError:
+            self._counters.frames_dropped += frames
+            self._counters.events_dropped += events
+            raise
+        if has_changed:
+            yield from self._restart(self._timeline.reached_us)
+        self.size = item.size
+
+    def _runs_away(self, frame: Frame) -> bool:
+        had_events, self._events_since_frame = self._events_since_frame, False
+        if not had_events:
+            return False
+        self.frame_skew_us = frame.mid_exposure_us - self._timeline.reached_us
+        if not frame.arrival or (offset_ns := self.clock_offset_ns) is None:
+            return False
+        lead_us = frame.mid_exposure_us + (offset_ns - frame.arrival.host_ns) // 1000
+        return self._runaway.includes(frame.mid_exposure_us, lead_us)
+
+    def _add(self, part: Array | Frame, arrival: Arrival | None) -> None:
+        if isinstance(part, Frame):
+            self._add_frame(part)
+        else:
+            self._add_events(part)
+        if not arrival:
+            return
+        self._frame_id = arrival.frame_id or self._frame_id
+        if not isinstance(part, Frame):
+            self.clock.observe(self._events_until_us, arrival.host_ns)
+        elif not self._timeline.events_flow or self.clock.offset_ns is None:
+            self.clock.observe(self._latest_us, arrival.host_ns)
+
     def _on_the_sensor(self, batch: EventBatch) -> Array:
         events = batch.events
         fits = (events["x"] < batch.size.width) & (events["y"] < batch.size.height)
         kept = events if fits.all() else events.compress(fits)
-        self._counters.events += len(events)
         self._counters.events_dropped += len(events) - len(kept)
         return kept
 
     def _add_events(self, events: Array) -> None:
-        self._ticks_without_events = 0
-        if (events["t_us"][1:] < events["t_us"][:-1]).any():
-            events = events.take(events["t_us"].argsort(kind="stable"))
+        self._ticks_without_events, self._events_since_frame = 0, True
         start_us = self._include(int(events["t_us"][0]))
         if self._shift_us:
             events = events.copy()
@@ -140,7 +177,9 @@ class Synchronizer:
         late = events["t_us"].searchsorted(start_us) if events["t_us"][0] < start_us else 0
         kept = events[late:][: MAX_WAITING_EVENTS - self._events.count]
         self._counters.events_dropped += len(events) - len(kept)
-        self._events_until_us = max(self._events_until_us, int(events["t_us"][-1]))
+        self._events_until_us = max(
+            self._events_until_us, self._timeline.reached_us + self._shift_us
+        )
         self._latest_us = max(self._latest_us, self._events_until_us)
         if len(kept):
             self._events.add(kept)
@@ -152,6 +191,7 @@ class Synchronizer:
         if self._frames.newest and frame.mid_exposure_us <= self._frames.newest.mid_exposure_us:
             self._counters.frames_dropped += 1
             return
+        self._counters.frames_lost += self._frames.lost_before(frame)
         self._frames.add(frame)
         self._latest_us = max(self._latest_us, frame.mid_exposure_us)
 
@@ -176,7 +216,7 @@ class Synchronizer:
         # Room for the other stream, which may turn out to start a little earlier.
         earliest_us = (self._closed_until_us or 0) + WINDOW_US
         self._shift_us = max(0, earliest_us - sensor_us)
-        self._start_us, self._frames, self._clock = None, FrameQueue(), ClockOffset()
+        self._start_us, self._frames, self.clock = None, FrameQueue(), ClockOffset()
         self._is_anchored = self._is_stalled = False
         self.epoch += 1
 
@@ -221,20 +261,24 @@ class Synchronizer:
 
     def _close(self, end_us: int, frame: Frame | None) -> Window:
         assert self._start_us is not None
-        assert self._size is not None
+        assert self.size is not None
         raw = self._events.take_before(end_us)
+        if (count := len(raw)) > MAX_WINDOW_EVENTS:
+            raw = raw[:: -(-count // MAX_WINDOW_EVENTS)].copy()
+            self._counters.events_dropped += count - len(raw)
         events = filter_events(
             raw,
-            self._size,
+            self.size,
             hot_pixels=self._settings.hot_pixel_filter,
             noise=self._settings.noise_filter,
         )
         self._counters.events_filtered += len(raw) - len(events)
+        self._counters.events_windowed += len(events)
         self._counters.windows += 1
-        host_ns = self._clock.stamp_ns(end_us) or 1000 * (end_us - self._shift_us)
+        host_ns = self.clock.stamp_ns(end_us) or 1000 * (end_us - self._shift_us)
         host_ns += round(1e9 * self._settings.time_offset)
         window = Window(
-            self._start_us, end_us, self._size, events, frame, self.epoch, host_ns, self._frame_id
+            self._start_us, end_us, self.size, events, frame, self.epoch, host_ns, self._frame_id
         )
         self._start_us = self._closed_until_us = end_us
         self._is_anchored = True

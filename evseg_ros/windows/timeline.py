@@ -26,6 +26,10 @@ class Jump:
     start_us: int
 
 
+class Gap:
+    """What follows is on the same clock, but much later."""
+
+
 class Timeline:
     """Passes on events and frames that fit the clock, and holds back those that do not.
 
@@ -35,16 +39,28 @@ class Timeline:
 
     def __init__(self) -> None:
         self.events_dropped = self.frames_dropped = 0
-        self._events_us: int | None = None
-        self._latest_us = 0
+        # The time that two of the newest events have reached. One alone may be a stray.
+        self.reached_us = 0
+        self._has_begun, self._events_us = False, 0
+        self._latest_us = self._last_event_us = 0
         self._frames_since_events = 0
+        self._frames_are_foreign = False
         self._suspect_events = join_events([])
         self._suspect_frames: deque[Frame] = deque()
 
-    def admit_events(self, events: Array) -> Iterator[Array | Frame | Jump]:
-        if self._events_us is None:
+    @property
+    def events_waiting(self) -> int:
+        return len(self._suspect_events)
+
+    @property
+    def events_flow(self) -> bool:
+        return self._frames_since_events < _FRAMES_TO_CONFIRM
+
+    def admit_events(self, events: Array) -> Iterator[Array | Frame | Jump | Gap]:
+        """Each array that it yields is in order of time."""
+        if not self._has_begun:
             opening = np.sort(events["t_us"][:3])
-            self._events_us = self._latest_us = int(opening[len(opening) // 3])
+            self._set_time(int(opening[len(opening) // 3]))
         while len(events):
             t_us = events["t_us"]
             earliest_us, latest_us = self._events_us - _BEHIND_US, self._latest_us + _AHEAD_US
@@ -54,7 +70,12 @@ class Timeline:
                 good = events if fits.all() else events.compress(fits)
                 self.events_dropped += len(self._suspect_events) + after_last - len(good)
                 self._suspect_events, events = events[:0], events[after_last:]
-                self._events_us = max(self._events_us, int(good["t_us"].max()))
+                last_us = int(good["t_us"][-1])
+                if (good["t_us"][1:] < good["t_us"][:-1]).any():
+                    good = good.take(good["t_us"].argsort(kind="stable"))
+                self.reached_us = sorted([self._last_event_us, *good["t_us"][-2:].tolist()])[-2]
+                self._last_event_us = last_us
+                self._events_us = max(self._events_us, self.reached_us)
                 self._latest_us = max(self._latest_us, self._events_us)
                 self._frames_since_events = 0
                 yield good
@@ -62,20 +83,24 @@ class Timeline:
             if len(events):
                 yield from self._move_to(int(events["t_us"][0]))
 
-    def admit_frame(self, frame: Frame) -> Iterator[Frame | Jump]:
-        if self._events_us is None:
-            self._events_us = self._latest_us = frame.mid_exposure_us
+    def admit_frame(self, frame: Frame) -> Iterator[Frame | Jump | Gap]:
+        if not self._has_begun:
+            self._set_time(frame.mid_exposure_us)
         self._frames_since_events += 1
         self._suspect_frames.append(frame)
         if self._frame_fits(frame):
             self.frames_dropped += len(self._suspect_frames) - 1
-            self._suspect_frames = deque([frame])
+            self._suspect_frames, self._frames_are_foreign = deque([frame]), False
             yield from self._release_frames()
-        elif min(len(self._suspect_frames), self._frames_since_events) >= _FRAMES_TO_CONFIRM:
+        elif len(self._suspect_frames) >= _FRAMES_TO_CONFIRM and not (
+            self.events_flow or self._frames_are_foreign
+        ):
             yield from self._move_to(self._suspect_frames[-_FRAMES_TO_CONFIRM].mid_exposure_us)
         while len(self._suspect_frames) > 2 * _FRAMES_TO_CONFIRM:
             self._suspect_frames.popleft()
             self.frames_dropped += 1
+            # They have long disagreed with the events, so a pause in those must not hand over.
+            self._frames_are_foreign = True
 
     def finish(self) -> None:
         """Nothing more can confirm what is held back."""
@@ -103,16 +128,20 @@ class Timeline:
         self.events_dropped += start
         return confirmed
 
-    def _move_to(self, t_us: int) -> Iterator[Frame | Jump]:
+    def _move_to(self, t_us: int) -> Iterator[Frame | Jump | Gap]:
         if not 0 <= t_us - self._latest_us <= MAX_GAP_US:
             yield Jump(t_us)
-        self._events_us = self._latest_us = t_us
+        elif t_us - self._latest_us > _AHEAD_US:
+            yield Gap()
+        self._set_time(t_us)
         yield from self._release_frames()
 
+    def _set_time(self, t_us: int) -> None:
+        self._has_begun = True
+        self._events_us = self._latest_us = self._last_event_us = t_us
+
     def _frame_fits(self, frame: Frame) -> bool:
-        assert self._events_us is not None
-        events_flow = self._frames_since_events < _FRAMES_TO_CONFIRM
-        now_us = self._events_us if events_flow else self._latest_us
+        now_us = self._events_us if self.events_flow else self._latest_us
         return abs(frame.mid_exposure_us - now_us) <= _AHEAD_US
 
     def _release_frames(self) -> Iterator[Frame]:

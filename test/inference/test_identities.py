@@ -5,6 +5,7 @@ from evseg_ros.inference.identities import MAX_ID, Identities
 from evseg_ros.inference.masks import draw_masks
 from evseg_ros.inference.proposals import Candidates
 from evseg_ros.sensor.data import Size
+from evseg_ros.settings import Settings
 
 
 def discs(*centres, score=0.9, radius=3.5):
@@ -20,14 +21,14 @@ def ids(identities, candidates):
 
 
 def test_twins_in_a_row_keep_their_ids_as_the_camera_speeds_up():
-    identities, x = Identities(0.5), 5
+    identities, x = Identities(Settings(score_threshold=0.5)), 5
     for step in (0, 2, 3, 4, 5, 6, 7, 7, 7):
         x += step
         assert ids(identities, discs((x, 30), (x + 8, 30), (x + 16, 30))) == [1, 2, 3]
 
 
 def test_an_object_missed_for_a_while_gets_its_id_back_though_the_camera_moved():
-    identities = Identities(0.5)
+    identities = Identities(Settings(score_threshold=0.5))
     for step in range(12):
         centres = [(10 + 3 * step, 10), (20 + 3 * step, 40)]
         seen = centres[:1] if 3 < step < 11 else centres
@@ -35,20 +36,20 @@ def test_an_object_missed_for_a_while_gets_its_id_back_though_the_camera_moved()
 
 
 def test_a_lost_id_does_not_pass_to_a_new_object():
-    identities = Identities(0.5)
+    identities = Identities(Settings(score_threshold=0.5))
     assert ids(identities, discs((20, 20))) == [1]
     assert ids(identities, discs()) == []
     assert ids(identities, discs((27, 20))) == [2]
 
 
 def test_a_low_score_keeps_an_object_but_does_not_admit_one():
-    identities = Identities(0.5)
+    identities = Identities(Settings(score_threshold=0.5))
     ids(identities, discs((20, 20)))
     assert ids(identities, discs((20, 20), (60, 40), score=0.4)) == [1]
 
 
 def test_ids_wrap_past_those_in_use():
-    identities = Identities(0.5)
+    identities = Identities(Settings(score_threshold=0.5))
     ids(identities, discs((20, 20)))
     identities._last_id = MAX_ID
     assert ids(identities, discs((20, 20), (60, 40))) == [1, 2]

@@ -2,6 +2,7 @@ import numpy as np
 
 from evseg_ros.inference.presence import Presence
 from evseg_ros.inference.proposals import Candidates
+from evseg_ros.settings import Settings
 
 
 def admitted(presence, *scores, left=20):
@@ -13,18 +14,18 @@ def admitted(presence, *scores, left=20):
 
 
 def test_a_doubtful_object_needs_company():
-    assert admitted(Presence(0.55)) == 0
-    assert admitted(Presence(0.55), 0.45) == 0
-    assert admitted(Presence(0.55), 0.45, 0.4, 0.4) == 3
-    assert admitted(Presence(0.55), 0.7, 0.3) == 2
-    assert admitted(Presence(0), 0.3) == 1
+    assert admitted(Presence(Settings(scene_threshold=0.55))) == 0
+    assert admitted(Presence(Settings(scene_threshold=0.55)), 0.45) == 0
+    assert admitted(Presence(Settings(scene_threshold=0.55)), 0.45, 0.4, 0.4) == 3
+    assert admitted(Presence(Settings(scene_threshold=0.55)), 0.7, 0.3) == 2
+    assert admitted(Presence(Settings(scene_threshold=0)), 0.3) == 1
 
 
 def test_an_object_at_the_pictures_edge_counts_for_less():
-    assert admitted(Presence(0.55), 0.6) == 1
-    assert admitted(Presence(0.55), 0.6, left=0) == 0
+    assert admitted(Presence(Settings(scene_threshold=0.55)), 0.6) == 1
+    assert admitted(Presence(Settings(scene_threshold=0.55)), 0.6, left=0) == 0
 
 
 def test_a_view_does_not_blink_when_its_score_wavers():
-    presence = Presence(0.55)
+    presence = Presence(Settings(scene_threshold=0.55))
     assert [admitted(presence, score) for score in (0.5, 0.6, 0.5, 0.3, 0.5)] == [0, 1, 1, 0, 0]

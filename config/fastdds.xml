@@ -1,0 +1,28 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  For the driver's process:  export FASTRTPS_DEFAULT_PROFILES_FILE=THIS_FILE
+  Fast DDS gives each process 512 kB of shared memory. A larger best-effort message, such as a
+  colour frame or a burst of events, overwrites itself there. This gives it 16 MiB.
+-->
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>roomy_memory</transport_id>
+      <type>SHM</type>
+      <segment_size>16777216</segment_size>
+    </transport_descriptor>
+    <transport_descriptor>
+      <transport_id>udp</transport_id>
+      <type>UDPv4</type>
+    </transport_descriptor>
+  </transport_descriptors>
+  <participant profile_name="evseg_driver" is_default_profile="true">
+    <rtps>
+      <userTransports>
+        <transport_id>roomy_memory</transport_id>
+        <transport_id>udp</transport_id>
+      </userTransports>
+      <useBuiltinTransports>false</useBuiltinTransports>
+    </rtps>
+  </participant>
+</profiles>

@@ -1,0 +1,1 @@
+"""Examines the installation and recordings. The live graph is for `nodes.inspection`."""

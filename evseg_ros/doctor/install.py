@@ -1,0 +1,66 @@
+"""Checks that the libraries load, and that the model runs fast enough on this computer."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import islice
+from statistics import median
+from typing import TYPE_CHECKING
+
+from evseg_ros.errors import ROS_MODULES, EvsegError, explain_import
+from evseg_ros.health import Health, Problem
+from evseg_ros.resources import DEMO_CLIP, shipped_file
+
+if TYPE_CHECKING:
+    from evseg_ros.settings import Settings
+
+_LIBRARIES = "numpy", "cv2", "onnxruntime", "dv_processing", "rosbags", "pydantic"
+_DRIVER_MESSAGES = "event_camera_msgs", "dv_ros2_msgs", "dvs_msgs"
+_TIMED_WINDOWS = 20
+
+
+def check_libraries(*, needs_ros: bool) -> Health:
+    health = Health([], {"python": f"{sys.executable} ({sys.version.split()[0]})"})
+    for name in (*_LIBRARIES, *(ROS_MODULES if needs_ros else ())):
+        try:
+            version = getattr(import_module(name), "__version__", None)
+        except ImportError as error:
+            health.problems.append(Problem(name, explain_import(error), is_fatal=True))
+            if name == "rclpy":
+                break
+        else:
+            health.values.update({name: version} if version else {})
+    health.values["ros"] = "found" if find_spec("rclpy") else "not sourced"
+    health.values["driver_messages"] = ", ".join(filter(find_spec, _DRIVER_MESSAGES)) or "none"
+    health.values["training"] = "installed" if find_spec("torch") else "not installed"
+    return health
+
+
+def check_model(settings: "Settings") -> Health:
+    """Runs it on the demo clip."""
+    import cv2
+
+    from evseg_ros.pipeline import Pipeline
+    from evseg_ros.sensor.recordings import read_recording
+    from evseg_ros.windows.window import WINDOW_US
+
+    cv2.setNumThreads(settings.threads)
+    try:
+        # The gripper's mask is for the user's sensor, which may be of another size.
+        pipeline = Pipeline(settings.model_copy(update={"gripper_mask": ""}))
+        results = pipeline.run(read_recording(shipped_file(DEMO_CLIP)))
+        window_ms = median(each.latency_ms for each in islice(results, _TIMED_WINDOWS))
+    except EvsegError as error:
+        return Health([Problem("model", str(error), is_fatal=True)], {})
+    health = Health([], {"mode": settings.mode, "provider": pipeline.perception.provider})
+    health.values["work_p50_ms"] = round(window_ms, 1)
+    if window_ms > WINDOW_US / 1000:
+        text = f"a window takes {window_ms:.0f} ms, so some will be dropped live: raise threads"
+        health.problems.append(Problem("speed", text))
+    return health
+
+
+def check_cameras() -> Health:
+    from evseg_ros.sensor.camera import connected_cameras
+
+    return Health([], {"cameras_on_usb": ", ".join(connected_cameras()) or "none"})

@@ -1,0 +1,38 @@
+"""Reads a recording as `evseg run` would, without the network."""
+
+from pathlib import Path
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.health import Health, Problem
+from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import Settings
+from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.synchronizer import Synchronizer
+
+# TF may start a little after the camera, and end a little before it.
+_MIN_GOOD_SHARE = 0.8
+
+
+def check_recording(path: Path, settings: Settings) -> Health:
+    rig, synchronizer, failure = Rig(), Synchronizer(settings), Health([], {})
+    judged, good, rig_health = 0, 0, Health([], {})
+    try:
+        grasping = Grasping(settings, rig)
+        for window in synchronizer.cut(rig.sift(read_recording(path, settings))):
+            for _ in grasping.push(Result.empty(window)):
+                judged, good = judged + 1, good + (not grasping.health.problems)
+                if grasping.health.problems:
+                    rig_health = grasping.health
+        if not judged:
+            list(grasping.finish())
+            rig_health = grasping.health
+    except EvsegError as error:
+        failure.problems.append(Problem("unreadable", str(error), is_fatal=True))
+    if not synchronizer.counters.windows:
+        nothing = Problem("empty", f"{path}: no events or frames fit the sensor", is_fatal=True)
+        return Health(failure.problems or [nothing], {})
+    if good > _MIN_GOOD_SHARE * judged:
+        rig_health = Health([], {"calibration": "ok", "tf": "ok"})
+    return failure | check_whole_stream(synchronizer, settings) | rig_health

@@ -1,0 +1,72 @@
+"""Windows from a driver's topics."""
+
+from rclpy.node import Node
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.health import Health, Problem
+from evseg_ros.nodes.diagnostics import Lookback
+from evseg_ros.nodes.sources import Deliver, LiveSource
+from evseg_ros.nodes.subscriptions import Wanted
+from evseg_ros.sensor.drivers import NO_TOPIC, how_to_choose, live_topics
+from evseg_ros.sensor.messages import IMAGE_TYPE, is_events_type, stamps_exposure_start
+from evseg_ros.settings import SynchronizerSettings
+
+_EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10
+
+
+def event_topics(node: Node) -> list[str]:
+    """All that have a publisher now."""
+    return [
+        topic
+        for topic, kinds in sorted(node.get_topic_names_and_types())
+        if any(map(is_events_type, kinds)) and node.count_publishers(topic)
+    ]
+
+
+class DriverSource(LiveSource):
+    def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
+        events, frames, camera_info = live_topics(settings)
+        if events == frames == NO_TOPIC:
+            raise EvsegError(f"events_topic and frames_topic cannot both be {NO_TOPIC}")
+        super().__init__(node, settings, deliver, camera_info)
+        self._inputs = [
+            self._subscriptions.add(each)
+            for each in (
+                Wanted(events, _EVENTS_DEPTH, is_events_type, self._receive),
+                Wanted(frames, _FRAMES_DEPTH, IMAGE_TYPE.__eq__, self._receive),
+            )
+            if each.topic != NO_TOPIC
+        ]
+        self._skipped = Lookback(0)
+
+    def health(self) -> Health:
+        health, skipped = super().health(), sum(each.skipped for each in self._inputs)
+        if lately := skipped - self._skipped.swap(skipped)[0]:
+            text = f"{lately} messages were skipped to catch up: free some CPU"
+            health.problems.append(Problem("skipped", text))
+        # Frames alone keep the output going, and would hide a wrong events topic.
+        if self._is_settled and not (self._is_silent or self._inputs[0].has_publisher):
+            health.problems.append(Problem("no events", self._explain_silence()))
+        values: dict[str, object] = {
+            "topics": ", ".join(f"{s.topic} ({s.type_name or 'absent'})" for s in self._inputs),
+            "messages_refused": sum(each.refused for each in self._inputs),
+            "messages_skipped": skipped,
+        }
+        return Health([], values) | health
+
+    def _explain_silence(self) -> str:
+        first = self._inputs[0]
+        if first.problem:
+            return ""
+        if first.has_publisher:
+            return (
+                f"nothing on {first.topic}, though it has a publisher: turn frames on or move, "
+                "and if that does not help, restart the driver"
+            )
+        others = [f"{each} has events: {how_to_choose(each)}" for each in event_topics(self._node)]
+        fix = "; ".join(others) or "start the driver, with this ROS_DOMAIN_ID"
+        return f"nothing on {first.topic}, which has no publisher; {fix}"
+
+    def _receive(self, raw: bytes, type_name: str) -> None:
+        self._decoder.stamps_start = stamps_exposure_start(self._inputs[0].type_name)
+        self._push(self._decoder.decode(raw, type_name, self._node.get_clock().now().nanoseconds))

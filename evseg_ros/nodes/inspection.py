@@ -1,0 +1,97 @@
+"""Examines a live graph, for `evseg doctor`."""
+
+import os
+import time
+from contextlib import closing
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.logging import LoggingSeverity
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rclpy.signals import SignalHandlerOptions
+
+from evseg_ros.health import Health, Problem
+from evseg_ros.nodes import diagnostics
+from evseg_ros.nodes.driver import DriverSource, event_topics
+from evseg_ros.nodes.intake import Intake
+from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_topics
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import Settings
+from evseg_ros.windows.parcels import Parcel
+
+_DISCOVERY_S = 3.0
+_LISTENING_S = 3.0
+
+
+def inspect_graph(settings: Settings) -> dict[str, Health]:
+    """What running nodes of ours say. If there are none, what they would say of the driver."""
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = rclpy.create_node("evseg_doctor", namespace="evseg")
+        node.get_logger().set_level(LoggingSeverity.ERROR)
+        reports = _ask_our_nodes(node)
+        graph: dict[str, object] = {
+            "ros_domain_id": os.environ.get("ROS_DOMAIN_ID", "0"),
+            "middleware": rclpy.get_rmw_implementation_identifier(),
+            "event_topics": ", ".join(event_topics(node)) or "none",
+            "evseg_nodes": "running" if reports else "none",
+        }
+        return {"Graph": Health([], graph)} | (reports or _listen_to_drivers(node, settings))
+    finally:
+        rclpy.shutdown()
+
+
+def _ask_our_nodes(node: Node) -> dict[str, Health]:
+    reports: dict[str, Health] = {}
+
+    def receive(message: DiagnosticArray) -> None:
+        for status in message.status:
+            if status.hardware_id == diagnostics.HARDWARE_ID:
+                is_ok, is_fatal = (
+                    status.level == level for level in (DiagnosticStatus.OK, DiagnosticStatus.ERROR)
+                )
+                texts = [] if is_ok else status.message.split(diagnostics.SEPARATOR)
+                reports[status.name] = Health(
+                    [Problem(text, text, is_fatal) for text in texts],
+                    {each.key: each.value for each in status.values},
+                )
+
+    subscription = node.create_subscription(DiagnosticArray, diagnostics.TOPIC, receive, 50)
+    _spin_for(node, _DISCOVERY_S)
+    node.destroy_subscription(subscription)
+    return dict(sorted(reports.items()))
+
+
+def _listen_to_drivers(node: Node, settings: Settings) -> dict[str, Health]:
+    if node.count_publishers("/clock"):
+        node.set_parameters([Parameter("use_sim_time", value=True)])
+    wanted, found = node.resolve_topic_name(live_topics(settings)[0]), event_topics(node)
+    if settings.events_topic or wanted in found or not found:
+        return {wanted: _listen(node, settings)}
+    return {
+        topic: Health([Problem("topic", f"to use this camera, {how_to_choose(topic)}")], {})
+        | _listen(node, settings.model_copy(update=choice_of(topic)))
+        for topic in found
+    }
+
+
+def _listen(node: Node, settings: Settings) -> Health:
+    rig, settings = Rig(), settings.model_copy(update={"source": "", "nodes": "both"})
+    grasping = Grasping(settings, rig)
+
+    def take(parcel: Parcel) -> None:
+        rig.calibration = parcel.calibration
+        list(grasping.push(Result.empty(parcel.window)))
+
+    source = DriverSource(node, settings, take)
+    with closing(source), closing(Intake(node, settings, rig)):
+        _spin_for(node, _LISTENING_S)
+        return source.health() | grasping.health
+
+
+def _spin_for(node: Node, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        rclpy.spin_once(node, timeout_sec=0.1)

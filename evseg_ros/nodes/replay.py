@@ -1,0 +1,71 @@
+"""Windows from a recording."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from rclpy.node import Node
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.health import Health
+from evseg_ros.nodes.sources import WINDOW_S, Deliver, Source
+from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.settings import SynchronizerSettings
+from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.synchronizer import Synchronizer
+from evseg_ros.windows.window import Window
+
+# A loop's first windows are too few to judge it by.
+_JUDGED_AFTER_WINDOWS = 20
+
+
+class ReplaySource(Source):
+    """Loops a recording at one window every 25 ms. The windows are those of `evseg run`."""
+
+    def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
+        super().__init__(node, settings, deliver)
+        is_demo = settings.source == "demo"
+        self._path = shipped_file(DEMO_CLIP) if is_demo else Path(settings.source).expanduser()
+        self._synchronizer = Synchronizer(settings)
+        self._transforms: list[Transform] = []
+        loop = self._loop()
+        # Read now, so that a bad file stops the start.
+        self._windows = chain([next(loop)], loop)
+        self._timers.every(WINDOW_S, self._deliver_next)
+
+    def health(self) -> Health:
+        """Of the present loop."""
+        windows = self._synchronizer.counters.windows
+        health = check_whole_stream(self._synchronizer, self._settings)
+        return health if windows >= _JUDGED_AFTER_WINDOWS else Health([], health.values)
+
+    def _deliver_next(self) -> None:
+        window = next(self._windows)
+        transforms, self._transforms = tuple(self._transforms), []
+        now_ns = self._node.get_clock().now().nanoseconds + round(1e9 * self._settings.time_offset)
+        self._deliver(Parcel(window, 0, now_ns, self._calibration, transforms))
+
+    def _loop(self) -> Iterator[Window]:
+        first_epoch = 0
+        while True:
+            for window in self._synchronizer.cut(self._read()):
+                yield replace(window, epoch=first_epoch + window.epoch)
+            if not self._synchronizer.counters.windows:
+                raise EvsegError(f"{self._path}: holds no events or frames that fit the sensor")
+            first_epoch += self._synchronizer.epoch + 1
+            self._synchronizer = Synchronizer(self._settings)
+
+    def _read(self) -> Iterator[EventBatch | Frame]:
+        for item in read_recording(self._path, self._settings):
+            if isinstance(item, Calibration):
+                self._calibration = item
+            elif isinstance(item, Transform):
+                self._transforms.append(item)
+            else:
+                yield item

@@ -1,0 +1,88 @@
+"""Reads settings from YAML, and says on which line a mistake is."""
+
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.settings import SettingError, Settings, parse_settings
+
+_ALL_NODES = "/**"
+_PARAMETERS = "ros__parameters"
+_OUR_NAMES = {"synchronizer", "inference", "grasp_seg", "evseg", "evseg_ros", "evseg/grasp_seg"}
+_MAX_FILE_BYTES = 1 << 20
+
+
+def read_settings(path: Path) -> Settings:
+    """Reads a ROS parameter file, or a plain mapping of names to values."""
+    try:
+        return parse_settings(_gather(_yaml().load(_read(path)) or {}))
+    except SettingError as error:
+        raise EvsegError(f"{place_of(error.name, path) or path}: {error}") from error
+    except (OSError, YAMLError, EvsegError) as error:
+        raise EvsegError(f"{path}: {error}") from error
+
+
+def is_ros_parameter(name: object) -> bool:
+    own = {"use_sim_time", "qos_overrides", "start_type_description_service"}
+    return str(name).split(".")[0] in own
+
+
+def place_of(name: str, path: Path) -> str:
+    """The file and the line that last sets this, or an empty string."""
+    lines = [line for keys, line in _keys(path) if keys[-1] == name]
+    return f"{path}: line {lines[-1]}" if lines else ""
+
+
+def check_sections(path: Path, node_names: Container[str]) -> None:
+    """Refuses a section that is meant for our nodes, but which ROS would silently pass over."""
+    for keys, line in _keys(path):
+        section = "/".join(key.strip("/") for key in keys[:-1])
+        if keys[-1] == _PARAMETERS and section in _OUR_NAMES and f"/{section}" not in node_names:
+            raise EvsegError(
+                f"{path}: line {line}: no node is named /{section}, so ROS would ignore these "
+                f"parameters; put them under {_ALL_NODES}"
+            )
+
+
+def _yaml() -> YAML:
+    return YAML(typ="safe", pure=True)
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise EvsegError("too large for a parameter file")
+    return path.read_bytes()
+
+
+def _keys(path: Path) -> Iterator[tuple[tuple[str, ...], int]]:
+    """Each key with those above it, and its line."""
+
+    def walk(node: Any, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+        for key, value in node.value if isinstance(node, MappingNode) else ():
+            keys = *above, str(key.value)
+            yield keys, key.start_mark.line + 1
+            yield from walk(value, keys)
+
+    try:
+        return walk(_yaml().compose(path.read_bytes()), ())
+    except YAMLError as error:
+        raise EvsegError(f"{path}: {error}") from error
+
+
+def _gather(document: object) -> dict[str, Any]:
+    """Flattens the levels that name nodes. As in ROS, a node's own value beats one for all."""
+    if not isinstance(document, dict):
+        raise EvsegError("expected lines of the form `name: value`")
+    values: dict[str, Any] = {}
+    for key, value in document.items():
+        if key == _ALL_NODES or is_ros_parameter(key) or (key, value) == (_PARAMETERS, None):
+            continue
+        for name, found in (_gather(value) if isinstance(value, dict) else {key: value}).items():
+            if values.setdefault(name, found) != found:
+                raise SettingError(name, f"{name} is set to both {values[name]!r} and {found!r}")
+    return _gather(document[_ALL_NODES]) | values if _ALL_NODES in document else values
