@@ -38,8 +38,9 @@ def spliced(paths: list[Path]) -> Iterator[EventBatch | Frame]:
         now_us = int(times_us[-1][-1]) + shift_us + WINDOW_US
 
 
-def resident_mb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+def resident_mb(process: int | str = "self") -> float:
+    pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGESIZE") / 2**20
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode
+from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.settings import SettingError, Settings, parse_settings
@@ -15,6 +15,7 @@ _ALL_NODES = "/**"
 _PARAMETERS = "ros__parameters"
 _OUR_NAMES = {"synchronizer", "inference", "grasp_seg", "evseg", "evseg_ros", "evseg/grasp_seg"}
 _MAX_FILE_BYTES = 1 << 20
+_Key = tuple[tuple[str, ...], int, Any]
 
 
 def read_settings(path: Path) -> Settings:
@@ -34,13 +35,24 @@ def is_ros_parameter(name: object) -> bool:
 
 def place_of(name: str, path: Path) -> str:
     """The file and the line that last sets this, or an empty string."""
-    lines = [line for keys, line in _keys(path) if keys[-1] == name]
+    lines = [line for keys, line, _ in _keys(path) if keys[-1] == name]
     return f"{path}: line {lines[-1]}" if lines else ""
+
+
+def check_for_ros(path: Path) -> None:
+    """Names what ROS's own parser stumbles on, which it does vaguely and often a line early."""
+    for keys, line, value in _keys(path):
+        kinds = {each.tag for each in value.value} if isinstance(value, SequenceNode) else set()
+        if {kind.rpartition(":")[2] for kind in map(str, kinds)} == {"int", "float"}:
+            raise EvsegError(
+                f"{path}: line {line}: write each number of {keys[-1]} with a decimal point, "
+                "as ROS takes no mixed lists"
+            )
 
 
 def check_sections(path: Path, node_names: Container[str]) -> None:
     """Refuses a section that is meant for our nodes, but which ROS would silently pass over."""
-    for keys, line in _keys(path):
+    for keys, line, _ in _keys(path):
         section = "/".join(key.strip("/") for key in keys[:-1])
         if keys[-1] == _PARAMETERS and section in _OUR_NAMES and f"/{section}" not in node_names:
             raise EvsegError(
@@ -59,13 +71,13 @@ def _read(path: Path) -> bytes:
     return path.read_bytes()
 
 
-def _keys(path: Path) -> Iterator[tuple[tuple[str, ...], int]]:
-    """Each key with those above it, and its line."""
+def _keys(path: Path) -> Iterator[_Key]:
+    """Each key with those above it, its line and its value."""
 
-    def walk(node: Any, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], int]]:
+    def walk(node: Any, above: tuple[str, ...]) -> Iterator[_Key]:
         for key, value in node.value if isinstance(node, MappingNode) else ():
             keys = *above, str(key.value)
-            yield keys, key.start_mark.line + 1
+            yield keys, key.start_mark.line + 1, value
             yield from walk(value, keys)
 
     try:

@@ -28,6 +28,10 @@ from evseg_ros.settings import (
 from evseg_ros.settings_file import check_sections, is_ros_parameter, place_of
 
 
+def parameter_files() -> list[Path]:
+    return [Path(path) for flag, path in pairwise(sys.argv) if flag == "--params-file"]
+
+
 def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
     """Reads what the nodes were started with, then declares each node's own section.
 
@@ -35,7 +39,7 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
     comes to light. A setting counts whichever node it was given to; its own node decides.
     From then on, setting a parameter tunes the returned settings.
     """
-    files = [Path(path) for flag, path in pairwise(sys.argv) if flag == "--params-file"]
+    files = parameter_files()
     for path in files:
         check_sections(path, {node.get_fully_qualified_name() for node in sections})
     given: dict[str, Any] = {}

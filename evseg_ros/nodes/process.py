@@ -11,9 +11,10 @@ from rclpy.signals import SignalHandlerOptions
 from evseg_ros.errors import EvsegError
 from evseg_ros.nodes.inference import Inferring
 from evseg_ros.nodes.managed import ManagedNode
-from evseg_ros.nodes.parameters import settings_from_parameters
+from evseg_ros.nodes.parameters import parameter_files, settings_from_parameters
 from evseg_ros.nodes.synchronizer import Synchronizing
 from evseg_ros.settings import PerceptionSettings, SynchronizerSettings
+from evseg_ros.settings_file import check_for_ros
 
 _SIGNAL_CHECK_S = 0.2
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
@@ -27,6 +28,8 @@ def spin() -> int:
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
+        for path in parameter_files():
+            check_for_ros(path)
         raise EvsegError(f"ROS could not start: {error}") from error
     try:
         _spin_until(stopping)

@@ -140,13 +140,13 @@ class Synchronizer:
 
     def _runs_away(self, frame: Frame) -> bool:
         had_events, self._events_since_frame = self._events_since_frame, False
-        if not had_events:
-            return False
-        self.frame_skew_us = frame.mid_exposure_us - self._timeline.reached_us
-        if not frame.arrival or (offset_ns := self.clock_offset_ns) is None:
-            return False
-        lead_us = frame.mid_exposure_us + (offset_ns - frame.arrival.host_ns) // 1000
-        return self._runaway.includes(frame.mid_exposure_us, lead_us)
+        # Only events can tell. Through a pause in them, the last verdict stands.
+        if had_events:
+            self.frame_skew_us = frame.mid_exposure_us - self._timeline.reached_us
+            if frame.arrival and (offset_ns := self.clock_offset_ns) is not None:
+                lead_us = frame.mid_exposure_us + (offset_ns - frame.arrival.host_ns) // 1000
+                self._runaway.observe(frame.mid_exposure_us, lead_us)
+        return self._runaway.is_running_away
 
     def _add(self, part: Array | Frame, arrival: Arrival | None) -> None:
         if isinstance(part, Frame):

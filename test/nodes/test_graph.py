@@ -24,40 +24,12 @@ from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.windows.synchronizer import Synchronizer
-from support.graph import message_type, pixels, stamp_ns
+from support.graph import DIAGNOSTICS, connect, message_type, pixels, play, stamp_ns, warnings
 from support.streams import demo_start, read_results
 from support.tabletop import Tabletop, filmed, moving
 from support.wire import DRIVERS, IMAGE, write_bag
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
-DIAGNOSTICS = "diagnostic_msgs/msg/DiagnosticArray"
-
-
-def connect(graph, driver):
-    publishers = {
-        driver.events_topic: graph.publisher(
-            driver.events_topic, driver.events_type, driver.name != "libcaer"
-        ),
-        driver.frames_topic: graph.publisher(driver.frames_topic, IMAGE),
-    }
-    graph.wait_until(lambda: all(p.get_subscription_count() for p in publishers.values()))
-    # Matching is not mutual at the same instant.
-    graph.spin_for(0.5)
-    return publishers
-
-
-def play(graph, publishers, driver, items, masks, mirror=None):
-    """Waits for each window that is due, so that even a slow computer drops none."""
-    mirror, due = mirror or Synchronizer(live=True), len(masks)
-    for item in items:
-        topic, _, raw = driver.message(item)
-        publishers[topic].publish(raw)
-        due += len(list(mirror.push(item)))
-        graph.wait_until(lambda due=due: len(masks) >= due)
-
-
-def warnings(diagnostics):
-    return " ".join(status.message for array in diagnostics for status in array.status)
 
 
 @pytest.mark.parametrize("wire_format", DRIVERS)
@@ -155,7 +127,9 @@ def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
     [
         ({"score_treshold": 0.5}, "did you mean score_threshold"),
         ({"driver": "prophesee"}, "setting driver"),
+        ({"max_objects": 0}, "setting max_objects = 0"),
         ({"model": "absent.onnx"}, "absent.onnx"),
+        ({"calibration_file": "absent.yaml"}, "absent.yaml"),
         ({"source": "absent.aedat4"}, "absent.aedat4"),
     ],
 )

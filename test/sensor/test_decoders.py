@@ -1,11 +1,12 @@
 import struct
+import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evseg_ros.errors import EvsegError
@@ -13,10 +14,13 @@ from evseg_ros.sensor.data import DAVIS346, EventBatch
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.sensor.packets import PacketDecoder
+from evseg_ros.sensor.poses import Transform
+from support.blocks import LENS
 from support.streams import grey_frame, random_events
-from support.wire import DRIVERS, encode_libcaer
+from support.wire import DRIVERS, ENCODERS, encode_libcaer
 
 FORMATS = [*DRIVERS.values(), *(replace(DRIVERS[name], ros1=True) for name in ("dvs", "libcaer"))]
+MOUNT = Transform("tool0", "camera", (0, 0, 0.1), (0, 0, 0, 1))
 
 
 def batch_of(count, seed=0, start_us=5_000_000):
@@ -95,6 +99,56 @@ def test_libcaer_counts_on_past_31_bits_and_skips_invalid_events():
     assert (
         decode_payload("libcaer", encode_libcaer(events, 0) + bytes(8)).tolist() == events.tolist()
     )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("libcaer", 1), ("libcaer_cmp", 0x50FF), ("evt3", 0x4FFF)]
+)
+def test_a_packet_of_too_many_events_is_refused_before_it_is_expanded(encoding, word):
+    payload = np.full(30_000_000, word, "<u2").tobytes()
+    tracemalloc.start()
+    with pytest.raises(EvsegError, match="over 4,194,304 events"):
+        decode_payload(encoding, payload)
+    assert tracemalloc.get_traced_memory()[1] < 20e6
+    tracemalloc.stop()
+
+
+@given(st.sampled_from(list(ENCODERS)), st.binary(max_size=200), st.integers(0, 2**64 - 1))
+def test_any_payload_gives_events_or_a_refusal(encoding, payload, base_ns):
+    with suppress(EvsegError):
+        assert len(decode_payload(encoding, payload, base_ns)) <= 6 * len(payload)
+
+
+@given(
+    st.sampled_from(FORMATS),
+    st.sampled_from([batch_of(5), grey_frame(10**6), LENS, MOUNT]),
+    st.integers(0, 30),
+    st.sampled_from([0, 1, 255, 2049, 2**16, 2**31, 2**32 - 1]),
+    st.integers(0, 200),
+)
+@settings(max_examples=600)
+def test_no_lying_length_or_cut_gets_past_a_decoder(driver, item, word, lie, cut):
+    _, kind, raw = driver.message(item)
+    start = 4 * word % (len(raw) - 4)
+    raw = (raw[:start] + struct.pack("<I", lie) + raw[start + 4 :])[: None if cut > 80 else cut]
+    decoder = MessageDecoder(0, ros1=driver.ros1)
+    with suppress(EvsegError):
+        if item is LENS:
+            decoder.decode_calibration(raw).check(DAVIS346)
+        elif item is MOUNT:
+            assert len(decoder.decode_transforms(raw, is_static=True)) <= 1
+        else:
+            decoded = decoder.decode(raw, kind, 0)
+            data = decoded.events if isinstance(decoded, EventBatch) else decoded.image
+            assert data.nbytes <= 100 * len(raw)
+            assert max(decoded.size) <= 2048
+
+
+def test_gaps_in_seq_are_counted_but_a_restart_is_not():
+    driver, decoder = DRIVERS["libcaer"], MessageDecoder(0)
+    messages = [driver.message(batch_of(1), seq=seq) for seq in (7, 8, 11, 0, 2, 2**40, 3)]
+    lost = [decoder.decode(raw, kind, 0).packets_lost for _, kind, raw in messages]
+    assert lost == [0, 0, 2, 0, 1, 0, 0]
 
 
 def test_an_unknown_encoding_is_named():

@@ -1,6 +1,7 @@
 """Small streams of events and frames, and what `evseg run` makes of them."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -11,10 +12,13 @@ from evseg_ros.files import read_image
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events, make_events
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.settings import WindowSettings
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 SMALL = Size(32, 24)
+UNFILTERED = WindowSettings(hot_pixel_filter=False, noise_filter=False)
+START_US = 50_000_000
 
 
 def random_events(rng, count, start_us, end_us, size=SMALL):
@@ -25,6 +29,16 @@ def random_events(rng, count, start_us, end_us, size=SMALL):
 
 def grey_frame(mid_exposure_us, exposure_us=5_000, size=SMALL):
     return Frame.from_pixels(np.full(size.shape, 100, np.uint8), mid_exposure_us, exposure_us)
+
+
+def events_over(start_us, end_us, count=600):
+    events = random_events(np.random.default_rng(0), count, start_us, end_us)
+    events["t_us"][:1] = start_us
+    return events
+
+
+def frames_over(start_us, end_us, period_us=25_000, exposure_us=5_000):
+    return [grey_frame(t_us, exposure_us) for t_us in range(start_us, end_us, period_us)]
 
 
 def arrival_us(item):
@@ -46,6 +60,22 @@ def demo_start(packet_us=10_000, until_us=300_000):
     events = join_events([item.events for item in items if isinstance(item, EventBatch)])
     frames = [item for item in items if isinstance(item, Frame)]
     return deliver(events, frames, packet_us, items[0].size)
+
+
+def shifted(items, shift_us):
+    """The same stream, later on the sensor's clock."""
+    for item in items:
+        if isinstance(item, Frame):
+            yield replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
+        else:
+            events = item.events.copy()
+            events["t_us"] += shift_us
+            yield replace(item, events=events)
+
+
+def same_but_for_ids(first, second):
+    pairs = np.unique(np.stack([first.ravel(), second.ravel()]), axis=1)
+    return len(set(pairs[0])) == len(set(pairs[1])) == pairs.shape[1] and not pairs[:, 0].any()
 
 
 def read_results(folder):

@@ -62,10 +62,9 @@ class Tabletop:
         return labels
 
 
-def filmed(footage, windows):
-    return list(
-        film(footage, DavisSettings(), np.random.default_rng(0), end_us=windows * WINDOW_US)
-    )
+def filmed(footage, windows, **camera):
+    rng = np.random.default_rng(0)
+    return list(film(footage, DavisSettings(**camera), rng, end_us=windows * WINDOW_US))
 
 
 def track(items, prompts=None, **settings):

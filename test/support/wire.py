@@ -30,11 +30,9 @@ def store(ros1=False):
 
 
 def encode_libcaer(events, base_us):
-    words = [
-        struct.pack("<II", x << 17 | y << 2 | on << 1 | 1, (t_us - base_us) % 2**31)
-        for t_us, x, y, on in events.tolist()
-    ]
-    return b"".join(words)
+    t_us, x, y, on = (events[name].astype(np.int64) for name in ("t_us", "x", "y", "on"))
+    words = x << 17 | y << 2 | on << 1 | 1, (t_us - base_us) % 2**31
+    return np.column_stack(words).astype("<u4").tobytes()
 
 
 def encode_libcaer_cmp(events, base_us):
@@ -68,7 +66,7 @@ class Driver:
     frame_id: str = ""
     ros1: bool = False
 
-    def message(self, item, little_endian=True):
+    def message(self, item, little_endian=True, seq=0):
         """The topic, the type and the bytes."""
         types = store(self.ros1)
         if isinstance(item, Transform):
@@ -80,7 +78,7 @@ class Driver:
         elif isinstance(item, Frame):
             topic, kind, fields = self.frames_topic, IMAGE, self._image(item)
         else:
-            topic, kind, fields = self.events_topic, self.events_type, self._events(item)
+            topic, kind, fields = self.events_topic, self.events_type, self._events(item, seq)
         size = {} if kind == TF else item.size._asdict()
         message = types.types[kind](**size, **fields)
         if self.ros1:
@@ -129,7 +127,7 @@ class Driver:
             "data": np.frombuffer(pixels.tobytes(), np.uint8),
         }
 
-    def _events(self, batch):
+    def _events(self, batch, seq):
         # Real event headers are on another clock, or plain wrong.
         header = self._header(1_700_000)
         if not self.encoding:
@@ -142,7 +140,7 @@ class Driver:
         base_us = int(batch.events["t_us"][0]) if len(batch.events) else 0
         return {
             "header": header,
-            "seq": 0,
+            "seq": seq,
             "time_base": base_us * 1000,
             "encoding": self.encoding,
             "is_bigendian": False,

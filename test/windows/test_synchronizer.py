@@ -1,28 +1,24 @@
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events, make_events
-from evseg_ros.settings import WindowSettings
 from evseg_ros.windows.synchronizer import Synchronizer
-from support.streams import SMALL, arrival_us, deliver, grey_frame, random_events
-
-UNFILTERED = WindowSettings(hot_pixel_filter=False, noise_filter=False)
-START_US = 50_000_000
-
-
-def events_over(start_us, end_us, count=600):
-    events = random_events(np.random.default_rng(0), count, start_us, end_us)
-    events["t_us"][:1] = start_us
-    return events
-
-
-def frames_over(start_us, end_us, period_us=25_000, exposure_us=5_000):
-    return [grey_frame(t_us, exposure_us) for t_us in range(start_us, end_us, period_us)]
+from support.streams import (
+    SMALL,
+    START_US,
+    UNFILTERED,
+    arrival_us,
+    deliver,
+    events_over,
+    frames_over,
+    grey_frame,
+)
 
 
 def cut(items):
@@ -97,25 +93,34 @@ def test_live_windows_are_the_offline_ones(stream, packet_us, frame_delay_us):
     assert live[: len(offline)] == offline
 
 
-times_us = st.sampled_from([0, 10**6, 3 * 10**6, 10**9, 10**15]).flatmap(
+times_us = st.sampled_from([0, 300_000, 10**6, 3 * 10**6, 10**9, 10**15]).flatmap(
     lambda t: st.integers(t, t + 90_000)
 )
-batches = st.lists(st.tuples(times_us, st.integers(0, 40)), max_size=6).map(
-    lambda rows: EventBatch(make_events(*np.array(rows, np.int64).reshape(-1, 2).T, 0, 1), SMALL)
+batches = st.builds(
+    lambda rows, size: EventBatch(make_events(*np.array(rows, int).reshape(-1, 2).T, 0, 1), size),
+    st.lists(st.tuples(times_us, st.integers(0, 40)), max_size=6),
+    st.sampled_from([SMALL, SMALL, SMALL, Size(20, 20)]),
 )
 
 
+@settings(max_examples=300)
 @given(
     st.lists(st.one_of(batches, times_us.map(grey_frame), st.none()), max_size=40), st.booleans()
 )
 def test_whatever_arrives_every_event_is_accounted_for_and_stamps_rise(arrivals, live):
-    synchronizer, windows = Synchronizer(UNFILTERED, live=live), []
+    synchronizer, windows, sent = Synchronizer(UNFILTERED, live=live), [], 0
     for item in arrivals:
         for _ in range(1 if item else 5):
-            windows += synchronizer.push(item) if item else synchronizer.tick()
+            with suppress(EvsegError):
+                windows += synchronizer.push(item) if item else synchronizer.tick()
+        sent += len(getattr(item, "events", ()))
+        now = synchronizer.counters
+        assert sent == now.events == now.events_dropped + now.events_windowed + now.events_waiting
     windows += synchronizer.finish()
     counters = synchronizer.counters
-    assert counters.events == counters.events_dropped + sum(len(w.events) for w in windows)
+    assert counters.events_windowed == sum(len(w.events) for w in windows)
+    assert counters.events == counters.events_dropped + counters.events_windowed
+    assert all((w.events["x"] < w.size.width).all() for w in windows)
     assert all(a.end_us <= b.start_us < b.end_us for a, b in pairwise(windows))
     assert all(w.start_us <= t_us < w.end_us for w in windows for t_us in w.events["t_us"])
 

@@ -1,0 +1,185 @@
+"""Damage, loss, large messages and more than the computer can take."""
+
+import os
+import signal
+import sys
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+
+from support.optional import require
+
+require("rclpy")
+require("vision_msgs")
+require("event_camera_msgs")
+
+from rclpy.serialization import serialize_message
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import Header
+
+from evseg_ros.nodes.messages import image_message
+from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.windows.synchronizer import Synchronizer
+from support.blocks import HOST_US, LENS
+from support.graph import (
+    DIAGNOSTICS,
+    connect,
+    endless,
+    pixels,
+    play,
+    stamp_ns,
+    stream_until,
+    values,
+    warnings,
+)
+from support.streams import ROOT, arrival_us, demo_start, random_events, same_but_for_ids
+from support.wire import DRIVERS, IMAGE
+
+LIBCAER = DRIVERS["libcaer"]
+
+
+def counted(diagnostics, name, node="synchronizer"):
+    return int(values(diagnostics, f"/evseg/{node}").get(name, 0))
+
+
+def test_damaged_messages_on_every_input_never_end_the_node(graph):
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    graph.start(mode="egmm")
+    publishers = connect(graph, LIBCAER)
+    link = Transform("base_link", "davis", (0, 0, 1), (1, 0, 0, 0), 5)
+    frame = next(item for item in demo_start() if isinstance(item, Frame))
+    messages = [LIBCAER.message(item) for item in (demo_start()[0], frame, LENS, link)]
+    mask = image_message(Header(frame_id="camera"), np.zeros((260, 346), np.uint8), "mono8")
+    messages.append(("/evseg/prompt/mask", IMAGE, serialize_message(mask)))
+    for topic, kind, _ in messages[2:]:
+        publishers[topic] = graph.publisher(topic, kind)
+    graph.wait_until(lambda: all(each.get_subscription_count() for each in publishers.values()))
+
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        for topic, _, raw in messages:
+            damaged = np.frombuffer(raw, np.uint8).copy()
+            damaged[rng.integers(4, 80, 2)] = rng.choice([0, 3, 128, 255], 2)
+            publishers[topic].publish(damaged[: rng.choice([8, 40, len(raw), len(raw)])].tobytes())
+        graph.spin_for(0.02)
+    graph.wait_until(lambda: counted(diagnostics, "messages_refused") > 20)
+    masks.clear()
+
+    def has_recovered():
+        return masks and len(np.unique(pixels(masks[-1], np.uint16))) > 4
+
+    stream_until(graph, publishers, LIBCAER, endless(), has_recovered)
+    assert graph.interrupt() == 0
+    assert "Traceback" not in graph.log
+
+
+def test_a_flood_is_shed_and_counted_and_output_catches_up(graph):
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    graph.start(driver="dvs")
+    driver = replace(LIBCAER, name="dvs", events_topic="/dvs/events", frames_topic="/dvs/image_raw")
+    events, rng = connect(graph, driver)[driver.events_topic], np.random.default_rng(0)
+    # A second at 12 M events/s, most of which finds the node not looking.
+    packets, size = 250, 48_000
+    for seq in range(packets):
+        batch = EventBatch(
+            random_events(rng, size, 4_000 * seq, 4_000 * (seq + 1), DAVIS346), DAVIS346
+        )
+        if seq not in (3, 4):
+            events.publish(driver.message(batch, seq=seq)[2])
+        if seq == 8:
+            graph.wait_until(lambda: counted(diagnostics, "packets_lost") == 2)
+            graph.process.send_signal(signal.SIGSTOP)
+    graph.process.send_signal(signal.SIGCONT)
+
+    def accounted():
+        return counted(diagnostics, "events") + size * counted(diagnostics, "packets_lost")
+
+    graph.wait_until(
+        lambda: accounted() == packets * size and "stale" in warnings(diagnostics[-2:])
+    )
+    parts = (f"events_{part}" for part in ("dropped", "filtered", "windowed", "waiting"))
+    assert sum(counted(diagnostics, part) for part in parts) == counted(diagnostics, "events")
+    assert "event packets were lost" in graph.log
+    assert masks
+
+
+def test_a_slow_model_drops_the_oldest_windows(graph):
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    program = """
+import sys, time
+from evseg_ros.inference.model import Model
+from evseg_ros.nodes.main import main
+run = Model.run
+Model.run = lambda *given: time.sleep(0.2) or run(*given)
+sys.exit(main())
+"""
+    graph.start(program=(sys.executable, "-c", program), source="demo")
+    graph.wait_until(lambda: counted(diagnostics, "windows_dropped", "inference") > 60)
+    graph.wait_until(lambda: len(masks) > 2)
+    # Were they queued, the masks would be those of windows in a row.
+    assert stamp_ns(masks[-1]) - stamp_ns(masks[-2]) > 100e6
+    assert "windows were dropped to keep up" in warnings(diagnostics)
+    assert graph.interrupt() == 0
+    assert "Traceback" not in graph.log
+
+
+@pytest.mark.parametrize("reliability", ["RELIABLE", "BEST_EFFORT"])
+def test_no_colour_frame_is_lost(graph, reliability):
+    """A best-effort driver needs the shipped Fast DDS profile. The real ones are reliable."""
+    diagnostics = graph.listen("/diagnostics", DIAGNOSTICS)
+    graph.start()
+    driver = f"""
+import time, numpy as np, rclpy
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Image
+from evseg_ros.nodes.messages import header_at, image_message
+rclpy.init()
+node = rclpy.create_node("driver")
+qos = QoSProfile(depth=10, reliability=ReliabilityPolicy.{reliability})
+publisher = node.create_publisher(Image, "/event_camera/image_raw", qos)
+while not publisher.get_subscription_count():
+    time.sleep(0.1)
+time.sleep(1)
+for index in range(60):
+    pixels = np.full((260, 346, 3), 30_000, np.uint16)
+    publisher.publish(image_message(header_at(25_000_000 * index, ""), pixels, "rgb16"))
+    time.sleep(0.025)
+time.sleep(60)
+"""
+    profile = {"FASTRTPS_DEFAULT_PROFILES_FILE": str(ROOT / "config" / "fastdds.xml")}
+    graph.run(
+        sys.executable, "-c", driver, env=os.environ | (profile if "BEST" in reliability else {})
+    )
+    graph.wait_until(lambda: counted(diagnostics, "frames") == 60)
+    assert counted(diagnostics, "frames_lost") == 0
+
+
+def test_a_bag_that_pauses_and_loops_gives_the_same_masks_each_time(graph):
+    masks = graph.listen("/evseg/masks")
+    clock = graph.publisher("/clock", "rosgraph_msgs/msg/Clock")
+    graph.start(use_sim_time="true")
+    publishers = connect(graph, LIBCAER)
+    graph.wait_until(clock.get_subscription_count)
+
+    def with_clock(items):
+        """At under half the rate, with one long pause."""
+        for index, item in enumerate(items):
+            clock.publish(
+                Clock(clock=Time(nanoseconds=1000 * (HOST_US + arrival_us(item))).to_msg())
+            )
+            graph.spin_for(0.6 if index == 20 else 0.03)
+            yield item
+
+    mirror, lap = Synchronizer(live=True), list(islice(endless(), 2 * len(demo_start())))
+    play(graph, publishers, LIBCAER, with_clock(lap * 2), masks, mirror)
+    restart = next(i for i in range(1, len(masks)) if stamp_ns(masks[i]) < stamp_ns(masks[i - 1]))
+    first, second = masks[:restart], masks[restart:]
+    assert len(first) == 24
+    assert len(second) >= 22
+    for a, b in zip(first, second, strict=False):
+        assert same_but_for_ids(pixels(a, np.uint16), pixels(b, np.uint16))
+        assert abs(stamp_ns(a) - stamp_ns(b)) < 2e6
