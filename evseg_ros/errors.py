@@ -1,5 +1,6 @@
 """The one error type that users are meant to see, and how programs show it."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -43,6 +44,8 @@ def report(program: str, problem: object) -> None:
 
 def run_program(program: str, work: Callable[[], int]) -> int:
     """The exit status of `work`, with one line and no traceback for what a user can mend."""
+    # Our matrices are small, and OpenBLAS's helper threads would each spin a core between them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return work()
     except (EvsegError, OSError) as error:

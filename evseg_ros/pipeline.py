@@ -31,6 +31,8 @@ from evseg_ros.windows.window import Window
 _FIRST_FRAME_WITHIN_US = 500_000
 # How long a window may wait for its TF.
 _POSE_WAIT_WINDOWS = 40
+# When TF comes back after a stop, working through all that waited would hold up the masks.
+_CATCH_UP_WINDOWS = 4
 
 
 @dataclass(frozen=True)
@@ -146,22 +148,25 @@ class Grasping:
     def push(self, result: Result) -> Iterator[Result]:
         """Yields those that are ready, in order."""
         self._waiting.append(result)
-        while self._waiting and (
-            len(self._waiting) > _POSE_WAIT_WINDOWS
-            or self._waiting[0].window.epoch != result.window.epoch
-            or not self._locator.awaits_pose(self._waiting[0].window)
-        ):
-            yield self._locate_next()
+        while self._waiting[0].window.epoch != result.window.epoch:
+            yield self._locate_next(skim=True)
+        for count in range(_CATCH_UP_WINDOWS + 1):
+            if not self._waiting or (
+                len(self._waiting) <= _POSE_WAIT_WINDOWS
+                and self._locator.awaits_pose(self._waiting[0].window)
+            ):
+                return
+            yield self._locate_next(skim=count > 0 and len(self._waiting) > _CATCH_UP_WINDOWS)
 
     def finish(self) -> Iterator[Result]:
         while self._waiting:
             yield self._locate_next()
 
-    def _locate_next(self) -> Result:
+    def _locate_next(self, *, skim: bool = False) -> Result:
         started, result = time.perf_counter(), self._waiting.popleft()
         objects = {each.id: (each.outline.box, each.score) for each in result.objects}
         grasps, missing = self._locator.locate(
-            result.window, result.masks, objects, stale=result.stale
+            result.window, result.masks, objects, stale=result.stale, skim=skim
         )
         latency_ms = result.latency_ms + 1000 * (time.perf_counter() - started)
         return replace(result, grasps=grasps, missing=missing, latency_ms=latency_ms)

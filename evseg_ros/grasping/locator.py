@@ -90,16 +90,26 @@ class Locator:
         return False
 
     def locate(
-        self, window: Window, labels: Array, objects: dict[int, tuple[Box, float]], *, stale: bool
+        self,
+        window: Window,
+        labels: Array,
+        objects: dict[int, tuple[Box, float]],
+        *,
+        stale: bool,
+        skim: bool = False,
     ) -> tuple[tuple[Grasp, ...], str]:
-        """The grasps, best first, and what is missing if objects in view have none."""
+        """The grasps, best first, and what is missing if objects in view have none.
+
+        With `skim`, it only repeats what is known.
+        """
         if window.epoch != self._epoch:
             self._epoch, self._survey = window.epoch, Survey(self._settings)
         self.health = self._check_rig(window)
         problem = next((each.text for each in self.health.problems), "")
-        if not (problem or stale):
+        if not (problem or stale or skim):
             self._survey.take_in(self._sight(window, labels, objects))
-        self._survey.work()
+        if not skim:
+            self._survey.work()
         grasps = self._grasps(window.host_ns)
         if objects and not any(each.id in objects and each.score for each in grasps):
             problem = problem or self._what_is_missing(window, objects, grasps)

@@ -33,7 +33,9 @@ class Intake:
         self._heard_at, self._lost, self._lookback = time.monotonic(), 0, Lookback((0, 0))
         for topic in [STATIC_TF_TOPIC] + [TF_TOPIC] * (not settings.is_replay):
             receive = partial(self._take_transforms, is_static=topic == STATIC_TF_TOPIC)
-            self._subscriptions.add(Wanted(topic, _TF_DEPTH, TF_TYPE.__eq__, receive, True))
+            self._subscriptions.add(
+                Wanted(topic, _TF_DEPTH, TF_TYPE.__eq__, receive, wants_past=True, rest_s=0.015)
+            )
         self._remote = None
         if settings.nodes == "inference":
             self._remote = self._subscriptions.add(

@@ -5,10 +5,10 @@ import threading
 
 import cv2
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.nodes.executor import LeanExecutor
 from evseg_ros.nodes.inference import Inferring
 from evseg_ros.nodes.managed import ManagedNode
 from evseg_ros.nodes.parameters import parameter_files, settings_from_parameters
@@ -16,7 +16,6 @@ from evseg_ros.nodes.synchronizer import Synchronizing
 from evseg_ros.settings import PerceptionSettings, SynchronizerSettings
 from evseg_ros.settings_file import check_for_ros
 
-_SIGNAL_CHECK_S = 0.2
 _STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
@@ -61,14 +60,14 @@ def _spin_until(stopping: threading.Event) -> None:
         synchronizer.take_on(Synchronizing(synchronizer, settings, hand_over))
         nodes.append(synchronizer)
 
-    executor = SingleThreadedExecutor()
+    executor = LeanExecutor()
     try:
         for node in nodes:
             executor.add_node(node)
             if settings.autostart:
                 node.start()
         while not stopping.is_set():
-            executor.spin_once(_SIGNAL_CHECK_S)
+            executor.turn()
             if inferring:
                 inferring.raise_any_crash()
     finally:

@@ -56,7 +56,14 @@ class LiveSource(Source):
         self._subscriptions = Subscriptions(node)
         if camera_info_topic not in ("", NO_TOPIC):
             self._subscriptions.add(
-                Wanted(camera_info_topic, 1, CAMERA_INFO_TYPE.__eq__, self._calibrate, True)
+                Wanted(
+                    camera_info_topic,
+                    1,
+                    CAMERA_INFO_TYPE.__eq__,
+                    self._calibrate,
+                    wants_past=True,
+                    rest_s=0.5,
+                )
             )
         # In ROS time, so that a paused bag is not a silent driver.
         self._timers.every(

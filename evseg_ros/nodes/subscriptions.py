@@ -12,19 +12,23 @@ from rclpy.subscription import Subscription
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
+from evseg_ros.nodes.executor import Unhurried
 from evseg_ros.nodes.timers import Timers
 
 _DISCOVERY_PERIOD_S = 0.1
 _REFUSAL_SHOWN_S = 3.0
-# More than this in a topic's queue is a backlog that decoding would only lengthen.
-_MAX_QUEUED_BYTES = 16 << 20
+_MIN_INTERVAL_S = 0.004
+# A queue past both of these is a backlog, which decoding all of it would only lengthen.
+_BACKLOG_BYTES, _BACKLOG_NS = 2 << 20, 10**8
+_MAX_QUEUED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
 class Wanted:
     """`receive` gets a message's bytes and its type's name, and refuses it by `EvsegError`.
 
-    With `wants_past`, it also gets what publishers have kept for latecomers.
+    With `wants_past`, it also gets what publishers have kept for latecomers. With a
+    `rest_s`, messages gather for at least that long between calls.
     """
 
     topic: str
@@ -32,6 +36,7 @@ class Wanted:
     accepts: Callable[[str], bool]
     receive: Callable[[bytes, str], None]
     wants_past: bool = False
+    rest_s: float = 0.0
 
 
 class MatchedSubscription:
@@ -45,6 +50,7 @@ class MatchedSubscription:
         self._node, self._wanted, self._qos = node, wanted, (False, False)
         self._subscription: Subscription | None = None
         self._refusal, self._refused_at = "", 0.0
+        self._received_at = 0.0
 
     @property
     def problem(self) -> str:
@@ -94,12 +100,21 @@ class MatchedSubscription:
         qos = QoSProfile(depth=self._wanted.depth, reliability=reliability, durability=durability)
         # Raw, because rclpy's deserialiser is ten times slower than the events come.
         self._subscription = self._node.create_subscription(
-            kind, self.topic, self._receive, qos, raw=True
+            kind,
+            self.topic,
+            self._receive,
+            qos,
+            callback_group=Unhurried(self._wanted.rest_s),
+            raw=True,
         )
         self.type_name, self._qos = type_name, (is_reliable, is_kept)
         self._node.get_logger().info(f"subscribed to {self.topic} ({type_name})")
 
     def _receive(self, first: bytes) -> None:
+        # Packets at 1 kHz are left to gather, or the executor would take the whole core.
+        if (early_s := self._received_at + _MIN_INTERVAL_S - time.monotonic()) > 0:
+            time.sleep(early_s)
+        self._received_at = time.monotonic()
         for raw in self._with_the_rest(first):
             try:
                 self._wanted.receive(raw, self.type_name)
@@ -107,21 +122,26 @@ class MatchedSubscription:
                 self.refused += 1
                 self._refusal, self._refused_at = f"{self.topic}: {error}", time.monotonic()
 
-    def _with_the_rest(self, first: bytes) -> deque[bytes]:
-        """Empties the queue. The executor takes one message a turn, too few at 1 kHz."""
-        waiting, size = deque([first]), len(first)
+    def _with_the_rest(self, first: bytes) -> list[bytes]:
+        """Empties the queue. The executor would take one message a turn."""
         if (subscription := self._subscription) is None:
-            return waiting
+            return [first]
+        # Each with when it was sent. The executor does not say that of the first.
+        waiting, size = deque([(first, 0)]), len(first)
         with subscription.handle:
             for _ in range(self._wanted.depth):
                 if not (taken := subscription.handle.take_message(subscription.msg_type, True)):
                     break
-                waiting.append(taken[0])
-                size += len(taken[0])
-                while size > _MAX_QUEUED_BYTES and len(waiting) > 1:
-                    size -= len(waiting.popleft())
+                raw, sent_ns = taken[0], taken[1]["source_timestamp"]
+                waiting[0] = waiting[0][0], waiting[0][1] or sent_ns
+                waiting.append((raw, sent_ns))
+                size += len(raw)
+                while len(waiting) > 1 and size > (
+                    _BACKLOG_BYTES if sent_ns - waiting[0][1] > _BACKLOG_NS else _MAX_QUEUED_BYTES
+                ):
+                    size -= len(waiting.popleft()[0])
                     self.skipped += 1
-        return waiting
+        return [raw for raw, _ in waiting]
 
 
 class Subscriptions:
