@@ -8,7 +8,6 @@
   <license>Apache-2.0</license>
 
   <!-- The Python libraries come from pip, as setup.py lists them: see docs/install.md. -->
-  <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

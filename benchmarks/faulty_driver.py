@@ -1,21 +1,25 @@
 """A stand-in for libcaer_driver, an arm and a calibration, which can be told to misbehave."""
 
-import array
 import time
 from itertools import islice
 
 import numpy as np
-from event_camera_msgs.msg import EventPacket
-from geometry_msgs.msg import TransformStamped
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import CameraInfo, Image
-from tf2_msgs.msg import TFMessage
 
 from evseg_ros.arrays import Array
-from evseg_ros.nodes.messages import header_at, image_message
+from evseg_ros.nodes.outputs import message_class
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.sensor.definitions import (
+    CAMERA_INFO_TYPE,
+    IMAGE_TYPE,
+    PACKET_TYPE,
+    TF_TYPE,
+    header,
+    image,
+    serialise,
+)
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.windows.synchronizer import Synchronizer
@@ -58,7 +62,7 @@ class FaultyDriver:
             for window in (*lit, *lit[::-1])
             if window.frame
         ]
-        self._tf = node.create_publisher(TFMessage, "/tf", 100)
+        self._tf = node.create_publisher(message_class(TF_TYPE), "/tf", 100)
         self._advertise()
         self._steps = self._sensor_us = self._seq = self._fault_steps = 0
         self.events_sent = 0
@@ -71,21 +75,27 @@ class FaultyDriver:
         self._fault_steps = self._fault_steps + 1 if fault else 0
         if self._fault_steps == 1:
             self._begin(fault)
-        words, image = self._scenes[self._steps // 2 % len(self._scenes)]
+        words, pixels = self._scenes[self._steps // 2 % len(self._scenes)]
         if fault not in ("silence", "driver restarts", "arm at rest"):
             for part in range(parts := _BURST_PACKETS if fault == "12 M events/s" else 1):
                 self._send_events(words[self._steps % 2], fault, part, parts)
         self._steps, self._sensor_us = self._steps + 1, self._sensor_us + STEP_US
         if self._steps % 2 == 0 and fault not in ("silence", "driver restarts", "frames off"):
-            self._send_frame(image, fault)
+            self._send_frame(pixels, fault)
         if fault != "TF stops":
             self._send_pose()
 
     def _advertise(self) -> None:
         best_effort = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._events = self._node.create_publisher(EventPacket, "/event_camera/events", best_effort)
-        self._frames = self._node.create_publisher(Image, "/event_camera/image_raw", 10)
-        self._info = self._node.create_publisher(CameraInfo, "/event_camera/camera_info", 10)
+        self._events = self._node.create_publisher(
+            message_class(PACKET_TYPE), "/event_camera/events", best_effort
+        )
+        self._frames = self._node.create_publisher(
+            message_class(IMAGE_TYPE), "/event_camera/image_raw", 10
+        )
+        self._info = self._node.create_publisher(
+            message_class(CAMERA_INFO_TYPE), "/event_camera/camera_info", 10
+        )
 
     def _begin(self, fault: str) -> None:
         if fault == "driver restarts":
@@ -104,32 +114,35 @@ class FaultyDriver:
         if fault == "stray events":
             words[100, 1] += 2_000_000
             words[200, 0] |= 1 << 30
-        packet = EventPacket(header=header_at(time.time_ns(), _FRAME_ID), **DAVIS346._asdict())
-        packet.seq, packet.time_base, packet.encoding = self._seq, 1000 * self._sensor_us, "libcaer"
-        is_damaged = fault == "damaged messages"
-        packet.events = array.array("B", words.tobytes()[: -3 if is_damaged else None])
+        packet = DAVIS346._asdict() | {
+            "header": header(time.time_ns(), _FRAME_ID),
+            "seq": self._seq,
+            "time_base": 1000 * self._sensor_us,
+            "encoding": "libcaer",
+            "events": words.view(np.uint8).ravel()[: -3 if fault == "damaged messages" else None],
+        }
         self._seq, self.events_sent = self._seq + 1, self.events_sent + PACKET_EVENTS
         if fault != "packets lost" or self._seq % 3 == 0:
-            self._events.publish(packet)
+            self._events.publish(serialise(PACKET_TYPE, packet))
 
     def _send_frame(self, pixels: Array, fault: str) -> None:
         errors_us = {
             "frames 5 s off": 5_000_000,
             "frames at double speed": self._fault_steps * STEP_US,
         }
-        header = header_at(1000 * (self._sensor_us + errors_us.get(fault, 0)), _FRAME_ID)
-        encoding = "mono16" if pixels.ndim == 2 else "rgb16"
-        self._frames.publish(
-            image_message(header, pixels, "yuv" if fault == "damaged messages" else encoding)
-        )
-        matrix = [300.0, 0.0, 173.0, 0.0, 300.0, 130.0, 0.0, 0.0, 1.0]
-        self._info.publish(CameraInfo(header=header, k=matrix, **DAVIS346._asdict()))
+        head = header(1000 * (self._sensor_us + errors_us.get(fault, 0)), _FRAME_ID)
+        encoding = "yuv" if fault == "damaged messages" else "mono16"
+        self._frames.publish(serialise(IMAGE_TYPE, image(head, pixels, encoding)))
+        info = {"header": head, "k": [300, 0, 173, 0, 300, 130, 0, 0, 1], **DAVIS346._asdict()}
+        self._info.publish(serialise(CAMERA_INFO_TYPE, info))
 
     def _send_pose(self) -> None:
-        link = TransformStamped(header=header_at(time.time_ns(), "base_link"))
-        link.child_frame_id, link.transform.translation.z = _FRAME_ID, 0.4
-        link.transform.rotation.x, link.transform.rotation.w = 1.0, 0.0
-        self._tf.publish(TFMessage(transforms=[link]))
+        link = {
+            "header": header(time.time_ns(), "base_link"),
+            "child_frame_id": _FRAME_ID,
+            "transform": {"translation": {"z": 0.4}, "rotation": {"x": 1}},
+        }
+        self._tf.publish(serialise(TF_TYPE, {"transforms": [link]}))
 
 
 def _words(window: Window, rng: np.random.Generator) -> list[Array]:

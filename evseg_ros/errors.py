@@ -16,7 +16,6 @@ _TRAINING_MODULES = {
 }
 ROS_MODULES = (
     "rclpy",
-    "builtin_interfaces",
     "diagnostic_msgs",
     "geometry_msgs",
     "lifecycle_msgs",

@@ -7,8 +7,9 @@ from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.sources import Deliver, LiveSource
 from evseg_ros.nodes.subscriptions import Wanted
+from evseg_ros.sensor.definitions import IMAGE_TYPE
 from evseg_ros.sensor.drivers import NO_TOPIC, how_to_choose, live_topics
-from evseg_ros.sensor.messages import IMAGE_TYPE, is_events_type, stamps_exposure_start
+from evseg_ros.sensor.messages import is_events_type, stamps_exposure_start
 from evseg_ros.settings import SynchronizerSettings
 
 _EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10

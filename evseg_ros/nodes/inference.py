@@ -6,23 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from rclpy.node import Node
-from sensor_msgs.msg import Image
-from vision_msgs.msg import Detection2DArray
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
-from evseg_ros.nodes.grasps import GraspTopics
 from evseg_ros.nodes.intake import Intake
-from evseg_ros.nodes.messages import (
-    Output,
-    centroids_message,
-    detections_message,
-    header_at,
-    image_message,
-)
+from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.prompts import PromptTopics
-from evseg_ros.output.overlay import draw_overlay
+from evseg_ros.output.messages import TOPIC_TYPES, grasp_messages, pixel_messages
 from evseg_ros.pipeline import Grasping, Perception
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
@@ -35,10 +26,8 @@ _TIMED_WINDOWS = 120
 class Inferring:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
-        self._masks, self._overlay = Output(node, Image, "masks"), Output(node, Image, "overlay")
-        self._centroids = Output(node, Detection2DArray, "centroids")
-        self._detections = Output(node, Detection2DArray, "detections")
-        self._grasps, self._prompts = GraspTopics(node, settings), PromptTopics(node)
+        self._outputs = {topic: Output(node, kind, topic) for topic, kind in TOPIC_TYPES.items()}
+        self._prompts = PromptTopics(node)
         # The work runs outside the executor, which must keep receiving.
         self._pool = ThreadPoolExecutor(1)
         self._perception: Perception | None = None
@@ -115,23 +104,21 @@ class Inferring:
     def _publish(self, parcel: Parcel, perception: Perception) -> None:
         started = time.perf_counter()
         result = perception.process(parcel.window)
-        header = header_at(parcel.stamp_ns, parcel.window.frame_id)
         self._prompts.note(parcel.stamp_ns, result)
-        self._masks.publish(image_message(header, result.masks, "mono16"))
         age_ms = (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
-        self._centroids.publish(centroids_message(header, result))
-        self._detections.publish(detections_message(header, result))
+        *for_planners, (overlay, draw) = pixel_messages(result, parcel.stamp_ns)
+        for topic, build in for_planners:
+            self._outputs[topic].offer(build)
         self._stamps_ns.append(parcel.stamp_ns)
         for located in self._grasping.push(result):
-            self._grasps.publish(self._stamps_ns.popleft(), located)
+            for topic, build in grasp_messages(located, self._stamps_ns.popleft(), self._settings):
+                self._outputs[topic].offer(build)
             is_news = located.missing and not self._grasping.health.problems
             self._grasp_health = Health(
                 [Problem("no grasp", located.missing)] if is_news else [],
                 {"grasps": len(located.grasps), "windows_waiting_for_tf": len(self._stamps_ns)},
             )
-        self._overlay.publish_if_subscribed(
-            lambda: image_message(header, draw_overlay(result), "bgr8")
-        )
+        self._outputs[overlay].offer(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None
         self._windows, self._objects = self._windows + 1, len(result.objects)
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))

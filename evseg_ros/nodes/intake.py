@@ -10,16 +10,17 @@ from evseg_ros.nodes.backlog import Backlog
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.sources import QUIET_AFTER_S
 from evseg_ros.nodes.subscriptions import Subscriptions, Wanted
+from evseg_ros.sensor.definitions import TF_TYPE
 from evseg_ros.sensor.drivers import STATIC_TF_TOPIC, TF_TOPIC
-from evseg_ros.sensor.messages import TF_TYPE, MessageDecoder
+from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import LiveSettings
 from evseg_ros.windows.parcels import Parcel, unpack
 
 WINDOWS_TOPIC = "windows"
+WINDOWS_TYPE = "std_msgs/msg/UInt8MultiArray"
 WINDOWS_DEPTH = 40
 
-_WINDOWS_TYPE = "std_msgs/msg/UInt8MultiArray"
 _TF_DEPTH = 200
 
 
@@ -39,7 +40,7 @@ class Intake:
         self._remote = None
         if settings.nodes == "inference":
             self._remote = self._subscriptions.add(
-                Wanted(WINDOWS_TOPIC, WINDOWS_DEPTH, _WINDOWS_TYPE.__eq__, self._take_packed)
+                Wanted(WINDOWS_TOPIC, WINDOWS_DEPTH, WINDOWS_TYPE.__eq__, self._take_packed)
             )
 
     def take(self, parcel: Parcel) -> None:

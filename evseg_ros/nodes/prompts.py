@@ -6,14 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
-from sensor_msgs.msg import Image
-from std_msgs.msg import Empty, Header, UInt16
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
+from evseg_ros.nodes.outputs import message_class
 from evseg_ros.pipeline import Perception, Result
+from evseg_ros.sensor.definitions import IMAGE_TYPE
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.messages import MessageDecoder, header_stamp_ns
 from evseg_ros.tracking.prompts import (
@@ -40,18 +39,17 @@ class PromptTopics:
         self._stamps: deque[tuple[int, int]] = deque(maxlen=PROMPT_REACH_US // WINDOW_US)
         self.refused = 0
         self._refusal, self._refused_at = "", 0.0
-        readers: dict[str, tuple[type, Callable[[Any], Prompt]]] = {
-            "mask": (Image, lambda m: MaskPrompt(decode_pixels(m), self._sensor_us(m.header))),
+        readers: dict[str, tuple[str, Callable[[Any], Prompt]]] = {
+            "mask": (IMAGE_TYPE, lambda m: MaskPrompt(decode_pixels(m), self._sensor_us(m.header))),
             "click": (
-                PointStamped,
+                "geometry_msgs/msg/PointStamped",
                 lambda m: ClickPrompt(m.point.x, m.point.y, self._sensor_us(m.header)),
             ),
-            "remove": (UInt16, lambda m: RemovePrompt(m.data)),
-            "reset": (Empty, lambda _: ResetPrompt()),
+            "remove": ("std_msgs/msg/UInt16", lambda m: RemovePrompt(m.data)),
+            "reset": ("std_msgs/msg/Empty", lambda _: ResetPrompt()),
         }
-        for name, (kind, read) in readers.items():
-            type_name = f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}"
-            receive = partial(self._receive, type_name, read)
+        for name, (type_name, read) in readers.items():
+            kind, receive = message_class(type_name), partial(self._receive, type_name, read)
             # Raw, because rclpy raises from the executor on text that is not UTF-8.
             node.create_subscription(kind, f"prompt/{name}", receive, _QUEUE_DEPTH, raw=True)
 
@@ -74,7 +72,7 @@ class PromptTopics:
         except EvsegError as error:
             self._refuse(str(error))
 
-    def _sensor_us(self, header: Header) -> int | None:
+    def _sensor_us(self, header: Any) -> int | None:
         stamp_ns = header_stamp_ns(header)
         if stamp_ns == 0 or not self._stamps:
             return None

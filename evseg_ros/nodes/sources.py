@@ -12,8 +12,9 @@ from evseg_ros.nodes.subscriptions import Subscriptions, Wanted
 from evseg_ros.nodes.timers import Timers
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.definitions import CAMERA_INFO_TYPE
 from evseg_ros.sensor.drivers import NO_TOPIC
-from evseg_ros.sensor.messages import CAMERA_INFO_TYPE, MessageDecoder
+from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.checkup import check_stream
 from evseg_ros.windows.counters import Counters

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -13,6 +12,7 @@ from rclpy.subscription import Subscription
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
 from evseg_ros.nodes.executor import Unhurried
+from evseg_ros.nodes.outputs import message_class
 from evseg_ros.nodes.timers import Timers
 
 _DISCOVERY_PERIOD_S = 0.1
@@ -87,12 +87,11 @@ class MatchedSubscription:
         )
         if (type_name, (is_reliable, is_kept)) == (self.type_name, self._qos):
             return
-        package, name = type_name.split("/")[0], type_name.split("/")[-1]
         try:
-            kind = getattr(import_module(f"{package}.msg"), name)
+            kind = message_class(type_name)
         except (ImportError, AttributeError) as error:
             raise EvsegError(
-                f"{self.topic} carries {type_name}: install and source {package}"
+                f"{self.topic} carries {type_name}: install and source {type_name.split('/')[0]}"
             ) from error
         self.close()
         reliability = ReliabilityPolicy.RELIABLE if is_reliable else ReliabilityPolicy.BEST_EFFORT

@@ -1,21 +1,19 @@
 """The `synchronizer` node: a source's windows, stamped in ROS time."""
 
-import array
 import time
 from dataclasses import replace
 
 import numpy as np
 from rclpy.node import Node
-from sensor_msgs.msg import Image
-from std_msgs.msg import UInt8MultiArray
 
 from evseg_ros.health import Health
 from evseg_ros.nodes.camera import CameraSource
 from evseg_ros.nodes.driver import DriverSource
-from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
-from evseg_ros.nodes.messages import Output, header_at, image_message
+from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC, WINDOWS_TYPE
+from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.replay import ReplaySource
 from evseg_ros.nodes.sources import Deliver, Source
+from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.parcels import Parcel, pack
 
@@ -35,9 +33,9 @@ class Synchronizing:
         self, node: Node, settings: SynchronizerSettings, hand_over: Deliver | None
     ) -> None:
         self._node, self._settings, self._hand_over = node, settings, hand_over
-        self._event_frame = Output(node, Image, "event_frame")
-        self._voxel_grid = Output(node, Image, "voxel_grid")
-        self._windows = Output(node, UInt8MultiArray, WINDOWS_TOPIC, WINDOWS_DEPTH)
+        self._event_frame = Output(node, IMAGE_TYPE, "event_frame")
+        self._voxel_grid = Output(node, IMAGE_TYPE, "voxel_grid")
+        self._windows = Output(node, WINDOWS_TYPE, WINDOWS_TOPIC, WINDOWS_DEPTH)
         self._source: Source | None = None
         self._number = self._first_epoch = 0
 
@@ -69,13 +67,9 @@ class Synchronizing:
         )
         if self._hand_over:
             self._hand_over(parcel)
-        self._windows.publish_if_subscribed(
-            lambda: UInt8MultiArray(data=array.array("B", pack(parcel)))
-        )
-        header, bins = header_at(parcel.stamp_ns, window.frame_id), self._settings.voxel_bins
-        self._event_frame.publish_if_subscribed(
-            lambda: image_message(header, np.dstack(list(window.event_frame)), "32FC2")
-        )
-        self._voxel_grid.publish_if_subscribed(
-            lambda: image_message(header, np.dstack(list(window.voxel_grid(bins))), f"32FC{bins}")
+        self._windows.offer(lambda: {"data": np.frombuffer(pack(parcel), np.uint8)})
+        head, bins = header(parcel.stamp_ns, window.frame_id), self._settings.voxel_bins
+        self._event_frame.offer(lambda: image(head, np.dstack(list(window.event_frame)), "32FC2"))
+        self._voxel_grid.offer(
+            lambda: image(head, np.dstack(list(window.voxel_grid(bins))), f"32FC{bins}")
         )

@@ -7,15 +7,9 @@ from rosbags import rosbag1, rosbag2
 from ruamel.yaml import YAML
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.sensor.definitions import CAMERA_INFO_TYPE, IMAGE_TYPE, TF_TYPE
 from evseg_ros.sensor.drivers import NO_TOPIC, STATIC_TF_TOPIC, TF_TOPIC, camera_info_beside
-from evseg_ros.sensor.messages import (
-    CAMERA_INFO_TYPE,
-    IMAGE_TYPE,
-    TF_TYPE,
-    MessageDecoder,
-    is_events_type,
-    stamps_exposure_start,
-)
+from evseg_ros.sensor.messages import MessageDecoder, is_events_type, stamps_exposure_start
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
 

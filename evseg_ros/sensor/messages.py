@@ -1,40 +1,29 @@
 """Turns serialised ROS messages into what the pipeline takes, live or from a bag."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
-
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
-from rosbags.typesys.store import Typestore
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import Arrival, EventBatch, Frame, sensor_size
+from evseg_ros.sensor.definitions import (
+    CAMERA_INFO_TYPE,
+    IMAGE_TYPE,
+    PACKET_TYPE,
+    TF_TYPE,
+    typestore,
+)
 from evseg_ros.sensor.event_array import decode_event_array
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.packets import PacketDecoder
 from evseg_ros.sensor.poses import Transform
 
-IMAGE_TYPE = "sensor_msgs/msg/Image"
-PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
-CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
-TF_TYPE = "tf2_msgs/msg/TFMessage"
 MAX_MESSAGE_BYTES = 64 << 20
 
 _MAX_TRANSPORT_NS = 10**9
 _MAX_FRAME_ID_CHARACTERS = 256
 # A larger step in `seq` is another driver's count, or damage.
 _MAX_LOST_PACKETS = 1_000_000
-_PACKET_FIELDS = """
-std_msgs/Header header
-uint32 height
-uint32 width
-uint64 seq
-uint64 time_base
-string encoding
-bool is_bigendian
-uint8[] events
-"""
 
 
 def is_events_type(type_name: str) -> bool:
@@ -45,15 +34,6 @@ def is_events_type(type_name: str) -> bool:
 def stamps_exposure_start(events_type: str) -> bool:
     """The dv drivers stamp a frame with the start of its exposure; the others with the middle."""
     return events_type.startswith("dv_ros")
-
-
-@cache
-def typestore(*, ros1: bool) -> Typestore:
-    """Our own definitions, since bags often store none, or ones that cannot be parsed."""
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
-    store.register(get_types_from_msg(_PACKET_FIELDS, PACKET_TYPE))
-    store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", TF_TYPE))
-    return store
 
 
 class MessageDecoder:

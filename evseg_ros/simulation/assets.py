@@ -15,6 +15,7 @@ from evseg_ros.simulation.shapes import Shape
 _MESHES = {".obj", ".stl", ".ply", ".glb"}
 _PICTURES = {".jpg", ".jpeg", ".png"}
 _HELD_OUT_ONE_IN = 5
+_SIZES_M = 0.005, 0.5
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,19 @@ class Assets:
     meshes: tuple[Path, ...] = ()
     surfaces: tuple[Path, ...] = ()
     pictures: tuple[Path, ...] = ()
+    # Each mesh's: the folder that it is in under `meshes/`, or else its own name.
+    mesh_classes: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self.mesh_classes))
 
     @classmethod
-    def find(cls, folder: Path, *, held_out: bool = False) -> "Assets":
+    def find(cls, folder: Path, *, held_out: bool | None = False) -> "Assets":
         """Searches `meshes/`, `surfaces/` and `pictures/`.
 
-        A fifth of the files, chosen by name, are kept for scoring. `held_out` gives only those.
+        A fifth of the files, chosen by name, are kept for scoring. `held_out` gives only those,
+        and None gives all.
         """
 
         def search(name: str, suffixes: set[str]) -> tuple[Path, ...]:
@@ -37,12 +45,13 @@ class Assets:
                 path
                 for path in sorted((folder / name).rglob("*"))
                 if path.suffix.lower() in suffixes
-                and _is_held_out(path.relative_to(folder)) == held_out
+                and held_out in (None, _is_held_out(path.relative_to(folder)))
             )
 
-        assets = cls(
-            search("meshes", _MESHES), search("surfaces", _PICTURES), search("pictures", _PICTURES)
-        )
+        meshes = search("meshes", _MESHES)
+        places = (path.relative_to(folder / "meshes").with_suffix("") for path in meshes)
+        classes = tuple(place.parts[0] for place in places)
+        assets = cls(meshes, search("surfaces", _PICTURES), search("pictures", _PICTURES), classes)
         if assets == cls():
             raise EvsegError(f"{folder}: nothing to use under meshes/, surfaces/ or pictures/")
         return assets
@@ -50,6 +59,15 @@ class Assets:
 
 def _is_held_out(relative: Path) -> bool:
     return zlib.crc32(relative.as_posix().encode()) % _HELD_OUT_ONE_IN == 0
+
+
+def true_scale(path: Path) -> float:
+    """From the mesh's unit to metres. Nothing that is gripped has a size that suits both units."""
+    longest = float(load_mesh(path)[0].extent.max())
+    for scale in (1, 0.001):
+        if _SIZES_M[0] <= longest * scale <= _SIZES_M[1]:
+            return scale
+    raise EvsegError(f"{path}: is {longest:g} long, not 0.005 to 0.5 in metres or 5 to 500 in mm")
 
 
 @lru_cache(maxsize=512)

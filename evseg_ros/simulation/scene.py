@@ -9,8 +9,9 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
+from evseg_ros.files import read_rgb
 from evseg_ros.simulation import shapes, textures
-from evseg_ros.simulation.assets import Assets, load_mesh
+from evseg_ros.simulation.assets import Assets, load_mesh, true_scale
 from evseg_ros.simulation.layout import Pose, lay_out, yaw
 from evseg_ros.simulation.shapes import Shape
 from evseg_ros.simulation.themes import Theme
@@ -19,6 +20,7 @@ LIGHTS = 3
 
 _FLOOR_Z_M = -0.7
 _SETTLE_STEPS = 240
+_OWN_TABLE_HALF_M = 0.5
 _UPRIGHT = Rotation.identity()
 
 
@@ -34,6 +36,8 @@ class Scene:
     object_of_geom: Array
     radius_m: float
     heading: float
+    # For each object's number, its class's.
+    classes: tuple[int, ...] = ()
 
     @property
     def height_m(self) -> float:
@@ -45,6 +49,7 @@ class Scene:
 class Item:
     shape: Shape
     texture: Array
+    class_number: int = 0
 
 
 class _Builder:
@@ -158,10 +163,13 @@ def build_scene(
         mujoco.mj_step(model, data, nstep=10)
         # Keeps round things from rolling off the table.
         data.qvel *= 0.7
-    return Scene(model, data, np.array(model.geom_bodyid), radius_m, heading)
+    classes = (0, *(item.class_number for item in items))
+    return Scene(model, data, np.array(model.geom_bodyid), radius_m, heading, classes)
 
 
 def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> list[Item]:
+    if theme.is_faithful and assets.meshes:
+        return [_own_item(rng, assets, theme) for _ in range(count)]
     mesh_share = rng.choice(theme.mesh_shares) if assets.meshes else 0
     twin_share = rng.choice(theme.twin_shares)
     items: list[Item] = []
@@ -183,6 +191,16 @@ def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> li
     return items
 
 
+def _own_item(rng: Generator, assets: Assets, theme: Theme) -> Item:
+    index = int(rng.integers(len(assets.meshes)))
+    shape, texture = load_mesh(assets.meshes[index])
+    return Item(
+        shape.centred(np.full(3, true_scale(assets.meshes[index]))),
+        theme.texture(rng, assets) if texture is None else texture,
+        assets.classes.index(assets.mesh_classes[index]) + 1,
+    )
+
+
 def _slab(extent: Array | tuple[float, ...], texture: Array, cells: int = 1) -> Item:
     return Item(shapes.box(extent, atlas=False, cells=cells), texture)
 
@@ -191,7 +209,13 @@ def _add_workplace(
     builder: _Builder, rng: Generator, assets: Assets, theme: Theme, radius_m: float
 ) -> None:
     half_x, half_y = radius_m + rng.uniform(0.02, 0.55, 2)
-    if rng.random() < 0.07:
+    if theme.is_faithful and assets.surfaces:
+        photo = read_rgb(assets.surfaces[rng.integers(len(assets.surfaces))])
+        half_x = max(radius_m + 0.1, _OWN_TABLE_HALF_M)
+        half_y = half_x * max(photo.shape[0] / photo.shape[1], 0.75)
+        top = _slab((2 * half_x, 2 * half_y, 0.04), textures.shrunk(photo), 10)
+        builder.add_fixture(top, (0, 0, -0.02), solid=True)
+    elif rng.random() < 0.07:
         builder.add_polished_table(half_x, half_y)
     else:
         top = _slab((2 * half_x, 2 * half_y, 0.04), textures.surface_texture(rng, assets), 10)

@@ -135,6 +135,12 @@ def sheet_texture(rng: Generator, assets: Assets) -> Array:
     return plain(rng) if kind < 0.7 else surface_texture(rng, assets)
 
 
+def shrunk(photo: Array) -> Array:
+    """To a size that software OpenGL draws quickly."""
+    scale = min(1, 1024 / max(photo.shape))
+    return cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+
+
 def surface_texture(rng: Generator, assets: Assets) -> Array:
     """A table top, floor or wall, with the marks that such things carry."""
     side = _SURFACE_PX

@@ -34,6 +34,8 @@ class Theme:
     bin_chance: float = 0.2
     # One behind another as the camera sees them, and often in flat light.
     is_lined_up: bool = False
+    # Only the user's meshes, at their true size, on the user's table tops.
+    is_faithful: bool = False
 
 
 MIXED = Theme(
@@ -91,6 +93,17 @@ LINEUP = replace(
     STACKS, most_objects=(2, 3, 3, 5), framing=(0.95, 2.3), bin_chance=0.05, is_lined_up=True
 )
 BARE = replace(MIXED, most_objects=(0,), fewest_objects=0, sheet_chance=0.2, bin_chance=0.6)
+CELL = replace(
+    MIXED,
+    texture=textures.material_texture,
+    twin_shares=(0,),
+    stack_shares=(0, 0, 0.2),
+    spread=(0.5, 1.2),
+    most_objects=(4, 8, 12),
+    framing=(0.8, 2.2),
+    sheet_chance=0,
+    is_faithful=True,
+)
 THEMES = {
     "mixed": MIXED,
     "groceries": GROCERIES,
@@ -98,6 +111,7 @@ THEMES = {
     "stacks": STACKS,
     "lineup": LINEUP,
     "bare": BARE,
+    "cell": CELL,
 }
 
 

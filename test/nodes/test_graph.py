@@ -18,13 +18,21 @@ from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
 from evseg_ros.evaluation.vos import matching_id
-from evseg_ros.nodes.messages import image_message
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.windows.synchronizer import Synchronizer
-from support.graph import DIAGNOSTICS, connect, message_type, pixels, play, stamp_ns, warnings
+from support.graph import (
+    DIAGNOSTICS,
+    connect,
+    mask_message,
+    message_type,
+    pixels,
+    play,
+    stamp_ns,
+    warnings,
+)
 from support.streams import demo_start, read_results
 from support.tabletop import Tabletop, filmed, moving
 from support.wire import DRIVERS, IMAGE, write_bag
@@ -166,7 +174,7 @@ def test_the_tracker_obeys_each_kind_of_prompt(graph):
 
     assert not labels_after(12).any()
     early = masks[1].header
-    prompts["mask"].publish(image_message(early, (table.truth(1) == 1) * np.uint8(9), "mono8"))
+    prompts["mask"].publish(mask_message(stamp_ns(masks[1]), (table.truth(1) == 1) * np.uint8(9)))
     send("click", header=early, point=Point(x=120.0, y=180.0))
     labels = labels_after(4)
     truth = table.truth(len(masks) - 1)

@@ -15,12 +15,9 @@ require("rclpy")
 require("vision_msgs")
 require("event_camera_msgs")
 
-from rclpy.serialization import serialize_message
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Header
 
-from evseg_ros.nodes.messages import image_message
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.windows.synchronizer import Synchronizer
@@ -29,6 +26,7 @@ from support.graph import (
     DIAGNOSTICS,
     connect,
     endless,
+    mask_message,
     pixels,
     play,
     stamp_ns,
@@ -53,8 +51,7 @@ def test_damaged_messages_on_every_input_never_end_the_node(graph):
     link = Transform("base_link", "davis", (0, 0, 1), (1, 0, 0, 0), 5)
     frame = next(item for item in demo_start() if isinstance(item, Frame))
     messages = [LIBCAER.message(item) for item in (demo_start()[0], frame, LENS, link)]
-    mask = image_message(Header(frame_id="camera"), np.zeros((260, 346), np.uint8), "mono8")
-    messages.append(("/evseg/prompt/mask", IMAGE, serialize_message(mask)))
+    messages.append(("/evseg/prompt/mask", IMAGE, mask_message(0, np.zeros((260, 346), "u1"))))
     for topic, kind, _ in messages[2:]:
         publishers[topic] = graph.publisher(topic, kind)
     graph.wait_until(lambda: all(each.get_subscription_count() for each in publishers.values()))
@@ -136,7 +133,7 @@ def test_no_colour_frame_is_lost(graph, reliability):
 import time, numpy as np, rclpy
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image
-from evseg_ros.nodes.messages import header_at, image_message
+from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image, serialise
 rclpy.init()
 node = rclpy.create_node("driver")
 qos = QoSProfile(depth=10, reliability=ReliabilityPolicy.{reliability})
@@ -146,7 +143,7 @@ while not publisher.get_subscription_count():
 time.sleep(1)
 for index in range(60):
     pixels = np.full((260, 346, 3), 30_000, np.uint16)
-    publisher.publish(image_message(header_at(25_000_000 * index, ""), pixels, "rgb16"))
+    publisher.publish(serialise(IMAGE_TYPE, image(header(25_000_000 * index, ""), pixels, "rgb16")))
     time.sleep(0.025)
 time.sleep(60)
 """

@@ -12,6 +12,7 @@ import numpy as np
 import rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from evseg_ros.sensor.definitions import header, image, serialise
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import arrival_us, demo_start, shifted
 from support.wire import IMAGE
@@ -33,6 +34,10 @@ def pixels(image, dtype):
 
 def stamp_ns(message):
     return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+
+
+def mask_message(stamp_ns, labels):
+    return serialise(IMAGE, image(header(stamp_ns, "camera"), labels, "mono8"))
 
 
 def warnings(diagnostics):

@@ -1,0 +1,1 @@
+"""Turns recordings into training pictures, with SAM 2.1."""

@@ -1,0 +1,36 @@
+"""Publishes messages that are built without ROS."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.qos_overriding_options import QoSOverridingOptions
+
+from evseg_ros.sensor.definitions import Fields, serialise
+
+_QUEUE_DEPTH = 5
+
+
+def message_class(type_name: str) -> type:
+    package, *_, name = type_name.split("/")
+    kind: type = getattr(import_module(f"{package}.msg"), name)
+    return kind
+
+
+class Output:
+    """A reliable, volatile publisher, which suits both kinds of subscriber."""
+
+    def __init__(self, node: Node, type_name: str, topic: str, depth: int = _QUEUE_DEPTH) -> None:
+        self._type_name = type_name
+        self._publisher = node.create_publisher(
+            message_class(type_name),
+            topic,
+            QoSProfile(depth=depth),
+            qos_overriding_options=QoSOverridingOptions.with_default_policies(),
+        )
+
+    def offer(self, build: Callable[[], Fields]) -> None:
+        """Nothing is built while nobody listens."""
+        if self._publisher.get_subscription_count():
+            self._publisher.publish(serialise(self._type_name, build()))
