@@ -37,7 +37,9 @@ $(TEST_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*.ms
 	@echo "Setting up $(TEST_VENV): about 6 GB, most of it PyTorch"
 	$(PYTHON) -m venv $(TEST_VENV)
 	touch $(TEST_VENV)/COLCON_IGNORE
-	$(TEST_BIN)/python $(INSTALL) --editable '.[train,test]' --requirement requirements/dev.txt
+	$(TEST_BIN)/python $(INSTALL) --editable '.[label,train,test]' --requirement requirements/dev.txt
+	@# It asks for OpenCV's desktop build, which would overwrite the headless one.
+	$(TEST_BIN)/python $(INSTALL) --no-deps vos-benchmark
 ifeq ($(shell uname -sm),Linux x86_64)
 	$(TEST_BIN)/python $(INSTALL) --requirement requirements/ros-wheels.txt
 	PATH="$(TEST_BIN):$$PATH" $(TEST_BIN)/python tools/build_test_messages.py

@@ -5,7 +5,13 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "evseg_ros"
-SHARED = {"config": "*", "launch": "*.py", "models": "*.onnx", "resource": "*.aedat4"}
+SHARED = {
+    "config": "*.*",
+    "config/recipes": "*.yaml",
+    "launch": "*.py",
+    "models": "*.*",
+    "resource": "*.aedat4",
+}
 
 setup(
     name=NAME,
@@ -14,6 +20,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={f"{NAME}.output": ["templates/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -25,6 +32,8 @@ setup(
     install_requires=[
         "dv-processing>=2.0",
         "evt3>=0.4",
+        "h5py>=3.6",
+        "jinja2>=3.1",
         "lz4>=4",
         "numpy>=1.26",
         "onnx>=1.17",
@@ -34,6 +43,7 @@ setup(
         "pydantic>=2.5",
         "rosbags>=0.11",
         "ruamel.yaml>=0.17",
+        "scipy>=1.11",
         "tqdm>=4.60",
         "transforms3d>=0.4.2",
     ],
@@ -41,12 +51,12 @@ setup(
         "train": [
             "mujoco>=3.3",
             "onnxscript>=0.5",
-            "scipy>=1.11",
             "timm>=1.0.9",
             "torch>=2.13",
             "torchvision",
             "trimesh>=4.6",
         ],
+        "label": ["torch>=2.13", "torchvision", "transformers>=5"],
         "test": ["hypothesis", "pytest"],
     },
     entry_points={

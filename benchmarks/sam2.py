@@ -1,4 +1,4 @@
-"""Compares the tracker with SAM 2.1 tiny on dark videos. It needs `pip install transformers`."""
+"""Compares the tracker with SAM 2.1 tiny on dark videos. It needs the `label` extra."""
 
 import argparse
 import time
@@ -12,7 +12,7 @@ from transformers import Sam2VideoModel, Sam2VideoProcessor
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.tracking import Clip, video_clip
 from evseg_ros.evaluation.vos import mean_j_and_f, score_tracks
-from evseg_ros.inference.inputs import display_frame
+from evseg_ros.labelling.shots import viewable
 from evseg_ros.sensor.data import Frame
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK
@@ -43,8 +43,7 @@ class Sam2:
 
 
 def _brightened(frame: Frame) -> Array:
-    grey = cv2.GaussianBlur(display_frame(frame), (0, 0), DENOISING_PX)
-    return cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=230), cv2.COLOR_GRAY2RGB)
+    return cv2.GaussianBlur(viewable(frame), (0, 0), DENOISING_PX)
 
 
 def main() -> None:

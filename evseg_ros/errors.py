@@ -11,7 +11,6 @@ _TRAINING_MODULES = {
     "timm",
     "onnxscript",
     "mujoco",
-    "scipy",
     "trimesh",
 }
 ROS_MODULES = (
@@ -74,7 +73,7 @@ def _remedy(module: str) -> str:
         return (
             f"source ROS 2's setup script, and install ros-$ROS_DISTRO-{module.replace('_', '-')}"
         )
-    extra = "[train]" if module in _TRAINING_MODULES else ""
+    extra = "[label]" if module == "transformers" else "[train]" * (module in _TRAINING_MODULES)
     return (
         f"in the evseg_ros folder, run `{sys.executable} -m pip install '.{extra}'`, "
         "or build with `python -m colcon build` from the environment that has it"

@@ -1,5 +1,7 @@
 """Reading pictures, and writing files that are either whole or absent."""
 
+import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 
 _MAX_LABELS_SIDE = 4096
+_MAX_COLOURS = 64
 
 
 @contextmanager
@@ -23,6 +26,25 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """As `whole_file`. The folder that it yields has the same name, and is yet to be made."""
+    hidden = path.with_name(f".partial.{path.name}")
+    shutil.rmtree(hidden, ignore_errors=True)
+    hidden.mkdir(parents=True)
+    try:
+        yield hidden / path.name
+        (hidden / path.name).replace(path)
+    finally:
+        shutil.rmtree(hidden)
+
+
+def natural_order(name: object) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    parts = re.split(r"([0-9]+)", str(name))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def write_image(path: Path, image: Array) -> None:
@@ -44,14 +66,19 @@ def read_rgb(path: Path) -> Array:
     return cv2.cvtColor(read_image(path, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
 
 
-def read_labels(path: Path) -> Array:
-    """(H, W) ids from a grey or indexed PNG. OpenCV would turn the indices into colours."""
+def read_labels(path: Path, *, any_ids: bool = False) -> Array:
+    """(H, W) ids from a grey or indexed PNG. OpenCV would turn the indices into colours.
+
+    With `any_ids`, it may also have a colour for each object, on black.
+    """
     try:
         with Image.open(path, formats=["PNG"]) as image:
             if max(image.size) > _MAX_LABELS_SIDE:
                 raise EvsegError(f"{path}: over {_MAX_LABELS_SIDE} pixels a side")
             values = np.asarray(image)
-            if image.mode.startswith("I"):
+            if image.mode.startswith("I") or (
+                image.mode == "L" and "transparency" not in image.info
+            ):
                 return values
             red, green, blue, alpha = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
@@ -61,4 +88,10 @@ def read_labels(path: Path) -> Array:
         return np.asarray(red * shows)
     if image.mode == "P":
         return np.asarray(values * shows)
+    if any_ids:
+        codes = (red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue) * shows
+        colours = np.union1d(codes, 0)
+        if len(colours) > _MAX_COLOURS:
+            raise EvsegError(f"{path}: has {len(colours)} colours; are its edges smoothed?")
+        return np.asarray(colours.searchsorted(codes), np.uint8)
     raise EvsegError(f"{path}: its colours could stand for any ids; save it as grey or indexed")

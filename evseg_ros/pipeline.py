@@ -65,6 +65,13 @@ class Result:
     def empty(cls, window: Window) -> "Result":
         return cls(window, np.zeros(window.size.shape, np.uint16), ())
 
+    @classmethod
+    def of_masks(cls, window: Window, masks: Array) -> "Result":
+        """For masks that come from elsewhere."""
+        ids = np.flatnonzero(np.bincount(masks.ravel())[1:]) + 1
+        objects = (SceneObject(each, 1.0, "", outline(masks == each)) for each in ids.tolist())
+        return cls(window, masks, tuple(objects))
+
     @property
     def best_grasp(self) -> Grasp | None:
         """The first of `grasps`, if it can be done and this window showed its object."""
@@ -176,7 +183,7 @@ class Pipeline:
     """Events, frames, calibration and TF in, a result a window out. Use one for each stream."""
 
     def __init__(self, settings: Settings | None = None) -> None:
-        self._settings = settings = settings or Settings()
+        self.settings = settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
         self.perception = Perception(settings)
         self._rig = Rig()
@@ -185,7 +192,7 @@ class Pipeline:
     @property
     def stream_health(self) -> Health:
         """Of the events and frames so far."""
-        return check_whole_stream(self.synchronizer, self._settings)
+        return check_whole_stream(self.synchronizer, self.settings)
 
     def run(self, items: Iterable[Item], first_mask: MaskPrompt | None = None) -> Iterator[Result]:
         """Processes a whole stream. Latencies cover all work but the drawing of `items`.

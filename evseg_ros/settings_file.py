@@ -1,6 +1,6 @@
-"""Reads settings from YAML, and says on which line a mistake is."""
+"""Reads settings and other YAML, and says on which line a mistake is."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,29 @@ _Key = tuple[tuple[str, ...], int, Any]
 
 def read_settings(path: Path) -> Settings:
     """Reads a ROS parameter file, or a plain mapping of names to values."""
+    document = read_yaml(path)
     try:
-        return parse_settings(_gather(_yaml().load(_read(path)) or {}))
+        return parse_settings(_gather(document or {}))
     except SettingError as error:
         raise EvsegError(f"{place_of(error.name, path) or path}: {error}") from error
-    except (OSError, YAMLError, EvsegError) as error:
+    except EvsegError as error:
         raise EvsegError(f"{path}: {error}") from error
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise EvsegError(f"{path}: over the limit of {_MAX_FILE_BYTES >> 20} MiB")
+        return _yaml().load(path.read_bytes())
+    except (OSError, YAMLError) as error:
+        raise EvsegError(f"{path}: {error}") from error
+
+
+def line_of(path: Path, keys: Sequence[object]) -> str:
+    """The file, and the line of the deepest of these nested keys that it has."""
+    wanted = tuple(map(str, keys))
+    lines = [line for found, line, _ in _keys(path) if found == wanted[: len(found)]]
+    return f"{path}: line {lines[-1]}" if lines else str(path)
 
 
 def is_ros_parameter(name: object) -> bool:
@@ -63,12 +80,6 @@ def check_sections(path: Path, node_names: Container[str]) -> None:
 
 def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
-
-
-def _read(path: Path) -> bytes:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise EvsegError("too large for a parameter file")
-    return path.read_bytes()
 
 
 def _keys(path: Path) -> Iterator[_Key]:

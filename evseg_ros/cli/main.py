@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from evseg_ros.cli import check, doctor, run, simulate, train
+from evseg_ros.cli import check, doctor, evaluate, label, run, simulate, train
 from evseg_ros.errors import run_program
 
 
@@ -12,7 +12,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="evseg", description="Instance masks and grasps from an event camera."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, doctor, check, simulate, train):
+    for module in (run, doctor, check, evaluate, label, simulate, train):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
     return run_program("evseg", lambda: options.command(options))

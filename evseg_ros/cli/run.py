@@ -47,6 +47,7 @@ def add_commands(commands: Commands) -> None:
         help="track exactly the objects of this mask of the first frame; its values are the ids",
     )
     run.add_argument("--video", action="store_true", help="also write overlay.mp4")
+    run.add_argument("--mcap", action="store_true", help="also write the topics as a ROS 2 bag")
     run.set_defaults(command=_run)
     for parser in (demo, run):
         parser.add_argument("--overwrite", action="store_true", help="replace earlier results")
@@ -70,27 +71,24 @@ def _demo(options: argparse.Namespace) -> int:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from evseg_ros.settings import MAX_TRACKED, parse_settings
-    from evseg_ros.tracking.prompts import read_mask
+    from evseg_ros.tracking.prompts import read_mask, settings_to_track
 
-    values = settings_from(options).model_dump()
+    settings = settings_from(options)
     first_mask = read_mask(options.init_mask) if options.init_mask else None
     if first_mask:
-        count = len(first_mask.ids)
         if options.mode not in (None, "egmm"):
             raise EvsegError("--init-mask needs --mode egmm")
-        if count > MAX_TRACKED:
-            raise EvsegError(
-                f"{options.init_mask}: has {count} values, but at most {MAX_TRACKED} objects can "
-                "be tracked; are its edges smoothed?"
-            )
-        values |= {"mode": "egmm", "auto_seed": False, "max_tracked": count, "max_objects": count}
+        try:
+            settings = settings_to_track(first_mask, settings)
+        except EvsegError as error:
+            raise EvsegError(f"{options.init_mask}: {error}") from error
     return _segment_all(
         options.recordings,
         options.out,
-        parse_settings(values),
+        settings,
         first_mask=first_mask,
         video=options.video,
+        mcap=options.mcap,
         overwrite=options.overwrite,
     )
 
@@ -103,6 +101,7 @@ def _segment_all(
     first_mask: "MaskPrompt | None" = None,
     wants_grasps: bool = True,
     video: bool,
+    mcap: bool = False,
     overwrite: bool,
 ) -> int:
     """One unreadable recording does not stop the rest."""
@@ -122,7 +121,7 @@ def _segment_all(
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None
             ) as progress:
-                summary = write_results(folder, progress, pipeline, video=video)
+                summary = write_results(folder, progress, pipeline, video=video, mcap=mcap)
         except EvsegError as error:
             # The reader names the file itself; what comes after it does not know the name.
             report("evseg", f"{recording}: {str(error).removeprefix(f'{recording}: ')}")
@@ -142,10 +141,11 @@ def _segment_all(
 def _plan(recordings: list[Path], out: Path, *, overwrite: bool) -> dict[Path, Path]:
     """Each output folder's recording. Refuses before any work that would lose results."""
     from evseg_ros.output.folder import holds_results
+    from evseg_ros.sensor.recordings import recording_name
 
     plan: dict[Path, Path] = {}
     for recording in recordings:
-        folder = out / (recording.resolve().name if recording.is_dir() else recording.stem)
+        folder = out / recording_name(recording)
         if folder in plan:
             raise EvsegError(f"{plan[folder]} and {recording} would both go to {folder}")
         if holds_results(folder) and not overwrite:

@@ -34,6 +34,13 @@ def add_commands(commands: Commands) -> None:
         help="in a clip (default: 6)",
     )
     parser.add_argument(
+        "--format",
+        choices=("aedat4", "libcaer", "libcaer_cmp", "dv", "dvs"),
+        default="aedat4",
+        help="of a clip; a driver's makes DIR a bag, with calibration and TF (default: aedat4)",
+    )
+    parser.add_argument("--lit", action="store_true", help="a clip's light stays on")
+    parser.add_argument(
         "--assets",
         type=Path,
         metavar="DIR",
@@ -46,8 +53,8 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument(
         "--theme",
-        choices=("mixed", "groceries", "workshop", "stacks", "lineup", "bare"),
-        help="one kind of scene (default: a blend of the first four)",
+        choices=("mixed", "groceries", "workshop", "stacks", "lineup", "bare", "cell"),
+        help="one kind of scene; cell has only your assets (default: a blend of the first four)",
     )
     parser.add_argument("--seed", type=non_negative, default=0)
     parser.add_argument(
@@ -68,19 +75,29 @@ def _simulate(options: argparse.Namespace) -> int:
     from evseg_ros.simulation.themes import THEMES
     from evseg_ros.simulation.views import write_views
 
-    assets = Assets.find(options.assets, held_out=options.held_out) if options.assets else Assets()
+    is_cell, is_bag = options.theme == "cell", options.format != "aedat4"
+    if is_cell and not options.assets:
+        raise EvsegError("--theme cell needs --assets, with your meshes/ or surfaces/")
+    if (is_bag or options.lit) and not options.clip:
+        raise EvsegError("--format and --lit are for --clip")
+    held_out = options.held_out or (None if is_cell else False)
+    assets = Assets.find(options.assets, held_out=held_out) if options.assets else Assets()
     if options.clip:
         if (options.out / CLIP_NAME).exists():
             raise EvsegError(f"{options.out} already holds a clip")
+        if is_bag and options.out.exists() and any(options.out.iterdir()):
+            raise EvsegError(f"{options.out} is not empty, and a bag needs a folder of its own")
         write_clip(
-            options.out,
+            options.out.resolve(),
             assets,
             THEMES.get(options.theme),
             options.clip,
             options.objects,
             options.seed,
+            driver=options.format if is_bag else None,
+            stays_lit=options.lit,
         )
-        print(options.out / CLIP_NAME)
+        print(options.out if is_bag else options.out / CLIP_NAME)
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
         for done in write_views(

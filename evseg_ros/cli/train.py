@@ -2,12 +2,18 @@
 
 import argparse
 import logging
+import math
+import os
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from evseg_ros.cli.arguments import Commands, add_command, non_negative, positive
 from evseg_ros.errors import EvsegError
+
+if TYPE_CHECKING:
+    from evseg_ros.training.recipes import Recipe
 
 
 def add_commands(commands: Commands) -> None:
@@ -21,23 +27,28 @@ def add_commands(commands: Commands) -> None:
     )
     train.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run's folder")
     train.add_argument(
+        "--recipe",
+        metavar="NAME",
+        help="finetune, finetune_tracker, bimodal_segnet_paper, egmm_paper or a YAML file; "
+        "flags beat it",
+    )
+    train.add_argument(
         "--mode",
         choices=("segnet", "egmm"),
-        default="segnet",
         help="the segmenter, or the tracker, which needs --init (default: segnet)",
     )
-    train.add_argument("--preset", choices=("realtime", "paper"), default="realtime")
-    train.add_argument("--steps", type=positive, default=12_000, help="default: 12000")
+    train.add_argument("--preset", choices=("realtime", "paper"), help="default: realtime")
+    train.add_argument("--steps", type=positive, help="default: 12000")
     train.add_argument(
         "--batch-size", type=positive, help="for each process (default: 12 pictures, or 4 clips)"
     )
-    train.add_argument("--learning-rate", type=float, default=3e-3, help="default: 0.003")
+    train.add_argument("--learning-rate", type=float, help="default: 0.003")
     train.add_argument(
         "--classes",
         nargs="+",
         default=[],
         metavar="NAME",
-        help="adds the class head; names the values 1, 2, ... in class/",
+        help="adds the class head; names the values 1, 2, ... in class/ (default: classes.txt)",
     )
     train.add_argument(
         "--cutouts",
@@ -62,9 +73,8 @@ def add_commands(commands: Commands) -> None:
     )
     train.add_argument(
         "--init",
-        type=Path,
         metavar="WEIGHTS",
-        help="start from a checkpoint, such as models/segnet.pt",
+        help="start from a checkpoint, or from the mode's `shipped` one",
     )
     train.add_argument(
         "--from-scratch",
@@ -100,39 +110,68 @@ def add_commands(commands: Commands) -> None:
     export.set_defaults(command=_export)
 
 
-def _train(options: argparse.Namespace) -> int:
-    import cv2
-    from tqdm import tqdm
-
+def _recipe(options: argparse.Namespace) -> "Recipe":
+    from evseg_ros.resources import shipped_file
     from evseg_ros.simulation.assets import Assets
+    from evseg_ros.simulation.pictures import find_pictures
     from evseg_ros.training.network.presets import PRESETS, TrackerDesign
+    from evseg_ros.training.recipe_files import SHIPPED, Options, read_options
     from evseg_ros.training.recipes import Recipe
-    from evseg_ros.training.trainer import Trainer
 
-    if not 0 < options.learning_rate < 1:
+    if options.learning_rate is not None and not 0 < options.learning_rate < 1:
         raise EvsegError(f"--learning-rate {options.learning_rate} is not between 0 and 1")
-    is_tracker = options.mode == "egmm"
-    if is_tracker and (options.classes or options.from_scratch or options.preset != "realtime"):
+    flags = {name: value for name in Options.model_fields if (value := vars(options).get(name))}
+    chosen = (read_options(options.recipe) if options.recipe else Options()).model_copy(
+        update=flags
+    )
+    is_tracker = chosen.mode == "egmm"
+    if is_tracker and (options.classes or options.from_scratch or chosen.preset != "realtime"):
         raise EvsegError("--classes, --from-scratch and --preset are for --mode segnet")
     if not is_tracker and (options.assets or options.without):
         raise EvsegError("--assets and --without are for --mode egmm")
-    # The cores are torch's.
-    cv2.setNumThreads(1)
-    recipe = Recipe(
+    steps, batch_size = chosen.steps, chosen.batch_size or (4 if is_tracker else 12)
+    if chosen.epochs and not options.steps:
+        pictures = sum(len(find_pictures(folder)) for folder in options.folders)
+        steps = math.ceil(chosen.epochs * pictures / batch_size / int(os.getenv("WORLD_SIZE", "1")))
+    initial = Path(chosen.init).expanduser() if chosen.init else None
+    return Recipe(
         folders=options.folders,
-        architecture=PRESETS[options.preset],
-        steps=options.steps,
-        batch_size=options.batch_size or (4 if is_tracker else 12),
-        learning_rate=options.learning_rate,
-        classes=tuple(options.classes),
+        architecture=PRESETS[chosen.preset],
+        steps=steps,
+        batch_size=batch_size,
+        learning_rate=chosen.learning_rate,
+        classes=() if is_tracker else _classes(options),
         cutouts=options.cutouts,
         pretrained=not options.from_scratch,
-        initial=options.init,
+        initial=shipped_file(f"models/{chosen.mode}.pt") if chosen.init == SHIPPED else initial,
         workers=options.workers,
         seed=options.seed,
         tracker=TrackerDesign(without=tuple(sorted(set(options.without)))) if is_tracker else None,
         assets=Assets.find(options.assets) if options.assets else None,
+        weight_decay=chosen.weight_decay,
+        muon=chosen.optimiser == "muon",
     )
+
+
+def _classes(options: argparse.Namespace) -> tuple[str, ...]:
+    from evseg_ros.simulation.pictures import CLASSES_NAME, read_classes
+
+    lists = {tuple(names): each for each in options.folders if (names := read_classes(each))}
+    if len(lists) > 1:
+        first, second, *_ = lists.values()
+        raise EvsegError(f"{first} and {second} number their classes differently in {CLASSES_NAME}")
+    return tuple(options.classes) or next(iter(lists), ())
+
+
+def _train(options: argparse.Namespace) -> int:
+    import cv2
+    from tqdm import tqdm
+
+    from evseg_ros.training.trainer import Trainer
+
+    # The cores are torch's.
+    cv2.setNumThreads(1)
+    recipe = _recipe(options)
     trainer = Trainer(recipe, options.out)
     with tqdm(
         total=recipe.steps,
@@ -143,8 +182,11 @@ def _train(options: argparse.Namespace) -> int:
         for loss in trainer.train():
             progress.set_postfix(loss=f"{loss:.2f}", refresh=False)
             progress.update()
+            # A log file shows no bar.
+            if progress.disable and trainer.rank == 0 and trainer.step % 100 == 0:
+                print(f"step {trainer.step} of {recipe.steps}: loss {loss:.2f}", flush=True)
     if trainer.rank == 0:
-        print(f"{options.out}: trained for {trainer.step} steps")
+        print(f"{options.out}: trained for {trainer.step} steps; see curves.html there")
     return 0
 
 

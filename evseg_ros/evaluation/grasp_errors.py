@@ -2,19 +2,17 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.vos import matching_id
 from evseg_ros.grasping.locator import Grasp
-from evseg_ros.grasping.pixels import centroid_of
 from evseg_ros.pipeline import Result
 from evseg_ros.settings import GraspSettings
 from evseg_ros.simulation.cell import corners
+from evseg_ros.simulation.footprints import true_footprint
 from evseg_ros.simulation.scene import Scene
 
-_TRUTH_PITCH_M = 0.0005
 _ROUND_BELOW = 1.15
 
 
@@ -45,26 +43,16 @@ def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[Errors | No
 
 def _errors(grasp: Grasp, triangles: Array) -> Errors:
     """Against its shadow from straight above: the centroid, and the extent under the fingers."""
-    corner = triangles[..., :2].min(axis=(0, 1))
-    cells = ((triangles[..., :2] - corner) / _TRUTH_PITCH_M).round().astype(np.int32)
-    shadow = np.zeros(cells.max(axis=(0, 1))[::-1] + 1, np.uint8)
-    for each in cells:
-        cv2.fillConvexPoly(shadow, each, 1)
-    centroid = corner + _TRUTH_PITCH_M * np.array(centroid_of(shadow))
-    miss = np.append(grasp.pose[:2, 3] - centroid, grasp.top - triangles[..., 2].max())
-
-    places = (corner + _TRUTH_PITCH_M * np.argwhere(shadow)[::3, ::-1] - grasp.pose[:2, 3]) @ (
-        1,
-        1j,
-    )
+    true = true_footprint(triangles)
+    miss = np.append(grasp.pose[:2, 3] - true.centroid, grasp.top - true.top)
+    places = (true.points[::3] - grasp.pose[:2, 3]) @ (1, 1j)
     turned = places * np.exp(-1j * closing_yaw(grasp))
     under = turned.real[
         np.abs(turned.imag) <= max(GraspSettings().finger_width / 2, np.abs(turned.imag).min())
     ]
-    # The true directions are the axes of the smallest rectangle around it.
-    *_, degrees = cv2.minAreaRect(cells.reshape(-1, 2))
     spans = np.ptp((places[::7, None] * np.exp(1j * np.linspace(0, np.pi, 36))).real, axis=0)
-    yaw = abs((np.degrees(closing_yaw(grasp)) - degrees + 45) % 90 - 45)
+    # Either axis of the smallest rectangle around it will do.
+    yaw = abs((np.degrees(closing_yaw(grasp) - true.yaw) + 45) % 90 - 45)
     return Errors(
         float(np.hypot(*miss[:2])),
         float(miss[2]),

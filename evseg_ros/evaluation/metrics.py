@@ -11,12 +11,18 @@ from evseg_ros.arrays import Array
 
 @dataclass(frozen=True)
 class Overlap:
-    """`ious` is for each true object, and `found_ious` for each predicted id. Unmatched is 0."""
+    """`ious` is for each true object, and `found_ious` for each predicted id. Unmatched is 0.
+
+    `matches` has the predicted id of each true one that has any. `accuracy` is over all pixels.
+    """
 
     precision: float
     recall: float
     ious: Array
     found_ious: dict[int, float]
+    true_ids: list[int]
+    matches: dict[int, int]
+    accuracy: float
 
     @property
     def f(self) -> float:
@@ -26,10 +32,10 @@ class Overlap:
 
 def overlap(truth: Array, predicted: Array) -> Overlap:
     """Matches objects one to one to maximise the sum of their Dice scores. 0 is background."""
-    true_ids, true_index = np.unique(np.append(truth, 0), return_inverse=True)
-    found_ids, found_index = np.unique(np.append(predicted, 0), return_inverse=True)
-    table = np.zeros((len(true_ids), len(found_ids)))
-    np.add.at(table, (true_index, found_index), 1.0)
+    (true_ids, true_index), (found_ids, found_index) = _numbered(truth), _numbered(predicted)
+    cells = len(true_ids), len(found_ids)
+    table = np.bincount(true_index * cells[1] + found_index, minlength=cells[0] * cells[1])
+    table = table.reshape(cells)
     true_areas, found_areas = table.sum(axis=1)[1:], table.sum(axis=0)[1:]
     shared, summed_areas = table[1:, 1:], true_areas[:, None] + found_areas
     pairs = linear_sum_assignment(shared / summed_areas, maximize=True)
@@ -41,7 +47,22 @@ def overlap(truth: Array, predicted: Array) -> Overlap:
         recall=float(matched / true_areas.sum()) if len(true_areas) else 1.0,
         ious=ious,
         found_ious=dict(zip(found_ids[1:].tolist(), found_ious.tolist(), strict=True)),
+        true_ids=true_ids[1:].tolist(),
+        matches={
+            int(true_ids[row + 1]): int(found_ids[column + 1])
+            for row, column in zip(*pairs, strict=True)
+            if shared[row, column]
+        },
+        accuracy=float((table[0, 0] + matched) / truth.size) if truth.size else 1.0,
     )
+
+
+def _numbered(labels: Array) -> tuple[Array, Array]:
+    """The ids, with 0 always first, and each pixel's index among them."""
+    flat = labels.ravel().astype(np.intp)
+    is_used = np.bincount(flat, minlength=1) > 0
+    is_used[0] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(flat)
 
 
 def mean_scores(overlaps: Sequence[Overlap]) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Scores the pipeline on labelled pictures, filmed through the simulated sensor."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -17,7 +18,7 @@ from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.stills import MovingStill
 from evseg_ros.windows.window import WINDOW_US
 
-_END_US = 8 * WINDOW_US
+END_US = 8 * WINDOW_US
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,23 @@ class Condition:
     exposure_us: int = 5_000
     speed_px: float = 3.0
     has_events: bool = True
-    last_frame_us: int = _END_US
+    last_frame_us: int = END_US
 
-    def delivers(self, item: EventBatch | Frame) -> bool:
-        if isinstance(item, Frame):
-            return item.mid_exposure_us <= self.last_frame_us
-        return self.has_events
+    def film(
+        self, footage: Footage, rng: Generator, end_us: int = END_US
+    ) -> Iterator[EventBatch | Frame]:
+        for item in film(
+            footage,
+            self.sensor,
+            rng,
+            end_us=end_us,
+            frame_interval_us=self.frame_interval_us,
+            exposure_us=self.exposure_us,
+        ):
+            if isinstance(item, EventBatch):
+                yield from [item] * self.has_events
+            elif item.mid_exposure_us <= self.last_frame_us:
+                yield item
 
 
 # At 10 Hz, the scored window gets a frame whose mid-exposure was 100 ms before.
@@ -57,22 +69,14 @@ def slide(rgb: Array, condition: Condition, rng: Generator) -> MovingStill:
     """Linear light that slides into place over 8 windows, in a random direction."""
     heading = rng.uniform(0, 2 * np.pi)
     step_px = condition.speed_px * np.array([np.cos(heading), np.sin(heading)])
-    return MovingStill(rgb, np.full((*rgb.shape[:2], 2), step_px, np.float32), _END_US)
+    return MovingStill(rgb, np.full((*rgb.shape[:2], 2), step_px, np.float32), END_US)
 
 
 def watch(
     footage: Footage, condition: Condition, settings: Settings, rng: Generator
 ) -> list[Result]:
     """Films those 8 windows, and runs the pipeline on them."""
-    items = film(
-        footage,
-        condition.sensor,
-        rng,
-        end_us=_END_US,
-        frame_interval_us=condition.frame_interval_us,
-        exposure_us=condition.exposure_us,
-    )
-    return list(Pipeline(settings).run(each for each in items if condition.delivers(each)))
+    return list(Pipeline(settings).run(condition.film(footage, rng)))
 
 
 def score_picture(
@@ -81,11 +85,18 @@ def score_picture(
     """Scores the last window, which is when the picture has come into place."""
     footage = slide(fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
     result = watch(footage, condition, settings, rng)[-1]
-    truth = fit_to_sensor(picture.instances, cv2.INTER_NEAREST_EXACT)
-    valid = np.ones(truth.shape, bool)
-    if picture.valid is not None:
-        valid = fit_to_sensor(picture.valid.view(np.uint8), cv2.INTER_NEAREST_EXACT) > 0
+    truth, valid = on_sensor(picture)
     return overlap(truth[valid], result.masks[valid]), result
+
+
+def on_sensor(picture: Picture) -> tuple[Array, Array]:
+    """Its instances, and where they hold."""
+    valid = np.ones(picture.instances.shape, bool) if picture.valid is None else picture.valid
+    truth, kept = (
+        fit_to_sensor(layer, cv2.INTER_NEAREST_EXACT)
+        for layer in (picture.instances, valid.view(np.uint8))
+    )
+    return truth, kept > 0
 
 
 def fit_to_sensor(image: Array, interpolation: int) -> Array:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
-from evseg_ros.evaluation.photos import fit_to_sensor
+from evseg_ros.evaluation.photos import fit_to_sensor, on_sensor
 from evseg_ros.evaluation.vos import TrackScores, matching_id, score_tracks
 from evseg_ros.files import read_labels, read_rgb
 from evseg_ros.pipeline import Pipeline
@@ -125,13 +125,9 @@ def _labels(
     picture: Picture, still: CirclingStill, windows: int
 ) -> tuple[list[Array], list[Array]]:
     """Each window's instances, and where they hold."""
-    valid = np.ones(picture.instances.shape, bool) if picture.valid is None else picture.valid
     truths, valids = (
-        [
-            still.labels(fit_to_sensor(layer, cv2.INTER_NEAREST_EXACT), WINDOW_US * (index + 1))
-            for index in range(windows)
-        ]
-        for layer in (picture.instances, valid.view(np.uint8))
+        [still.labels(layer.astype(np.uint16), WINDOW_US * (index + 1)) for index in range(windows)]
+        for layer in on_sensor(picture)
     )
     return truths, [each > 0 for each in valids]
 

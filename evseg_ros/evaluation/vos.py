@@ -8,8 +8,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 
-_BOUNDARY_SHARE = 0.008
-_SAME_IOU = 0.5
+VOS_BOUNDARY_SHARE = 0.008
+SAME_IOU = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def mean_j_and_f(scores: Sequence[TrackScores]) -> tuple[float, float]:
 def matching_id(truth: Array, labels: Array) -> int:
     """The id whose mask overlaps the true one by more than half, or zero."""
     commonest = int(np.bincount(labels[truth], minlength=1).argmax())
-    return commonest if jaccard(truth, labels == commonest) > _SAME_IOU else 0
+    return commonest if jaccard(truth, labels == commonest) > SAME_IOU else 0
 
 
 def jaccard(truth: Array, found: Array) -> float:
@@ -50,21 +50,31 @@ def jaccard(truth: Array, found: Array) -> float:
 
 
 def boundary_f(truth: Array, found: Array) -> float:
-    radius = int(np.ceil(_BOUNDARY_SHARE * np.hypot(*truth.shape)))
+    return f_of_counts(*boundary_counts(truth, found, boundary_radius(truth, VOS_BOUNDARY_SHARE)))
+
+
+def boundary_radius(image: Array, share: float) -> int:
+    return int(np.ceil(share * np.hypot(*image.shape)))
+
+
+def boundary_counts(truth: Array, found: Array, radius: int) -> tuple[list[int], list[int]]:
+    """Of each mask's boundary pixels: how many lie near the other's, and how many there are."""
     y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
     disk = (x**2 + y**2 <= radius**2).view(np.uint8)
-    edges = _boundary(truth), _boundary(found)
-    counts = [np.count_nonzero(each) for each in edges]
-    if not all(counts):
-        return float(not any(counts))
-    recall, precision = (
-        np.count_nonzero(own & cv2.dilate(other, disk)) / count
-        for own, other, count in zip(edges, edges[::-1], counts, strict=True)
-    )
+    edges = boundary(truth), boundary(found)
+    near = [own & cv2.dilate(other, disk) for own, other in (edges, edges[::-1])]
+    return [cv2.countNonZero(each) for each in near], [cv2.countNonZero(each) for each in edges]
+
+
+def f_of_counts(hits: Sequence[float], lengths: Sequence[float]) -> float:
+    """Two empty boundaries agree."""
+    if not all(lengths):
+        return float(not any(lengths))
+    recall, precision = (hit / length for hit, length in zip(hits, lengths, strict=True))
     return float(2 * precision * recall / (precision + recall)) if precision + recall else 0.0
 
 
-def _boundary(mask: Array) -> Array:
+def boundary(mask: Array) -> Array:
     """Pixels that differ from their right, lower or lower right neighbour."""
     pixels, corner = mask.view(np.uint8), np.ones((2, 2), np.uint8)
     return cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, corner, anchor=(0, 0))

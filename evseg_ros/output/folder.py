@@ -1,4 +1,4 @@
-"""Writes one recording's results: masks, objects, a summary and a video."""
+"""Writes one recording's results: masks, objects, a summary, a video and a bag."""
 
 import json
 import shutil
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +16,29 @@ import numpy as np
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file, write_image
 from evseg_ros.grasping.locator import Grasp
+from evseg_ros.output.messages import TOPIC_TYPES, grasp_messages, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
+from evseg_ros.sensor.bag_writer import BagWriter, new_bag
+from evseg_ros.sensor.definitions import serialise
+from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
 
 FORMAT_VERSION = 1
 VIDEO_NAME = "overlay.mp4"
 
 _MASKS, _OBJECTS, _SUMMARY = "masks", "objects.jsonl", "summary.json"
+_BAG = "bag"
+_NAMESPACE = "/evseg"
 _VIDEO_MIN_WIDTH = 640
 
 
 def holds_results(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (_MASKS, _OBJECTS, _SUMMARY, VIDEO_NAME))
+    return any((folder / name).exists() for name in (_MASKS, _OBJECTS, _SUMMARY, VIDEO_NAME, _BAG))
 
 
 def write_results(
-    folder: Path, results: Iterable[Result], pipeline: Pipeline, *, video: bool
+    folder: Path, results: Iterable[Result], pipeline: Pipeline, *, video: bool, mcap: bool
 ) -> dict[str, Any]:
     """Returns the summary. If `results` fails partway, what came before is kept, marked as such.
 
@@ -41,7 +48,9 @@ def write_results(
     with ExitStack() as files:
         try:
             for result in results:
-                writer = writer or _Writer(folder, result, files, video=video)
+                writer = writer or _Writer(
+                    folder, result, files, pipeline.settings, video=video, mcap=mcap
+                )
                 writer.write(result)
         except EvsegError as error:
             failure = error
@@ -64,18 +73,29 @@ def write_results(
 
 
 class _Writer:
-    def __init__(self, folder: Path, first: Result, files: ExitStack, *, video: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        first: Result,
+        files: ExitStack,
+        settings: Settings,
+        *,
+        video: bool,
+        mcap: bool,
+    ) -> None:
         for name in (_SUMMARY, _OBJECTS, VIDEO_NAME):
             (folder / name).unlink(missing_ok=True)
         self._masks = folder / _MASKS
-        if self._masks.exists():
-            shutil.rmtree(self._masks)
+        for earlier in filter(Path.exists, (self._masks, folder / _BAG)):
+            shutil.rmtree(earlier)
         self._masks.mkdir(parents=True)
         objects = files.enter_context(whole_file(folder / _OBJECTS))
         self._objects = files.enter_context(objects.open("w"))
         # A histogram, which unlike a list does not grow with the recording.
         self._latencies_ms: Counter[float] = Counter()
         self.missing = ""
+        self._bag = files.enter_context(new_bag(folder / _BAG)) if mcap else None
+        self._settings, self._logged_ns = settings, 0
         self._video = None
         if video:
             width, height = first.window.size
@@ -103,6 +123,18 @@ class _Writer:
         self._latencies_ms[round(result.latency_ms, 2)] += 1
         if self._video:
             self._video.write(draw_overlay(result, self._scale))
+        if self._bag:
+            self._write_messages(self._bag, result)
+
+    def _write_messages(self, bag: BagWriter, result: Result) -> None:
+        stamp_ns = result.window.host_ns
+        # A player sorts by this time, which must not turn back when the recording's clock does.
+        self._logged_ns = max(stamp_ns, self._logged_ns + 1000 * WINDOW_US // 2)
+        for topic, build in chain(
+            pixel_messages(result, stamp_ns), grasp_messages(result, stamp_ns, self._settings)
+        ):
+            kind = TOPIC_TYPES[topic]
+            bag.write(f"{_NAMESPACE}/{topic}", kind, self._logged_ns, serialise(kind, build()))
 
     def latency_ms(self, quantile: float) -> float:
         values, counts = np.array(sorted(self._latencies_ms.items())).T

@@ -16,7 +16,7 @@ _GOLDEN_RATIO = 0.618034
 _FINGER_PX = 4
 
 
-def draw_overlay(result: Result, scale: int = 1) -> Array:
+def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) -> Array:
     """BGR uint8, at `scale` times the sensor's size."""
     canvas = cv2.resize(_backdrop(result.window), None, fx=scale, fy=scale)
     for each in result.objects:
@@ -24,14 +24,20 @@ def draw_overlay(result: Result, scale: int = 1) -> Array:
         mask = (result.masks[top : top + height, left : left + width] == each.id).view(np.uint8)
         mask = cv2.resize(mask, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
         patch = canvas[top * scale :, left * scale :][: len(mask), : mask.shape[1]]
-        colour = _colour(each.id)
+        colour = colour_of(each.id)
         cv2.copyTo(cv2.add(patch // 2, (*(part / 2 for part in colour), 0)), mask, patch)
         contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(patch, contours, -1, colour)
     for each in result.objects:
-        _draw_grasp(canvas, each, scale)
+        x, y = (
+            np.rint((np.array(each.outline.grasp.point) + 0.5) * scale - 0.5).astype(int).tolist()
+        )
+        if with_grasps:
+            _draw_grasp(canvas, each, scale)
+            cv2.circle(canvas, (x, y), 1 + scale, _WHITE, -1, cv2.LINE_AA)
+        write_on(canvas, f"{each.id} {each.class_name}", (x + 5 * with_grasps, y - 5 * with_grasps))
     if result.stale:
-        _write(canvas, "stale: no frames and no motion", (6, 16))
+        write_on(canvas, "stale: no frames and no motion", (6, 16))
     return canvas
 
 
@@ -51,7 +57,8 @@ def _backdrop(window: Window) -> Array:
     return canvas
 
 
-def _colour(object_id: int) -> tuple[float, ...]:
+def colour_of(object_id: int) -> tuple[float, ...]:
+    """BGR."""
     return tuple(255 * part for part in colorsys.hsv_to_rgb(object_id * _GOLDEN_RATIO % 1, 0.8, 1))
 
 
@@ -63,11 +70,8 @@ def _draw_grasp(canvas: Array, scene_object: SceneObject, scale: int) -> None:
     tips = centre - closing * grasp.width / 2, centre + closing * grasp.width / 2
     lines = np.rint([tips, *[(tip - finger, tip + finger) for tip in tips]]).astype(np.int32)
     cv2.polylines(canvas, list(lines), False, _WHITE, 1, cv2.LINE_AA)
-    x, y = round(centre[0]), round(centre[1])
-    cv2.circle(canvas, (x, y), 1 + scale, _WHITE, -1, cv2.LINE_AA)
-    _write(canvas, f"{scene_object.id} {scene_object.class_name}", (x + 5, y - 5))
 
 
-def _write(canvas: Array, text: str, origin: tuple[int, int]) -> None:
+def write_on(canvas: Array, text: str, origin: tuple[int, int]) -> None:
     for (x, y), colour in (((origin[0] + 1, origin[1] + 1), _BLACK), (origin, _WHITE)):
         cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

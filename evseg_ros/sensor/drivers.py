@@ -19,6 +19,8 @@ DRIVER_TOPICS = {
 # As `frames_topic`, this turns frames off.
 NO_TOPIC = "none"
 TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
+# Where `evseg simulate` puts true masks, and `evseg evaluate` looks for them.
+TRUTH_TOPIC = "/truth/masks"
 
 
 def camera_info_beside(topic: str) -> str:

@@ -42,8 +42,6 @@ _HEIGHTS_M, _WIDTHS_M, _LONGEST_M = (0.02, 0.12), (0.015, 0.07), 0.16
 _GAP_M = 0.005
 # Half of what the camera sees of the table from the middle of its scan, less an object's size.
 _VIEWED_M = np.array([0.28, 0.19])
-# From the camera's optical frame to MuJoCo's, which looks along -z.
-_FLIP = np.diag([1.0, -1, -1])
 _CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
 
 
@@ -70,9 +68,7 @@ class Scan:
         return Viewpoint(target_m, distance_m, self.tilt, 0, self.roll, field)
 
     def camera_pose(self, t_us: float) -> Array:
-        viewpoint, pose = self.viewpoint(t_us), np.eye(4)
-        pose[:3, :3], pose[:3, 3] = viewpoint.orientation.as_matrix() @ _FLIP, viewpoint.position_m
-        return pose
+        return self.viewpoint(t_us).optical_pose
 
     def flight(self, renderer: Renderer) -> Flight:
         """It keeps its renders, so filming it twice is quick."""

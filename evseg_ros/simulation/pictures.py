@@ -5,6 +5,10 @@ instance/<name>.png  0 for background, else the object's number
 depth/<name>.png     optional, millimetres, at any resolution
 valid/<name>.png     optional, 255 where the labels can be trusted
 class/<name>.png     optional, 0 for background, else the class's number from 1
+classes.txt          optional, the classes' names, one a line
+labels.json          only where a model made the labels
+
+The pictures of the ESD, LLE and DAVIS layouts are read too.
 """
 
 from dataclasses import dataclass
@@ -15,9 +19,21 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import read_image, read_rgb, write_image
+from evseg_ros.files import (
+    natural_order,
+    read_image,
+    read_labels,
+    read_rgb,
+    whole_file,
+    write_image,
+)
+
+CLASSES_NAME, LABELS_NAME = "classes.txt", "labels.json"
 
 _DEPTH_SHRINK = 4
+_LLE_PICTURES = "Normallight_Images"
+# In DAVIS's annotations, pixels that nobody could decide.
+_VOID = 255
 
 
 @dataclass(frozen=True)
@@ -31,31 +47,91 @@ class Picture:
     classes: Array | None = None
 
 
-def find_pictures(folder: Path) -> list[Path]:
-    """The files under `rgb/`."""
+def pictures_in(folder: Path) -> list[Path]:
     suffixes = {".jpg", ".jpeg", ".png"}
-    paths = sorted(path for path in (folder / "rgb").glob("*") if path.suffix.lower() in suffixes)
+    paths = (path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
+    return sorted(paths, key=natural_order)
+
+
+def find_pictures(folder: Path) -> list[Path]:
+    """The files under `rgb/`, those of ESD's conditions, or the lit ones of LLE's `train.txt`."""
+    if (folder / _LLE_PICTURES).is_dir():
+        places = [folder / _LLE_PICTURES / name for name in read_split(folder / "train.txt")]
+        paths = [
+            path for each in places for path in pictures_in(each) if _annotation(path).exists()
+        ]
+    else:
+        patterns = "rgb", "RGB/images", "*/RGB/images", "*/*/RGB/images"
+        places = sorted(place for pattern in patterns for place in folder.glob(pattern))
+        paths = [path for place in places for path in sorted(pictures_in(place))]
     if not paths:
-        raise EvsegError(f"{folder}: no pictures under rgb/")
+        raise EvsegError(
+            f"{folder}: no pictures under rgb/, nor under RGB/images/ (ESD), nor annotated ones "
+            f"under {_LLE_PICTURES}/<a sequence of train.txt>/ (LLE)"
+        )
     return paths
 
 
+def read_split(path: Path) -> list[str]:
+    """A name a line."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise EvsegError(f"{path}: expected UTF-8 text, with a name a line ({error})") from error
+    return [line.strip() for line in lines if line.strip()]
+
+
+def read_classes(folder: Path) -> list[str]:
+    return read_split(folder / CLASSES_NAME) if (folder / CLASSES_NAME).exists() else []
+
+
+def write_classes(folder: Path, names: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with whole_file(folder / CLASSES_NAME) as partial:
+        partial.write_text("".join(f"{name}\n" for name in names), "utf-8")
+
+
+def is_model_labelled(folder: Path) -> bool:
+    return (folder / LABELS_NAME).exists()
+
+
+def read_annotation(path: Path) -> tuple[Array, Array | None]:
+    """In DAVIS's form: ids, and where they hold. 255 is an object only if it is the only one."""
+    labels = read_labels(path)
+    is_void = labels == _VOID
+    if is_void.any() and labels[~is_void].any():
+        return labels * ~is_void, ~is_void
+    return labels, None
+
+
+def _annotation(frame: Path) -> Path:
+    roots = [each for each in frame.parents if each.name in (_LLE_PICTURES, "JPEGImages")]
+    return roots[0].with_name("Annotations") / frame.relative_to(roots[0]).with_suffix(".png")
+
+
 def read_picture(rgb_path: Path) -> Picture:
+    kinds = "instance", "depth", "valid", "class"
     instance, depth, valid, classes = (
-        rgb_path.parent.parent / kind / f"{rgb_path.stem}.png"
-        for kind in ("instance", "depth", "valid", "class")
+        rgb_path.parent.parent / kind / f"{rgb_path.stem}.png" for kind in kinds
     )
-    picture = Picture(
-        read_rgb(rgb_path),
-        read_image(instance),
-        read_image(depth).astype(np.float32) / 1000 if depth.exists() else None,
-        read_image(valid, cv2.IMREAD_GRAYSCALE) == 255 if valid.exists() else None,
-        read_image(classes) if classes.exists() else None,
-    )
+    if rgb_path.parent.name == "rgb":
+        picture = Picture(
+            read_rgb(rgb_path),
+            read_labels(instance, any_ids=True),
+            read_image(depth).astype(np.float32) / 1000 if depth.exists() else None,
+            read_image(valid, cv2.IMREAD_GRAYSCALE) == 255 if valid.exists() else None,
+            read_labels(classes) if classes.exists() else None,
+        )
+    elif rgb_path.parent.match("RGB/images"):
+        instance = instance.parents[1] / "masks" / instance.name
+        picture = Picture(read_rgb(rgb_path), read_labels(instance, any_ids=True))
+    else:
+        instances, holds = read_annotation(instance := _annotation(rgb_path))
+        picture = Picture(read_rgb(rgb_path), instances, valid=holds)
     labels = {instance: picture.instances, valid: picture.valid, classes: picture.classes}
     for path, layer in labels.items():
         if layer is not None and layer.shape != picture.rgb.shape[:2]:
-            raise EvsegError(f"{path}: must be a grey picture of the same size as {rgb_path.name}")
+            raise EvsegError(f"{path}: must be of the same size as {rgb_path.name}")
     return picture
 
 
@@ -64,6 +140,8 @@ def write_picture(folder: Path, name: str, picture: Picture) -> None:
     if picture.depth_m is not None:
         depth_m = picture.depth_m[::_DEPTH_SHRINK, ::_DEPTH_SHRINK]
         layers[f"depth/{name}.png"] = (depth_m * 1000).astype(np.uint16)
+    if picture.classes is not None:
+        layers[f"class/{name}.png"] = picture.classes
     # Last, because it is this file that makes the picture count as present.
     layers[f"rgb/{name}.jpg"] = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2BGR)
     for relative, layer in layers.items():

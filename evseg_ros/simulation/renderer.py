@@ -41,6 +41,13 @@ class Viewpoint:
     def position_m(self) -> Array:
         return np.asarray(self.target_m + self.orientation.apply([0, 0, self.distance_m]))
 
+    @property
+    def optical_pose(self) -> Array:
+        """4x4, with z forward and y down. MuJoCo's camera looks along -z."""
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = self.orientation.as_matrix() * (1, -1, -1), self.position_m
+        return pose
+
 
 def random_viewpoint(rng: Generator, scene: Scene, theme: Theme) -> Viewpoint:
     field = rng.uniform(0.55, 1.1)

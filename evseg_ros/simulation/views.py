@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.pictures import write_picture
+from evseg_ros.simulation.pictures import read_classes, write_classes, write_picture
 from evseg_ros.simulation.renderer import Renderer, random_viewpoint
 from evseg_ros.simulation.scene import random_scene
 from evseg_ros.simulation.themes import THEMES, random_theme
@@ -29,6 +30,10 @@ def write_views(
     folder: Path, assets: Assets, theme: str | None, scenes: int, seed: int, workers: int
 ) -> Iterator[int]:
     """Renders the scenes that the folder lacks, and yields how many it has after each."""
+    if theme and THEMES[theme].is_faithful and assets.meshes:
+        if read_classes(folder) not in ([], assets.classes):
+            raise EvsegError(f"{folder}: holds views with other classes; choose another folder")
+        write_classes(folder, assets.classes)
     remaining = [
         index
         for index in range(scenes)
@@ -74,4 +79,8 @@ def _write_scene(
                 is_obstructed = (picture.depth_m < _NEAREST_M).mean() > _MAX_OBSTRUCTED_SHARE
                 if not (is_behind_a_wall or is_obstructed):
                     break
+            if theme.is_faithful and assets.meshes:
+                picture = replace(
+                    picture, classes=np.array(scene.classes, np.uint16).take(picture.instances)
+                )
             write_picture(folder, _name(theme_name, seed, index, view), picture)

@@ -10,6 +10,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.files import read_labels
 from evseg_ros.inference.identities import MAX_ID
 from evseg_ros.sensor.data import Size
+from evseg_ros.settings import MAX_TRACKED, Settings
 
 # How far from the newest window a prompt's stamp may lie, either way.
 PROMPT_REACH_US = 10_000_000
@@ -62,6 +63,17 @@ class ResetPrompt:
 
 
 Prompt = MaskPrompt | ClickPrompt | RemovePrompt | ResetPrompt
+
+
+def settings_to_track(mask: MaskPrompt, settings: Settings) -> Settings:
+    """For following exactly this mask's objects."""
+    if (count := len(mask.ids)) > MAX_TRACKED:
+        raise EvsegError(
+            f"has {count} values, but at most {MAX_TRACKED} objects can be tracked; "
+            "are its edges smoothed?"
+        )
+    changes = {"mode": "egmm", "auto_seed": False, "max_tracked": count, "max_objects": count}
+    return settings.model_copy(update=changes)
 
 
 def read_mask(path: Path) -> MaskPrompt:

@@ -25,6 +25,8 @@ _PASTED_SHARE = 0.1
 # Half the pixels of a whole picture, but most of its objects.
 _CROP = Size(224, 192)
 _WHOLE_ONE_IN = 5
+# Cross entropy ignores it.
+_NO_CLASS = -100
 
 
 class Library:
@@ -60,6 +62,8 @@ class Batches(IterableDataset[dict[str, Tensor]]):
     ) -> None:
         if cutouts and classes:
             raise EvsegError("cut-outs have no classes: give --cutouts or --classes, not both")
+        if classes and not any((folder / "class").is_dir() for folder in folders):
+            raise EvsegError("classes are named, but no folder has class/")
         self._pictures = Library(folders)
         self._cutouts = Library(cutouts) if cutouts else None
         self._size, self._batch_size, self._classes = size, batch_size, classes
@@ -106,11 +110,12 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         return sample
 
     def _class_of_instance(self, picture: Picture, path: Path) -> Array:
-        if picture.classes is None or picture.classes.max() >= self._classes:
-            raise EvsegError(
-                f"{path}: needs class/{path.stem}.png, with values below {self._classes}"
-            )
-        classes = np.zeros(int(picture.instances.max()) + 1, np.int32)
-        classes[picture.instances] = picture.classes
+        """The class that most of each one has, since users correct instances and not classes."""
+        votes = np.zeros((int(picture.instances.max()) + 1, self._classes), np.int32)
+        if picture.classes is not None:
+            if picture.classes.max() >= self._classes:
+                raise EvsegError(f"{path}: its class/{path.stem}.png must be below {self._classes}")
+            np.add.at(votes, (picture.instances[::2, ::2], picture.classes[::2, ::2]), np.int32(1))
+        classes = np.where(votes[:, 1:].any(axis=1), votes[:, 1:].argmax(axis=1) + 1, _NO_CLASS)
         classes[0] = 0
-        return classes
+        return classes.astype(np.int32)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.training.network.trunk import Trunk
 
 _WARM_UP_STEPS = 100
@@ -23,9 +24,14 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 
 class Optimiser:
-    """The network must already be on its device, in channels-last layout."""
+    """The network must already be on its device, in channels-last layout.
 
-    def __init__(self, network: Trunk, learning_rate: float) -> None:
+    Without `muon`, AdamW takes its place. Only the mixing convolutions decay.
+    """
+
+    def __init__(
+        self, network: Trunk, learning_rate: float, weight_decay: float, *, muon: bool
+    ) -> None:
         self._learning_rate = learning_rate
         self._matrices: list[tuple[Tensor, Tensor]] = []
         groups: dict[tuple[bool, float], list[Tensor]] = {}
@@ -45,7 +51,11 @@ class Optimiser:
             ]
 
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(chosen(True), weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(
+                chosen(True), weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"
+            )
+            if muon
+            else torch.optim.AdamW(chosen(True), weight_decay=weight_decay),
             torch.optim.AdamW(chosen(False), betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         ]
 
@@ -63,4 +73,6 @@ class Optimiser:
 
     def restore(self, states: list[dict[str, Any]]) -> None:
         for optimiser, state in zip(self._optimisers, states, strict=True):
+            if ("betas" in state["param_groups"][0]) != isinstance(optimiser, torch.optim.AdamW):
+                raise EvsegError("the run began with another optimiser: resume it with that one")
             optimiser.load_state_dict(state)

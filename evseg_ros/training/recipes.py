@@ -43,6 +43,8 @@ class Recipe:
     seed: int = 0
     tracker: TrackerDesign | None = None
     assets: Assets | None = None
+    weight_decay: float = 0.03
+    muon: bool = True
 
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
         """From that step on, for that process."""

@@ -1,6 +1,5 @@
 """The training loop: resumable, on a CPU or GPU, in one process or under `torchrun`."""
 
-import json
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -13,13 +12,14 @@ from torch.utils.data import DataLoader
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint, build_network
+from evseg_ros.training.curves import Curves
 from evseg_ros.training.network.trunk import Trunk
 from evseg_ros.training.optimiser import Optimiser, schedule
 from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
 from evseg_ros.training.recipes import Recipe, objective
 
 _SAVE_EVERY_S = 60
-_LOG_EVERY_STEPS = 100
+_LOG_EVERY_STEPS = 25
 _AVERAGE_OVER_STEPS = 300
 _MAX_GRADIENT_NORM = 5.0
 
@@ -31,7 +31,7 @@ class Trainer:
         self._recipe, self._run = recipe, run
         self._device = _join_processes()
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
-        saved = Checkpoint.load(run) if (run / CHECKPOINT_NAME).exists() else None
+        saved = self._saved_run()
         architecture = saved.architecture if saved else recipe.architecture
         if not recipe.architecture.extends(architecture) or (
             saved and (saved.classes, saved.tracker) != (recipe.classes, recipe.tracker)
@@ -64,12 +64,16 @@ class Trainer:
         self._average.n_averaged += 1
         if self._device.type == "cpu":
             exempt_slow_convolutions(self._network)
-        self._optimiser = Optimiser(self._network, recipe.learning_rate)
+        self._optimiser = Optimiser(
+            self._network, recipe.learning_rate, recipe.weight_decay, muon=recipe.muon
+        )
         if saved:
             self._network.load_state_dict(saved.weights)
             self._average.module.load_state_dict(saved.averaged_weights)
             self._optimiser.restore(saved.optimisers)
-        run.mkdir(parents=True, exist_ok=True)
+        if self.rank == 0:
+            run.mkdir(parents=True, exist_ok=True)
+            self._curves = Curves(run, self.step, recipe.steps)
 
     def train(self) -> Iterator[float]:
         """Yields each step's loss."""
@@ -84,11 +88,22 @@ class Trainer:
             yield sum(history[-1].values())
             is_last = self.step == self._recipe.steps
             if is_last or self.step % _LOG_EVERY_STEPS == 0:
-                self._log(history)
+                if self.rank == 0:
+                    self._curves.add(self.step, history)
                 history.clear()
             if is_last or time.monotonic() - saved_at > _SAVE_EVERY_S:
                 self._save()
                 saved_at = time.monotonic()
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
+
+    def _saved_run(self) -> Checkpoint | None:
+        """The first process alone has the folder, as the others may be on other machines."""
+        is_saved = self.rank == 0 and (self._run / CHECKPOINT_NAME).exists()
+        saved = [Checkpoint.load(self._run) if is_saved else None]
+        if distributed.is_initialized():
+            distributed.broadcast_object_list(saved)
+        return saved[0]
 
     def _learn(self, network: nn.Module, batch: dict[str, Tensor]) -> dict[str, float]:
         batch = {name: tensor.to(self._device) for name, tensor in batch.items()}
@@ -110,14 +125,6 @@ class Trainer:
         for average, current in zip(averages, currents, strict=True):
             if average.is_floating_point():
                 average.lerp_(current, share)
-
-    def _log(self, history: list[dict[str, float]]) -> None:
-        if self.rank == 0:
-            means = {
-                name: round(sum(h[name] for h in history) / len(history), 4) for name in history[0]
-            }
-            with (self._run / "losses.jsonl").open("a") as log:
-                print(json.dumps({"step": self.step, **means}), file=log)
 
     def _save(self) -> None:
         if self.rank == 0:

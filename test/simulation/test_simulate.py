@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -10,14 +11,15 @@ require_renderer()
 
 from dataclasses import replace
 
+from evseg_ros.cli.main import main
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.simulation.assets import Assets, load_mesh
 from evseg_ros.simulation.layout import lay_out
-from evseg_ros.simulation.pictures import find_pictures, read_picture
-from evseg_ros.simulation.scene import random_scene
+from evseg_ros.simulation.pictures import find_pictures, read_classes, read_picture
+from evseg_ros.simulation.scene import choose_items, random_scene
 from evseg_ros.simulation.shapes import random_shape
 from evseg_ros.simulation.themes import MIXED, THEMES
 
@@ -80,3 +82,28 @@ def test_held_out_assets_are_apart_from_the_rest(tmp_path):
     assert len({*training, *held_out}) == len(training) + len(held_out) == 40
     assert 3 < len(held_out) < 15
     assert load_mesh(training[0])[0].extent == pytest.approx([0.1] * 3)
+
+
+def test_a_bag_has_true_masks_calibration_tf_and_grasps(tmp_path):
+    simulate(tmp_path / "bag", "--clip", "30", "--format", "libcaer_cmp", "--lit", "--objects", "3")
+    assert main(["evaluate", str(tmp_path / "bag"), "--out", str(tmp_path)]) == 0
+    report = json.loads((tmp_path / "report.json").read_text())
+    figures = report["models"][0]["overall"]
+    assert (figures["labelled_windows"], list(report["marks"].values())) == (30, [["simulated"]])
+    assert figures["overlap_f"] > 0.7
+    assert figures["grasp_sideways_mm"] < 20
+
+
+def test_a_cell_has_only_the_users_meshes_with_their_classes(tmp_path):
+    (meshes := tmp_path / "assets" / "meshes" / "wedge").mkdir(parents=True)
+    (meshes / "in_metres.obj").write_text(TETRAHEDRON)
+    (meshes.parent / "tip.obj").write_text(TETRAHEDRON.replace(".1", "40"))
+    assets = Assets.find(tmp_path / "assets", held_out=None)
+    items = choose_items(np.random.default_rng(0), assets, THEMES["cell"], 9)
+    sizes = {(each.class_number, round(each.shape.extent.max(), 3)) for each in items}
+    assert sizes == {(1, 0.04), (2, 0.1)}
+    simulate(tmp_path / "set", "--scenes", "2", "--theme", "cell", "--assets", tmp_path / "assets")
+    assert read_classes(tmp_path / "set") == ["tip", "wedge"]
+    pictures = [read_picture(path) for path in find_pictures(tmp_path / "set")]
+    assert all(((each.classes > 0) == (each.instances > 0)).all() for each in pictures)
+    assert any(each.classes.any() for each in pictures)

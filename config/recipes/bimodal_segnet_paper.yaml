@@ -1,0 +1,11 @@
+# The size and optimiser of the Bimodal SegNet paper, for a GPU.
+# Unlike the paper, the encoders are the U-Nets of its method section and not ResNet-101, the events
+# are simulated from the pictures, and the rate warms up and then falls.
+mode: segnet
+preset: paper
+epochs: 100
+batch_size: 30
+learning_rate: 0.001
+# Without decay, this is Adam.
+optimiser: adamw
+weight_decay: 0

@@ -1,0 +1,194 @@
+"""`evseg evaluate`."""
+
+import argparse
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evseg_ros.cli.arguments import Commands, add_command, add_settings, positive, settings_from
+from evseg_ros.errors import EvsegError, report
+
+if TYPE_CHECKING:
+    from evseg_ros.evaluation.cases import Case
+    from evseg_ros.evaluation.report import Table
+    from evseg_ros.evaluation.trials import Trial
+    from evseg_ros.settings import Settings
+
+_THRESHOLD_MISSED = 3
+_SHIPPED = "shipped"
+_MAX_USUAL_WORKERS = 8
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "evaluate", "Score a model, and write a report.")
+    parser.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="recordings, folders of labelled pictures, or the DAVIS, ESD or LLE layouts",
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="for report.json and report.html"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier report")
+    add_settings(parser)
+    parser.add_argument(
+        "--against", metavar="ONNX", help=f"compare with this model, or with `{_SHIPPED}`"
+    )
+    parser.add_argument("--truth", type=Path, metavar="DIR", help="true masks, as <stamp_us>.png")
+    parser.add_argument(
+        "--truth-topic", default="", help="true masks in the bag (default: /truth/masks)"
+    )
+    parser.add_argument(
+        "--masks-from",
+        type=Path,
+        metavar="BAG",
+        help="score the masks that a live node published into this bag, and run no model",
+    )
+    parser.add_argument(
+        "--first-mask", action="store_true", help="give the tracker the first true mask"
+    )
+    parser.add_argument(
+        "--video", action="store_true", help="each folder of pictures is one video's frames"
+    )
+    parser.add_argument(
+        "--filmed-as",
+        nargs="+",
+        default=["mono", "dark"],
+        choices=("colour", "mono", "dark", "events", "blur", "flicker"),
+        help="how pictures are filmed (default: mono dark)",
+    )
+    for flag, example in (("--min", "miou=0.7"), ("--max", "id_switches=0")):
+        parser.add_argument(
+            flag,
+            type=_threshold,
+            action="append",
+            default=[],
+            metavar="FIGURE=VALUE",
+            help=f"exit with {_THRESHOLD_MISSED} past this overall figure, such as {example}",
+        )
+    parser.add_argument("--workers", type=positive, help="processes (default: the cores, up to 8)")
+    parser.set_defaults(command=_evaluate)
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        if math.isfinite(float(value)):
+            return name.strip(), float(value)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text} is not like miou=0.7")
+
+
+def _evaluate(options: argparse.Namespace) -> int:
+    from evseg_ros.evaluation.discovery import find_cases
+    from evseg_ros.evaluation.figures import FIGURES
+    from evseg_ros.evaluation.report import JSON_NAME, PAGE_NAME, Report
+
+    for name, _ in options.min + options.max:
+        if name not in FIGURES:
+            raise EvsegError(f"{name} is none of the figures: {', '.join(FIGURES)}")
+    if not options.overwrite and any((options.out / n).exists() for n in (JSON_NAME, PAGE_NAME)):
+        raise EvsegError(f"{options.out} already holds a report; --overwrite replaces it")
+    is_shared = options.truth and not (options.truth / "instance").is_dir()
+    if len(options.inputs) > 1 and (is_shared or options.masks_from):
+        raise EvsegError("--masks-from, and a --truth of bare stamps, go with one recording")
+    models = _models(options)
+    cases = [
+        case
+        for path in dict.fromkeys(options.inputs)
+        for case in find_cases(
+            path,
+            list(dict.fromkeys(options.filmed_as)),
+            is_video=options.video,
+            truth=options.truth,
+            truth_topic=options.truth_topic,
+            masks_from=options.masks_from,
+        )
+    ]
+    # Now, and not after the work.
+    options.out.mkdir(parents=True, exist_ok=True)
+    workers = options.workers or min(os.cpu_count() or 1, _MAX_USUAL_WORKERS)
+    workers = min(workers, len(cases) * len(models))
+    found = Report(_run(cases, models, workers, first_mask=options.first_mask))
+    for error in found.errors:
+        report("evseg", error)
+    overall = next(iter(found.figures.values()))["overall"]
+    if not overall:
+        return 1
+    missed = list(_missed(overall, options))
+    settings = next(iter(models.values())).model_dump()
+    details = {"settings": settings, "first_mask": options.first_mask, "workers": workers}
+    found.write(options.out, details, missed)
+    for table in found.overall():
+        _print(table)
+    print(*found.notes, f"See {options.out / PAGE_NAME}", sep="\n")
+    for each in missed:
+        report("evseg", each)
+    return 1 if found.errors else _THRESHOLD_MISSED if missed else 0
+
+
+def _models(options: argparse.Namespace) -> dict[str, "Settings"]:
+    """By name. Each is loaded here once, so that a bad file is refused at once."""
+    from evseg_ros.pipeline import Pipeline
+
+    settings = settings_from(options)
+    if options.masks_from:
+        if options.against or options.model or options.first_mask:
+            raise EvsegError(
+                "--masks-from runs no model: leave out --model, --against, --first-mask"
+            )
+        return {f"recorded in {options.masks_from}": settings}
+    if options.first_mask:
+        if options.mode == "segnet":
+            raise EvsegError("--first-mask needs --mode egmm")
+        settings = settings.model_copy(update={"mode": "egmm"})
+    paths = [settings.model]
+    if options.against:
+        paths.append("" if options.against == _SHIPPED else options.against)
+    models = {
+        path or f"{_SHIPPED} {settings.mode}": settings.model_copy(update={"model": path})
+        for path in paths
+    }
+    if len(models) < len(paths):
+        raise EvsegError("--model and --against name the same model")
+    for each in models.values():
+        Pipeline(each)
+    return models
+
+
+def _run(
+    cases: list["Case"], models: dict[str, "Settings"], workers: int, *, first_mask: bool
+) -> dict[str, list["Trial"]]:
+    from functools import partial
+
+    from tqdm import tqdm
+
+    from evseg_ros.evaluation.trials import run_trial
+    from evseg_ros.workers import spread
+
+    tasks = [(case, settings) for case in cases for settings in models.values()]
+    done = spread(partial(run_trial, first_mask=first_mask), tasks, workers)
+    trials = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))
+    return {name: trials[index :: len(models)] for index, name in enumerate(models)}
+
+
+def _missed(overall: dict[str, float], options: argparse.Namespace) -> Iterator[str]:
+    for limits, sign, word in ((options.min, 1, "below"), (options.max, -1, "above")):
+        for name, limit in limits:
+            if name not in overall:
+                yield f"{name} has a threshold, but this data does not give it"
+            elif sign * overall[name] < sign * limit:
+                yield f"{name} is {overall[name]:g}, {word} {limit:g}"
+
+
+def _print(table: "Table") -> None:
+    widths = [max(map(len, column)) for column in zip(table.head, *table.rows, strict=True)]
+    print(table.title)
+    for row in (table.head, *table.rows):
+        name, *cells = (cell.rjust(width) for cell, width in zip(row, widths, strict=True))
+        print(" ", name.strip().ljust(widths[0]), *cells, sep="  ")

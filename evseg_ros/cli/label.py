@@ -1,0 +1,149 @@
+"""`evseg label`."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evseg_ros.cli.arguments import Commands, add_command, add_settings, positive, settings_from
+from evseg_ros.errors import EvsegError
+
+if TYPE_CHECKING:
+    from evseg_ros.arrays import Array
+    from evseg_ros.labelling.hints import Hints
+    from evseg_ros.labelling.sam import Sam
+    from evseg_ros.labelling.shots import Shot
+
+_MAX_PICTURES = 200
+_MAX_OBJECTS = 50
+# The segmenter is asked afresh after this many pictures, for objects that have come into view.
+_PICTURES_A_PROPOSAL = 6
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "label", "Turn recordings into a training set, with SAM 2.1.")
+    parser.add_argument("recordings", type=Path, nargs="+", metavar="RECORDING")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="SET", help="it may hold other recordings"
+    )
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument(
+        "--preview", action="store_true", help="only write the pictures, to SET/preview"
+    )
+    how.add_argument(
+        "--clicks", type=Path, metavar="YAML", help="points or boxes (default: the segmenter's)"
+    )
+    how.add_argument(
+        "--masks", type=Path, nargs="+", metavar="PNG", help="each named as its picture is"
+    )
+    parser.add_argument(
+        "--every", type=positive, default=200, metavar="MS", help="between pictures (default: 200)"
+    )
+    parser.add_argument(
+        "--pictures", type=positive, default=50, help="at most, of a recording (default: 50)"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace these recordings' earlier labels"
+    )
+    add_settings(parser)
+    parser.set_defaults(command=_label)
+
+
+def _label(options: argparse.Namespace) -> int:
+    from evseg_ros.labelling import sets
+    from evseg_ros.labelling.hints import class_names, read_clicks, read_masks
+    from evseg_ros.labelling.shots import take_shots
+
+    settings, recordings = settings_from(options), _by_name(options)
+    given = read_clicks(options.clicks) if options.clicks else read_masks(options.masks or ())
+    is_guided = bool(options.clicks or options.masks)
+    if strays := [each for each in given if not {each, each.rpartition("_")[0]} & {*recordings}]:
+        raise EvsegError(f"{strays[0]} names none of the recordings, nor a picture of one")
+
+    # All is checked before SAM starts, which takes minutes.
+    jobs = []
+    for name, path in recordings.items():
+        propose = not (is_guided or options.preview)
+        shots, goes_on = take_shots(
+            path, settings, 1000 * options.every, options.pictures, propose=propose
+        )
+        if goes_on:
+            print(f"{path}: only its start fits; raise --every or --pictures for more")
+        if options.preview:
+            sets.write_preview(options.out, shots)
+            print(f"{options.out / 'preview'}: {len(shots)} pictures, from {shots[0].name}.png")
+            continue
+        hints = _place(given, name, shots, {*recordings}) if is_guided else {}
+        jobs.append((name, shots, hints, class_names(hints)))
+    if not jobs:
+        return 0
+
+    from tqdm import tqdm
+
+    from evseg_ros.labelling.sam import MODEL, Sam
+
+    sam = Sam()
+    source = "clicks" if options.clicks else "masks" if options.masks else "the segmenter"
+    for name, shots, hints, classes in jobs:
+        carried = sam.carry([each.rgb for each in shots], hints) if hints else _refine(sam, shots)
+        done = dict(tqdm(carried, name, len(shots), leave=False, unit=" pictures", disable=None))
+        labels = [done[index] for index in range(len(shots))]
+        if not any(each.any() for each in labels):
+            raise EvsegError(f"{recordings[name]}: no object was found: give --clicks")
+        origin = {"model": MODEL, "started_from": source}
+        sheet = sets.write_labelled(options.out, name, shots, labels, classes, origin)
+        print(f"{name}: {len(shots)} {sets.MARK} pictures; look over {sheet}")
+    return 0
+
+
+def _by_name(options: argparse.Namespace) -> dict[str, Path]:
+    from evseg_ros.labelling.sets import files_of
+    from evseg_ros.sensor.recordings import recording_name
+
+    if options.pictures > _MAX_PICTURES:
+        raise EvsegError(f"--pictures {options.pictures} is over the limit of {_MAX_PICTURES}")
+    recordings: dict[str, Path] = {}
+    for path in options.recordings:
+        if (name := recording_name(path)) in recordings:
+            raise EvsegError(f"{recordings[name]} and {path} have one name: rename either")
+        if files_of(options.out, name) and not (options.overwrite or options.preview):
+            raise EvsegError(
+                f"{options.out} already has labels of {name}; --overwrite replaces them, "
+                "and any corrections"
+            )
+        recordings[name] = path
+    return recordings
+
+
+def _place(
+    given: dict[str, "Hints"], recording: str, shots: list["Shot"], all_recordings: set[str]
+) -> dict[int, "Hints"]:
+    """By the picture's index. A recording's own name means its first picture."""
+    from evseg_ros.sensor.data import Size
+
+    indices = {recording: 0} | {shot.name: index for index, shot in enumerate(shots)}
+    placed: dict[int, Hints] = {}
+    for name, hints in given.items():
+        if name != recording and (name in all_recordings or name.rpartition("_")[0] != recording):
+            continue
+        if name not in indices:
+            raise EvsegError(f"{name} is not among the pictures: use the --every of the preview")
+        for object_id, hint in hints.items():
+            try:
+                hint.check(Size(*shots[0].rgb.shape[1::-1]))
+            except EvsegError as error:
+                raise EvsegError(f"{name}, object {object_id}: {error}") from error
+        placed.setdefault(indices[name], {}).update(hints)
+    count = len({each for hints in placed.values() for each in hints})
+    if not 1 <= count <= _MAX_OBJECTS:
+        raise EvsegError(f"{recording}: {count} objects are marked, not 1 to {_MAX_OBJECTS}")
+    return placed
+
+
+def _refine(sam: "Sam", shots: list["Shot"]) -> Iterator[tuple[int, "Array"]]:
+    """From the segmenter's proposals."""
+    for start in range(0, len(shots), _PICTURES_A_PROPOSAL):
+        part = shots[start : start + _PICTURES_A_PROPOSAL]
+        best = max(range(len(part)), key=lambda index: len(part[index].proposals))
+        for index, ids in sam.carry([each.rgb for each in part], {best: part[best].proposals}):
+            yield start + index, ids

@@ -1,0 +1,43 @@
+"""Tells from a path what kind of data it holds."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.evaluation import lle
+from evseg_ros.evaluation.cases import Case
+from evseg_ros.evaluation.esd import esd_cases
+from evseg_ros.evaluation.filmed import photo_cases, video_cases
+from evseg_ros.evaluation.recordings import is_recording, recording_case
+
+
+def find_cases(
+    path: Path,
+    conditions: Sequence[str],
+    *,
+    is_video: bool = False,
+    truth: Path | None = None,
+    truth_topic: str = "",
+    masks_from: Path | None = None,
+) -> list[Case]:
+    """`conditions` and `is_video` are for labelled pictures, and the rest for recordings."""
+    if not path.exists():
+        raise EvsegError(f"{path}: no such file or folder")
+    if is_recording(path):
+        return [recording_case(path, truth, truth_topic, masks_from)]
+    if truth or truth_topic or masks_from:
+        raise EvsegError(f"{path}: --truth, --truth-topic and --masks-from are for recordings")
+    if (path / lle.FRAMES).is_dir():
+        cases = list(lle.lle_cases(path))
+    elif (path / "rgb").is_dir() and not is_video:
+        cases = list(photo_cases(path, conditions))
+    elif (path / "rgb").is_dir() or (path / "JPEGImages").is_dir():
+        cases = list(video_cases(path, conditions))
+    else:
+        cases = esd_cases(path)
+    if not cases:
+        raise EvsegError(
+            f"{path}: expected a recording, or a folder with rgb/ and instance/, JPEGImages/ and "
+            f"Annotations/ (DAVIS), {lle.FRAMES}/ (LLE), or <condition>/events/left.mat (ESD)"
+        )
+    return cases

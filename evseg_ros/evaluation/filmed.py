@@ -1,0 +1,76 @@
+"""Labelled photos and videos as cases. They are filmed through the simulated sensor."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.evaluation.cases import FILMED, MODEL_LABELLED, Case, Material, Truth
+from evseg_ros.evaluation.photos import CONDITIONS, END_US, fit_to_sensor, on_sensor, slide
+from evseg_ros.settings import Settings
+from evseg_ros.simulation.davis import linear_light
+from evseg_ros.simulation.pictures import (
+    find_pictures,
+    is_model_labelled,
+    pictures_in,
+    read_picture,
+)
+from evseg_ros.simulation.videos import Video
+from evseg_ros.windows.window import WINDOW_US
+
+MAX_VIDEO_FRAMES = 2_000
+
+_FACTOR = "Filmed as"
+
+
+def photo_cases(folder: Path, conditions: Sequence[str]) -> Iterator[Case]:
+    for condition in conditions:
+        for path in find_pictures(folder):
+            load = partial(_load_photo, path, condition)
+            name, group = (f"{each} ({condition})" for each in (path, folder))
+            yield Case(name, group, load, {_FACTOR: condition}, _marks(folder), is_still=True)
+
+
+def video_cases(folder: Path, conditions: Sequence[str]) -> Iterator[Case]:
+    """A folder of labelled pictures that are one video's frames, or a set laid out as DAVIS is."""
+    if (folder / "rgb").is_dir():
+        videos = {folder: pictures_in(folder / "rgb")}
+    else:
+        places = sorted({path.parent for path in (folder / "JPEGImages").rglob("*.*")})
+        videos = {place: paths for place in places if (paths := pictures_in(place))}
+    for place, paths in videos.items():
+        if not 3 <= len(paths) <= MAX_VIDEO_FRAMES:
+            raise EvsegError(f"{place}: has {len(paths)} frames, not 3 to {MAX_VIDEO_FRAMES}")
+        for condition in conditions:
+            name, load = f"{place} ({condition})", partial(_load_video, paths, condition)
+            yield Case(name, name, load, {_FACTOR: condition}, _marks(folder))
+
+
+def _marks(folder: Path) -> tuple[str, ...]:
+    return (FILMED, MODEL_LABELLED) if is_model_labelled(folder) else (FILMED,)
+
+
+def _rng(path: Path) -> np.random.Generator:
+    """The same for every model and every run."""
+    return np.random.default_rng(zlib.crc32(bytes(Path(path.name))))
+
+
+def _load_photo(path: Path, name: str, _: Settings) -> Material:
+    picture, condition, rng = read_picture(path), CONDITIONS[name], _rng(path)
+    footage = slide(fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
+    return Material(condition.film(footage, rng), iter([Truth(END_US, *on_sensor(picture))]))
+
+
+def _load_video(paths: list[Path], name: str, _: Settings) -> Material:
+    frames, truths = [], []
+    for number, picture in enumerate(map(read_picture, paths), start=1):
+        frames.append(fit_to_sensor(picture.rgb, cv2.INTER_AREA))
+        truths.append(Truth(number * WINDOW_US, *on_sensor(picture)))
+    end_us = len(paths) * WINDOW_US
+    condition = replace(CONDITIONS[name], last_frame_us=end_us)
+    return Material(condition.film(Video(frames), _rng(paths[0]), end_us), iter(truths))

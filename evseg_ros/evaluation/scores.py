@@ -1,0 +1,162 @@
+"""Scores one window against its truth, and a sequence of them for tracking."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
+from transforms3d.quaternions import quat2mat
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+from evseg_ros.evaluation.cases import TrueGrasp, Truth
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.evaluation.vos import (
+    SAME_IOU,
+    VOS_BOUNDARY_SHARE,
+    boundary,
+    boundary_counts,
+    boundary_radius,
+    f_of_counts,
+    jaccard,
+)
+from evseg_ros.grasping.locator import Grasp
+from evseg_ros.pipeline import Result
+from evseg_ros.sensor.data import Size
+
+_BOUNDARY_SHARE = 0.003
+_Region = tuple[slice, slice]
+
+
+@dataclass
+class WindowScore:
+    """`ious` and `matches` are by true id, and `pairs` has J and F by true and found id.
+
+    `tracked` is J and F by true id, and is filled in with `id_switches` by `follow`.
+    """
+
+    ious: dict[int, float]
+    matches: dict[int, int]
+    found_ids: list[int]
+    pixel_accuracy: float
+    overlap_f: float
+    boundary_f: float | None
+    pairs: dict[tuple[int, int], tuple[float, float]]
+    # For each true grasp: the errors sideways, in height and in width, in mm, and in degrees.
+    grasp_errors: list[tuple[float, float, float, float] | None]
+    tracked: dict[int, tuple[float, float]] = field(default_factory=dict)
+    id_switches: int = 0
+
+
+def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> WindowScore:
+    """Sparse truth has no outlines."""
+    true, found, valid = truth.labels, result.masks, truth.valid
+    if true.shape != found.shape:
+        raise EvsegError(
+            f"the true mask at {truth.stamp_us} is {Size(*true.shape[::-1])}, but the sensor is "
+            f"{result.window.size}"
+        )
+    whole = overlap(true, found) if valid is None else overlap(true[valid], found[valid])
+    ious = dict(zip(whole.true_ids, whole.ious.tolist(), strict=True))
+    matches = {each: other for each, other in whole.matches.items() if ious[each] > SAME_IOU}
+    boundary_f = None
+    pairs: dict[tuple[int, int], tuple[float, float]] = {}
+    if not is_sparse:
+        true, found = (true, found) if valid is None else (true * valid, found * valid)
+        boundary_f, pairs = _score_outlines(true, found, whole.matches)
+    grasps = {each.id: each for each in result.grasps}
+    errors = [
+        _grasp_errors(wanted, grasps[matches[each]]) if matches.get(each) in grasps else None
+        for each, wanted in truth.grasps.items()
+        if each in ious
+    ]
+    found_ids = list(whole.found_ious)
+    return WindowScore(ious, matches, found_ids, whole.accuracy, whole.f, boundary_f, pairs, errors)
+
+
+def follow(scores: list[WindowScore], *, ids_are_given: bool) -> None:
+    """As the DAVIS benchmark does: the first and last windows get no J or F, an object counts from
+    when it is first seen, and without given ids each gets the one track that suits it best.
+    """
+    last_match: dict[int, int] = {}
+    for score in scores:
+        score.id_switches = sum(last_match.get(k, v) != v for k, v in score.matches.items())
+        last_match |= score.matches
+    inner = [score for score in scores[1:-1] if score.boundary_f is not None]
+    true_ids = sorted({each for score in inner for each in score.ious})
+    tracks = {each: each for each in true_ids} if ids_are_given else _best_tracks(inner, true_ids)
+    seen: set[int] = set()
+    for score in inner:
+        for each in true_ids:
+            is_there = each in score.ious or tracks.get(each) in score.found_ids
+            seen |= {each} if is_there else set()
+            if each in seen:
+                pair = each, tracks.get(each, 0)
+                score.tracked[each] = score.pairs.get(pair, (0, 0)) if is_there else (1, 1)
+        score.pairs = {}
+
+
+def _best_tracks(scores: list[WindowScore], true_ids: list[int]) -> dict[int, int]:
+    found_ids = sorted({found for score in scores for _, found in score.pairs})
+    rows, columns = ({each: at for at, each in enumerate(ids)} for ids in (true_ids, found_ids))
+    totals = np.zeros((len(rows), len(columns)))
+    for score in scores:
+        for (true, found), j_and_f in score.pairs.items():
+            totals[rows[true], columns[found]] += sum(j_and_f)
+    chosen = zip(*linear_sum_assignment(totals, maximize=True), strict=True)
+    return {true_ids[row]: found_ids[column] for row, column in chosen if totals[row, column]}
+
+
+def _score_outlines(
+    true: Array, found: Array, matches: dict[int, int]
+) -> tuple[float, dict[tuple[int, int], tuple[float, float]]]:
+    """Boundary F over the matches, and J and F of every pair that lies close enough for any."""
+    near, far = (boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE))
+    true_regions, found_regions = _regions(true, far), _regions(found, far)
+    pairs, hits = {}, np.zeros(2)
+    for true_id, true_region in true_regions.items():
+        for found_id, found_region in found_regions.items():
+            if both := _around_both(true_region, found_region):
+                masks = true[both] == true_id, found[both] == found_id
+                pairs[true_id, found_id] = (
+                    jaccard(*masks),
+                    f_of_counts(*boundary_counts(*masks, far)),
+                )
+                if matches.get(true_id) == found_id:
+                    hits += boundary_counts(*masks, near)[0]
+    lengths = [
+        sum(int(boundary(labels[region] == each).sum()) for each, region in regions.items())
+        for labels, regions in ((true, true_regions), (found, found_regions))
+    ]
+    return f_of_counts(hits.tolist(), lengths), pairs
+
+
+def _regions(labels: Array, margin: int) -> dict[int, _Region]:
+    def widen(span: slice) -> slice:
+        return slice(max(span.start - margin, 0), span.stop + margin)
+
+    boxes = enumerate(ndimage.find_objects(labels), start=1)
+    return {each: (widen(box[0]), widen(box[1])) for each, box in boxes if box}
+
+
+def _around_both(first: _Region, second: _Region) -> _Region | None:
+    """None if they do not meet."""
+    spans = list(zip(first, second, strict=True))
+    if any(a.stop <= b.start or b.stop <= a.start for a, b in spans):
+        return None
+    rows, columns = (slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in spans)
+    return rows, columns
+
+
+def _grasp_errors(wanted: TrueGrasp, grasp: Grasp) -> tuple[float, float, float, float]:
+    if wanted.frame != grasp.frame:
+        raise EvsegError(f"true grasps are in {wanted.frame}: set target_frame to that")
+    x, y, z, w = wanted.orientation
+    alignment = abs(quat2mat((w, x, y, z))[:, 1] @ grasp.pose[:3, 1])
+    return (
+        1000 * math.dist(wanted.position[:2], grasp.pose[:2, 3]),
+        1000 * abs(wanted.top - grasp.top),
+        1000 * abs(wanted.width - grasp.width),
+        math.degrees(math.acos(min(alignment, 1))),
+    )
