@@ -34,9 +34,8 @@ def evseg(*arguments: object) -> float:
 
 
 def build_cell(folder: Path, meshes: list[Path]) -> None:
-    for index, mesh in enumerate(meshes):
-        (place := folder / "meshes" / f"part{index}").mkdir(parents=True)
-        shutil.copy(mesh, place)
+    for each in meshes:
+        shutil.copytree(each, folder / "meshes" / each.name)
     rng, plate = np.random.default_rng(0), np.full((1024, 1024, 3), 170, np.uint8)
     for x, y in np.ndindex(7, 7):
         middle = 146 * np.array([x, y]) + 73 + rng.integers(-25, 25, 2)
@@ -62,7 +61,9 @@ def boxes_on(bag: Path) -> dict[int, dict[str, list[int]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meshes", type=Path, nargs="+", help="the cell's parts")
+    parser.add_argument(
+        "meshes", type=Path, nargs="+", help="a folder for each of the cell's parts"
+    )
     parser.add_argument("--out", type=Path, required=True, help="a rerun reuses its bags")
     options = parser.parse_args()
     out = options.out

@@ -31,7 +31,7 @@ _SETTLING_WINDOWS = 4
 _WORST_KEPT = 3
 # Of the windows in such a stretch, only the worst is shown.
 _STRETCH_WINDOWS = 10
-_PICTURE_WIDTH = 346
+_PICTURE_WIDTH = 700
 
 
 @dataclass(slots=True)
@@ -194,8 +194,9 @@ class _Worst:
         pictures = []
         for score, result, truth in self._by_stretch.values():
             panels = (result, Result.of_masks(result.window, truth.labels))
-            both = np.hstack([draw_overlay(each, with_grasps=False) for each in panels])
-            scale = min(1, 2 * _PICTURE_WIDTH / both.shape[1])
+            left, right = (draw_overlay(each, with_grasps=False) for each in panels)
+            both = np.hstack([left, np.full_like(left[:, :4], 255), right])
+            scale = min(1, _PICTURE_WIDTH / both.shape[1])
             both = cv2.resize(both, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             jpeg = cv2.imencode(".jpg", both, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
             pictures.append((score, result.stamp_us, base64.b64encode(jpeg.tobytes()).decode()))

@@ -10,32 +10,32 @@ _DEPTH = 3
 
 
 class Backlog:
-    """Drops the oldest window when inference falls behind, so that latency stays bounded.
+    """Drops old windows when inference falls behind, so that latency stays bounded.
 
-    After a flood, only the newest is kept: with little time to spare, a full queue would last.
+    Once it has overflowed, it keeps only the newest until inference has caught up. With little time
+    to spare in each window, a full queue would otherwise last for seconds.
     """
 
     def __init__(self) -> None:
-        self.dropped = self._offered = 0
-        self._windows: deque[Parcel] = deque(maxlen=_DEPTH)
+        self.dropped = 0
+        self._windows: deque[Parcel] = deque()
         self._changed = threading.Condition()
-        self._is_closed = False
+        self._is_closed = self._is_behind = False
 
     def put(self, parcel: Parcel) -> None:
         with self._changed:
-            self._offered += 1
-            if self._offered > _DEPTH:
+            self._is_behind |= len(self._windows) == _DEPTH
+            if self._is_behind:
                 self.dropped += len(self._windows)
                 self._windows.clear()
-            self.dropped += len(self._windows) == _DEPTH
             self._windows.append(parcel)
             self._changed.notify()
 
     def get(self) -> Parcel | None:
         """Waits for a window. None means closed."""
         with self._changed:
+            self._is_behind &= bool(self._windows)
             self._changed.wait_for(lambda: self._windows or self._is_closed)
-            self._offered = 0
             return None if self._is_closed else self._windows.popleft()
 
     def close(self) -> None:
