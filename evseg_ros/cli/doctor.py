@@ -38,9 +38,9 @@ def _doctor(options: argparse.Namespace) -> int:
 
 
 def _examine(options: argparse.Namespace) -> Iterator[tuple[str, Health]]:
-    from evseg_ros.doctor.install import check_cameras, check_libraries, check_model
+    from evseg_ros.doctor.install import check_cameras, check_libraries, check_model, check_ros
 
-    libraries = check_libraries(needs_ros=not options.recordings)
+    libraries = check_libraries()
     yield "Install", libraries
     if libraries.problems:
         return
@@ -51,10 +51,12 @@ def _examine(options: argparse.Namespace) -> Iterator[tuple[str, Health]]:
 
         for path in options.recordings:
             yield str(path), check_recording(path, settings)
-    else:
+        return
+    yield "USB", check_cameras()
+    yield "ROS", (ros := check_ros())
+    if not ros.problems:
         from evseg_ros.nodes.inspection import inspect_graph
 
-        yield "USB", check_cameras()
         yield from inspect_graph(settings).items()
 
 

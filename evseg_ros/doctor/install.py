@@ -19,20 +19,31 @@ _DRIVER_MESSAGES = "event_camera_msgs", "dv_ros2_msgs", "dvs_msgs"
 _TIMED_WINDOWS = 20
 
 
-def check_libraries(*, needs_ros: bool) -> Health:
-    health = Health([], {"python": f"{sys.executable} ({sys.version.split()[0]})"})
-    for name in (*_LIBRARIES, *(ROS_MODULES if needs_ros else ())):
+def check_libraries() -> Health:
+    python = Health([], {"python": f"{sys.executable} ({sys.version.split()[0]})"})
+    extras = {
+        "ros": "found" if find_spec("rclpy") else "not sourced",
+        "train_extra": "installed" if find_spec("mujoco") else "absent",
+        "label_extra": "installed" if find_spec("transformers") else "absent",
+    }
+    return python | _load(_LIBRARIES) | Health([], dict(extras))
+
+
+def check_ros() -> Health:
+    drivers = ", ".join(filter(find_spec, _DRIVER_MESSAGES)) or "none"
+    # Without rclpy, all the others would be missing for the same reason.
+    names = ROS_MODULES if find_spec("rclpy") else ("rclpy",)
+    return _load(names) | Health([], {"driver_messages": drivers})
+
+
+def _load(names: tuple[str, ...]) -> Health:
+    health = Health([], {})
+    for name in names:
         try:
-            version = getattr(import_module(name), "__version__", None)
+            if version := getattr(import_module(name), "__version__", None):
+                health.values[name] = version
         except ImportError as error:
             health.problems.append(Problem(name, explain_import(error), is_fatal=True))
-            if name == "rclpy":
-                break
-        else:
-            health.values.update({name: version} if version else {})
-    health.values["ros"] = "found" if find_spec("rclpy") else "not sourced"
-    health.values["driver_messages"] = ", ".join(filter(find_spec, _DRIVER_MESSAGES)) or "none"
-    health.values["training"] = "installed" if find_spec("torch") else "not installed"
     return health
 
 

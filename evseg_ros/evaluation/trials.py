@@ -1,6 +1,7 @@
 """Runs one model on one case."""
 
 import base64
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -70,18 +71,20 @@ def run_trial(case: Case, settings: Settings, first_mask: bool = False) -> Trial
                 raise EvsegError("--first-mask needs true masks")
             prompt = MaskPrompt(first.labels, first.stamp_us)
         results = _results(material, settings, prompt)
-        truths = chain([first] if first else [], material.truths)
-        for row, result, truth in _rows(_with_truths(results, truths)):
+        pairing = _Pairing(chain([first] if first else [], material.truths))
+        for row, result, truth in _rows(pairing.with_truths(results)):
             trial.rows.append(row)
             if truth:
                 row.score = score_window(truth, result, is_sparse=SPARSE in case.marks)
                 worst.consider(row.score.overlap_f, len(trial.rows), result, truth)
         if not trial.rows:
             raise EvsegError("holds no events or frames that fit the sensor")
-        if first and not any(row.score for row in trial.rows):
+        # A live node may have been recorded for only a part of the time.
+        tolerated = pairing.used if material.recorded is None else math.inf
+        if first and not (pairing.used and pairing.strays <= tolerated):
             raise EvsegError(
-                f"no true mask falls on a window: the first is stamped {first.stamp_us} us, and "
-                f"the last window {result.stamp_us}"
+                f"{pairing.strays} true masks fall on no window: the first is stamped "
+                f"{first.stamp_us} us, and the last window {result.stamp_us}"
             )
     except (EvsegError, OSError) as error:
         trial.error = str(error) if case.name in str(error) else f"{case.name}: {error}"
@@ -132,22 +135,31 @@ def _as_recorded(windows: Iterator[Window], masks: Iterator[RecordedMask]) -> It
         yield result_of(blank, mask)
 
 
-def _with_truths(
-    results: Iterable[Result], truths: Iterator[Truth]
-) -> Iterator[tuple[Result, Truth | None]]:
-    """Truth is on the sensor's clock, as frames are, unless it is clearly nearer to ROS time."""
-    upcoming, is_in_ros_time = next(truths, None), None
-    for result in results:
-        times_us, nearest = (result.stamp_us, result.window.host_ns // 1000), None
-        if upcoming and is_in_ros_time is None:
-            to_sensor, to_ros = (abs(upcoming.stamp_us - each) for each in times_us)
-            is_in_ros_time = to_ros + _OTHER_CLOCK_US < to_sensor
-        now_us, least_us = times_us[bool(is_in_ros_time)], _REACH_US + 1
-        while upcoming and upcoming.stamp_us <= now_us + _REACH_US:
-            if (apart_us := abs(upcoming.stamp_us - now_us)) < least_us:
-                nearest, least_us = upcoming, apart_us
-            upcoming = next(truths, None)
-        yield result, nearest
+class _Pairing:
+    """`used` counts the windows that got a truth, and `strays` the truths near no window."""
+
+    def __init__(self, truths: Iterator[Truth]) -> None:
+        self._truths = truths
+        self.used = self.strays = 0
+
+    def with_truths(self, results: Iterable[Result]) -> Iterator[tuple[Result, Truth | None]]:
+        """Truth is on the sensor's clock, as frames are, unless it is far nearer to ROS time."""
+        upcoming, is_in_ros_time = next(self._truths, None), None
+        for result in results:
+            times_us, nearest = (result.stamp_us, result.window.host_ns // 1000), None
+            if upcoming and is_in_ros_time is None:
+                to_sensor, to_ros = (abs(upcoming.stamp_us - each) for each in times_us)
+                is_in_ros_time = to_ros + _OTHER_CLOCK_US < to_sensor
+            now_us, least_us = times_us[bool(is_in_ros_time)], _REACH_US + 1
+            while upcoming and upcoming.stamp_us <= now_us + _REACH_US:
+                apart_us = abs(upcoming.stamp_us - now_us)
+                self.strays += apart_us > _REACH_US
+                if apart_us < least_us:
+                    nearest, least_us = upcoming, apart_us
+                upcoming = next(self._truths, None)
+            self.used += nearest is not None
+            yield result, nearest
+        self.strays += bool(upcoming) + sum(1 for _ in self._truths)
 
 
 def _rows(

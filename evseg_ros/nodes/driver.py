@@ -2,7 +2,6 @@
 
 from rclpy.node import Node
 
-from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.sources import Deliver, LiveSource
@@ -27,8 +26,6 @@ def event_topics(node: Node) -> list[str]:
 class DriverSource(LiveSource):
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
         events, frames, camera_info = live_topics(settings)
-        if events == frames == NO_TOPIC:
-            raise EvsegError(f"events_topic and frames_topic cannot both be {NO_TOPIC}")
         super().__init__(node, settings, deliver, camera_info)
         self._inputs = [
             self._subscriptions.add(each)

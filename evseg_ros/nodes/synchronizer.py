@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from rclpy.node import Node
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health
 from evseg_ros.nodes.camera import CameraSource
 from evseg_ros.nodes.driver import DriverSource
@@ -14,6 +15,7 @@ from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.replay import ReplaySource
 from evseg_ros.nodes.sources import Deliver, Source
 from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image
+from evseg_ros.sensor.drivers import NO_TOPIC, live_topics
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.parcels import Parcel, pack
 
@@ -40,7 +42,16 @@ class Synchronizing:
         self._number = self._first_epoch = 0
 
     def configure(self) -> None:
-        """There is nothing to load. The source is opened only while it is read."""
+        """Only checks. The source is opened while it is read."""
+        topics = live_topics(self._settings)
+        if topics[0] == topics[1] == NO_TOPIC:
+            raise EvsegError(f"events_topic and frames_topic cannot both be {NO_TOPIC}")
+        # A replay's are names in its bag.
+        for topic in () if self._settings.is_replay else topics:
+            try:
+                self._node.resolve_topic_name(topic)
+            except (RuntimeError, ValueError) as error:
+                raise EvsegError(f"{topic!r} is not a valid name for a topic") from error
 
     def activate(self) -> None:
         # Unlike any epoch before, even of an earlier process that the same inference node heard.
@@ -53,7 +64,7 @@ class Synchronizing:
         self._source = None
 
     def clean_up(self) -> None:
-        """As with `configure`."""
+        """`configure` keeps nothing."""
 
     def health(self) -> dict[str, Health]:
         assert self._source

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.training.muon import Float32Muon
 from evseg_ros.training.network.trunk import Trunk
+from evseg_ros.training.precision import has_bfloat16
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
@@ -50,10 +52,9 @@ class Optimiser:
                 {"params": p, "share": s} for (mixes, s), p in groups.items() if mixes == for_muon
             ]
 
+        muon_kind = torch.optim.Muon if has_bfloat16(self._matrices[0][0].device) else Float32Muon
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.Muon(
-                chosen(True), weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"
-            )
+            muon_kind(chosen(True), weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw")
             if muon
             else torch.optim.AdamW(chosen(True), weight_decay=weight_decay),
             torch.optim.AdamW(chosen(False), betas=(0.9, 0.98), weight_decay=0.0, fused=True),

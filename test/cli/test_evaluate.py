@@ -175,7 +175,8 @@ def test_two_models_on_two_cores_with_a_bad_file_and_hostile_names(
     ("name", "shape", "cause"),
     [
         ("{index}.png", (260, 346), "not by their number"),
-        ("9{stamp:09}.png", (260, 346), "no true mask falls on a window"),
+        ("9{stamp:09}.png", (260, 346), "3 true masks fall on no window"),
+        ("{index}050000.png", (260, 346), "2 true masks fall on no window"),
         ("{stamp}.png", (26, 34), "is 34x26, but the sensor is 346x260"),
     ],
 )

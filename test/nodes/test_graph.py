@@ -135,6 +135,7 @@ def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
     [
         ({"score_treshold": 0.5}, "did you mean score_threshold"),
         ({"driver": "prophesee"}, "setting driver"),
+        ({"events_topic": "left-eye/events"}, "'left-eye/events' is not a valid name"),
         ({"max_objects": 0}, "setting max_objects = 0"),
         ({"model": "absent.onnx"}, "absent.onnx"),
         ({"calibration_file": "absent.yaml"}, "absent.yaml"),

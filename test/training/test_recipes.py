@@ -18,6 +18,7 @@ from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
 from evseg_ros.simulation.pictures import Picture, write_classes, write_picture
 from evseg_ros.training.checkpoints import Checkpoint
+from evseg_ros.training.muon import Float32Muon
 from evseg_ros.training.recipe_files import RECIPES, read_options
 from support.streams import ROOT
 
@@ -67,6 +68,19 @@ def test_a_recipe_file_sets_epochs_and_the_optimiser(train, tmp_path, capsys):
     assert "<polyline" in (tmp_path / "run" / "curves.html").read_text()
     assert main([*train, "--recipe", "finetune", "--out", str(tmp_path / "run")]) == 1
     assert "another optimiser" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muon_in_float32_takes_pytorchs_steps(shape):
+    start, *gradients = torch.randn(4, *shape, generator=torch.Generator().manual_seed(0))
+    moves = []
+    for kind in (torch.optim.Muon, Float32Muon):
+        matrix = start.clone()
+        optimiser = kind([matrix], lr=0.1, weight_decay=0.3, adjust_lr_fn="match_rms_adamw")
+        for matrix.grad in gradients:
+            optimiser.step()
+        moves.append(matrix - start)
+    assert (moves[0] - moves[1]).norm() < 0.03 * moves[0].norm()
 
 
 def test_a_killed_run_resumes_and_its_log_has_each_step_once(train, tmp_path):
