@@ -1,12 +1,12 @@
 """Starts `grasp_seg`, which holds the synchronizer and inference nodes, and optionally rviz2."""
 
+import json
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchContext, LaunchDescription
 
@@ -31,19 +31,19 @@ def start_nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     params_file = Path(given["params_file"]).expanduser()
     if not params_file.is_file():
-        # launch_ros would only warn, and start with the defaults.
         raise FileNotFoundError(f"params_file {params_file} does not exist")
-    overrides = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
-        for name, (kind, _) in PARAMETERS.items()
-        if given[name]
-    }
+    arguments = ["--params-file", str(params_file)]
+    for name, (kind, _) in PARAMETERS.items():
+        if value := given[name]:
+            # Quoted here: through launch_ros's own file, the serial 00000499 becomes a number.
+            text = json.dumps(value, ensure_ascii=False) if kind is str else value
+            arguments += ["-p", f"{name}:={text}"]
     return [
         Node(
             package="evseg_ros",
             executable="grasp_seg",
             namespace=given["namespace"],
-            parameters=[params_file, overrides],
+            ros_arguments=arguments,
             output="screen",
             on_exit=Shutdown(),
         ),

@@ -54,7 +54,9 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
         settings = parse_settings(given)
     except SettingError as error:
         place = next((each for path in files[::-1] if (each := place_of(error.name, path))), "")
-        raise EvsegError(f"{place}: {error}" if place else str(error)) from error
+        if not place or any(each.startswith(f"{error.name}:=") for each in sys.argv):
+            raise
+        raise EvsegError(f"{place}: {error}") from error
 
     def tune(parameters: list[Parameter]) -> SetParametersResult:
         try:

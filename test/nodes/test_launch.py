@@ -15,7 +15,12 @@ def test_launch_publishes_masks_with_the_parameter_file(graph, tmp_path):
     masks = graph.listen("/left/masks")
     graph.run(
         *("ros2", "launch", "--noninteractive", "evseg_ros", "grasp_seg.launch.py"),
-        *("namespace:=left", f"params_file:={parameters}", "mode:=segnet"),
+        *(
+            "namespace:=left",
+            f"params_file:={parameters}",
+            "mode:=segnet",
+            "camera_serial:=00000499",
+        ),
     )
     graph.wait_until(lambda: any(any(mask.data) for mask in masks))
     assert masks[0].header.frame_id == "wrist"
