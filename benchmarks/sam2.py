@@ -10,8 +10,8 @@ import torch
 from transformers import Sam2VideoModel, Sam2VideoProcessor
 
 from evseg_ros.arrays import Array
+from evseg_ros.evaluation.scores import mean_j_and_f, score_tracks
 from evseg_ros.evaluation.tracking import Clip, video_clip
-from evseg_ros.evaluation.vos import mean_j_and_f, score_tracks
 from evseg_ros.labelling.shots import viewable
 from evseg_ros.sensor.data import Frame
 from evseg_ros.settings import Settings

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.evaluation.photos import CONDITIONS
+from evseg_ros.evaluation.scores import TrackScores, mean_j_and_f, score_tracks
 from evseg_ros.evaluation.tracking import (
     covered_clip,
     light_out_clip,
@@ -20,7 +21,6 @@ from evseg_ros.evaluation.tracking import (
     score_light_out,
     video_clip,
 )
-from evseg_ros.evaluation.vos import TrackScores, mean_j_and_f, score_tracks
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.simulation.pictures import find_pictures, read_picture

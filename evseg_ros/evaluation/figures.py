@@ -1,11 +1,11 @@
 """Sums windows up into the figures that are reported."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from evseg_ros.evaluation.scores import j_and_f_of_objects
 from evseg_ros.evaluation.trials import Row
 from evseg_ros.windows.window import WINDOW_US
 
@@ -63,7 +63,11 @@ def sum_up(sequences: Sequence[Sequence[Row]]) -> Figures:
     put("overlap_f", [score.overlap_f for score in scores])
     put("boundary_f", [score.boundary_f for score in scores if score.boundary_f is not None])
     put("above_75", [100 * (iou > _IOU_OF_75) for iou in ious])
-    tracks = [track for sequence in sequences for track in _j_and_f_of_objects(sequence)]
+    tracks = [
+        track
+        for sequence in sequences
+        for track in j_and_f_of_objects(row.score for row in sequence if row.score)
+    ]
     put("j", [j for j, _ in tracks])
     put("f", [f for _, f in tracks])
     put("j_and_f", tracks)
@@ -85,11 +89,3 @@ def sum_up(sequences: Sequence[Sequence[Row]]) -> Figures:
     put("latency_p50_ms", latencies_ms, np.median)
     put("latency_p99_ms", latencies_ms, lambda values: np.percentile(values, 99))
     return figures
-
-
-def _j_and_f_of_objects(sequence: Sequence[Row]) -> list[Any]:
-    by_object = defaultdict(list)
-    for row in sequence:
-        for true_id, j_and_f in row.score.tracked.items() if row.score else ():
-            by_object[true_id].append(j_and_f)
-    return [np.mean(each, axis=0) for each in by_object.values()]

@@ -1,6 +1,8 @@
 """Scores one window against its truth, and a sequence of them for tracking."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,38 +43,76 @@ class WindowScore:
     found_ids: list[int]
     pixel_accuracy: float
     overlap_f: float
-    boundary_f: float | None
-    pairs: dict[tuple[int, int], tuple[float, float]]
+    boundary_f: float | None = None
+    pairs: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
     # For each true grasp: the errors sideways, in height and in width, in mm, and in degrees.
-    grasp_errors: list[tuple[float, float, float, float] | None]
+    grasp_errors: list[tuple[float, float, float, float] | None] = field(default_factory=list)
     tracked: dict[int, tuple[float, float]] = field(default_factory=dict)
     id_switches: int = 0
 
 
+@dataclass(frozen=True)
+class TrackScores:
+    """`j` and `f` have a mean over frames for each object."""
+
+    j: Array
+    f: Array
+    id_switches: int
+
+
 def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> WindowScore:
-    """Sparse truth has no outlines."""
-    true, found, valid = truth.labels, result.masks, truth.valid
-    if true.shape != found.shape:
+    if truth.labels.shape != result.masks.shape:
         raise EvsegError(
-            f"the true mask at {truth.stamp_us} is {Size(*true.shape[::-1])}, but the sensor is "
-            f"{result.window.size}"
+            f"the true mask at {truth.stamp_us} is {Size(*truth.labels.shape[::-1])}, but the "
+            f"sensor is {result.window.size}"
         )
+    score = score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
+    grasps = {each.id: each for each in result.grasps}
+    for each in truth.grasps.keys() & score.ious.keys():
+        grasp = grasps.get(score.matches.get(each, 0))
+        score.grasp_errors.append(_grasp_errors(truth.grasps[each], grasp) if grasp else None)
+    return score
+
+
+def score_masks(
+    true: Array, found: Array, valid: Array | None = None, *, is_sparse: bool = False
+) -> WindowScore:
+    """Sparse truth has no outlines."""
     whole = overlap(true, found) if valid is None else overlap(true[valid], found[valid])
     ious = dict(zip(whole.true_ids, whole.ious.tolist(), strict=True))
     matches = {each: other for each, other in whole.matches.items() if ious[each] > SAME_IOU}
-    boundary_f = None
-    pairs: dict[tuple[int, int], tuple[float, float]] = {}
+    score = WindowScore(ious, matches, list(whole.found_ious), whole.accuracy, whole.f)
     if not is_sparse:
         true, found = (true, found) if valid is None else (true * valid, found * valid)
-        boundary_f, pairs = _score_outlines(true, found, whole.matches)
-    grasps = {each.id: each for each in result.grasps}
-    errors = [
-        _grasp_errors(wanted, grasps[matches[each]]) if matches.get(each) in grasps else None
-        for each, wanted in truth.grasps.items()
-        if each in ious
+        score.boundary_f, score.pairs = _score_outlines(true, found, whole.matches)
+    return score
+
+
+def score_tracks(truths: Sequence[Array], found: Sequence[Array]) -> TrackScores:
+    """For the objects of the first frame, whose ids were given."""
+    given = np.unique(truths[0])
+    scores = [
+        score_masks(true * np.isin(true, given), each)
+        for true, each in zip(truths, found, strict=True)
     ]
-    found_ids = list(whole.found_ious)
-    return WindowScore(ious, matches, found_ids, whole.accuracy, whole.f, boundary_f, pairs, errors)
+    follow(scores, ids_are_given=True)
+    j, f = j_and_f_of_objects(scores).T
+    return TrackScores(j, f, sum(each.id_switches for each in scores))
+
+
+def j_and_f_of_objects(scores: Iterable[WindowScore]) -> Array:
+    """(objects, 2): means over one sequence's windows, after `follow`."""
+    by_object = defaultdict(list)
+    for score in scores:
+        for true_id, j_and_f in score.tracked.items():
+            by_object[true_id].append(j_and_f)
+    return np.reshape([np.mean(each, axis=0) for each in by_object.values()], (-1, 2))
+
+
+def mean_j_and_f(scores: Sequence[TrackScores]) -> tuple[float, float]:
+    """Over all objects."""
+    j, f = np.hstack([(each.j, each.f) for each in scores]).mean(axis=1)
+    return float(j), float(f)
 
 
 def follow(scores: list[WindowScore], *, ids_are_given: bool) -> None:

@@ -10,7 +10,8 @@ from numpy.random import Generator
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
 from evseg_ros.evaluation.photos import fit_to_sensor, on_sensor
-from evseg_ros.evaluation.vos import TrackScores, matching_id, score_tracks
+from evseg_ros.evaluation.scores import TrackScores, score_tracks
+from evseg_ros.evaluation.vos import matching_id
 from evseg_ros.files import read_labels, read_rgb
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import EventBatch, Frame

@@ -37,7 +37,7 @@ class Synchronizer:
     def __init__(self, settings: WindowSettings | None = None, *, live: bool = False) -> None:
         self._settings, self._live = settings or WindowSettings(), live
         self._counters = Counters()
-        self._timeline, self._events, self._frames = Timeline(), EventQueue(), FrameQueue()
+        self._timeline, self._events, self._frames = Timeline(live=live), EventQueue(), FrameQueue()
         self._sizes = SensorSize(may_change=live)
         self.size: Size | None = None
         self.epoch = 0

@@ -16,6 +16,8 @@ MAX_GAP_US = 10_000_000
 _BEHIND_US = 100_000
 _AHEAD_US = 500_000
 _FRAMES_TO_CONFIRM = 3
+# A batch whose clock moves more often than this is noise, and following it could take hours.
+_MAX_MOVES_A_BATCH = 4
 _MAX_SUSPECT_EVENTS = 4_000_000
 
 
@@ -37,7 +39,8 @@ class Timeline:
     clock goes on. The events' clock rules while events flow.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, live: bool) -> None:
+        self._live = live
         self.events_dropped = self.frames_dropped = 0
         # The time that two of the newest events have reached. One alone may be a stray.
         self.reached_us = 0
@@ -61,6 +64,7 @@ class Timeline:
         if not self._has_begun:
             opening = np.sort(events["t_us"][:3])
             self._set_time(int(opening[len(opening) // 3]))
+        moves = 0
         while len(events):
             t_us = events["t_us"]
             earliest_us, latest_us = self._events_us - _BEHIND_US, self._latest_us + _AHEAD_US
@@ -80,8 +84,14 @@ class Timeline:
                 self._frames_since_events = 0
                 yield good
             events = self._confirmed(events)
-            if len(events):
-                yield from self._move_to(int(events["t_us"][0]))
+            if len(events) == 0:
+                return
+            # Offline, one batch may be a whole recording, which moves on but does not turn back.
+            moves += self._live or events["t_us"][0] < self._events_us
+            if moves > _MAX_MOVES_A_BATCH:
+                self.events_dropped += len(events)
+                return
+            yield from self._move_to(int(events["t_us"][0]))
 
     def admit_frame(self, frame: Frame) -> Iterator[Frame | Jump | Gap]:
         if not self._has_begun:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evseg_ros.evaluation.vos import boundary_f, score_tracks
+from evseg_ros.evaluation.scores import score_tracks
 
 
 def square(left, value=1):
@@ -11,10 +11,12 @@ def square(left, value=1):
 
 
 def test_boundaries_match_within_four_pixels():
-    assert boundary_f(square(100) > 0, square(104) > 0) == 1
-    assert 0.4 < boundary_f(square(100) > 0, square(106) > 0) < 0.7
-    assert boundary_f(square(100) > 0, square(100) > 1) == 0
-    assert boundary_f(square(100) > 1, square(100) > 1) == 1
+    def f_of(found):
+        return score_tracks([square(100)] * 3, [found] * 3).f[0]
+
+    assert f_of(square(104)) == 1
+    assert 0.4 < f_of(square(106)) < 0.7
+    assert f_of(square(100, 0)) == 0
 
 
 def test_the_first_and_last_frames_are_not_scored():

@@ -154,6 +154,17 @@ def test_each_loop_of_a_bag_gives_the_same_masks_and_grasps(mode):
         np.testing.assert_allclose(a.pose, b.pose, atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("is_live", "step_us"), [(True, 100_000), (True, 600_000), (True, None), (False, None)]
+)
+def test_a_batch_of_senseless_times_is_given_up_on(is_live, step_us):
+    rng, synchronizer = np.random.default_rng(0), Synchronizer(UNFILTERED, live=is_live)
+    t_us = step_us * np.arange(200_000) if step_us else rng.integers(1 << 31, size=200_000)
+    windows = list(synchronizer.cut([EventBatch(make_events(t_us, 0, 0, 1), SMALL)]))
+    assert len(windows) < (200 if is_live else 5_000)
+    assert synchronizer.counters.events_dropped > 199_000
+
+
 def test_a_lying_size_shuts_nothing_out_and_a_new_camera_is_followed():
     liar = EventBatch(join_events([]), Size(999, 9))
     synchronizer, sizes = Synchronizer(UNFILTERED, live=True), []

@@ -38,7 +38,11 @@ def test_a_run_that_is_stopped_leaves_nothing_that_looks_whole(tmp_path, stop):
     arguments = ["run", str(shipped_file(DEMO_CLIP)), "--out", str(tmp_path), "--video"]
     folder = tmp_path / "demo"
     with subprocess.Popen(
-        [sys.executable, "-m", "evseg_ros", *arguments], stderr=subprocess.PIPE, text=True
+        [sys.executable, "-m", "evseg_ros", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job would pass on that Ctrl-C is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while len(list(folder.glob("masks/*.png"))) < 3:
             assert process.poll() is None
