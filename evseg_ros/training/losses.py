@@ -20,6 +20,7 @@ _WEIGHTS = {
     "classes": 1.0,
 }
 _LOGIT_LIMIT = 16
+_SMALL_CLASS_CELLS = 200
 _EDGE_PRIOR_LOGIT = -4
 
 
@@ -37,8 +38,14 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str
     if maps.class_logits is not None:
         stride = batch["classes"].shape[2] // maps.class_logits.shape[3]
         classes = batch["classes"][:, stride // 2 :: stride, stride // 2 :: stride]
-        losses["classes"] = functional.cross_entropy(maps.class_logits.float(), classes.long())
+        losses["classes"] = _class_loss(maps.class_logits.float(), classes.long())
     return {name: _WEIGHTS[name] * loss for name, loss in losses.items()}
+
+
+def _class_loss(logits: Tensor, classes: Tensor) -> Tensor:
+    """Each class weighs the same, or the background and the largest part would drown the rest."""
+    areas = torch.bincount(classes[classes >= 0], minlength=logits.shape[1])
+    return functional.cross_entropy(logits, classes, weight=1 / (areas + _SMALL_CLASS_CELLS))
 
 
 def _mask_losses(proposals: Proposals, batch: dict[str, Tensor]) -> dict[str, Tensor]:

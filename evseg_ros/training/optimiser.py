@@ -13,6 +13,8 @@ from evseg_ros.training.precision import has_bfloat16
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
 _PRETRAINED_RATE_SHARE = 0.4
+# The class head starts from nothing, even in a short fine-tuning.
+_CLASS_HEAD_RATE_SHARE = 15
 
 
 def schedule(step: int, steps: int) -> float:
@@ -35,6 +37,7 @@ class Optimiser:
         self, network: Trunk, learning_rate: float, weight_decay: float, *, muon: bool
     ) -> None:
         self._learning_rate = learning_rate
+        self._class_head = [p for n, p in network.named_parameters() if n.startswith("class_head")]
         self._matrices: list[tuple[Tensor, Tensor]] = []
         groups: dict[tuple[bool, float], list[Tensor]] = {}
         for name, parameter in network.named_parameters():
@@ -64,10 +67,14 @@ class Optimiser:
         for kernel, matrix in self._matrices:
             if kernel.grad is not None:
                 matrix.grad = _as_matrix(kernel.grad)
+        before = [each.detach().clone() for each in self._class_head]
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = self._learning_rate * rate_share * group["share"]
             optimiser.step()
+        # Its step is stretched: a group of its own would not fit the state in saved checkpoints.
+        for parameter, earlier in zip(self._class_head, before, strict=True):
+            parameter.detach().lerp_(earlier, 1 - _CLASS_HEAD_RATE_SHARE)
 
     def state(self) -> list[dict[str, Any]]:
         return [optimiser.state_dict() for optimiser in self._optimisers]

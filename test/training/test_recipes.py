@@ -18,6 +18,7 @@ from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
 from evseg_ros.simulation.pictures import Picture, write_classes, write_picture
 from evseg_ros.training.checkpoints import Checkpoint
+from evseg_ros.training.losses import _class_loss
 from evseg_ros.training.muon import Float32Muon
 from evseg_ros.training.recipe_files import RECIPES, read_options
 from support.streams import ROOT
@@ -81,6 +82,13 @@ def test_muon_in_float32_takes_pytorchs_steps(shape):
             optimiser.step()
         moves.append(matrix - start)
     assert (moves[0] - moves[1]).norm() < 0.03 * moves[0].norm()
+
+
+def test_a_small_class_counts_about_as_much_as_the_background():
+    classes = torch.zeros(1, 100, 100, dtype=torch.long)
+    classes[0, :10], classes[0, -1] = 1, -100
+    always_background = torch.tensor([9.0, 0, 0]).view(1, 3, 1, 1).expand(1, 3, 100, 100)
+    assert 4 < _class_loss(always_background, classes) < 4.5
 
 
 def test_a_killed_run_resumes_and_its_log_has_each_step_once(train, tmp_path):
