@@ -29,7 +29,7 @@ CALM_S, FAULT_S = 3.0, 1.0
 FROZEN = "nodes frozen"
 # These are over as soon as they have happened.
 INSTANT = "clock restarts", "clock jumps to now"
-MAX_RECOVERY_MS, MAX_MEMORY_SPREAD = 100, 0.05
+MAX_RECOVERY_MS, MAX_MEMORY_GROWTH = 100, 0.05
 PARTS = 6
 
 
@@ -101,8 +101,9 @@ def run(nodes: subprocess.Popen[bytes], minutes: float) -> bool:
     print(f"\nLater than {MAX_RECOVERY_MS} ms:", {name: n for name, n in late.items() if n})
     print("Age of masks, p50 and p99 ms:", *np.percentile(ages_ms, [50, 99]).round(1))
     parts_mb = [float(np.median(part)) for part in np.array_split(memory_mb, PARTS)]
-    spread = max(parts_mb) / min(parts_mb) - 1
-    print("MB, by sixths of the run:", *np.round(parts_mb), f"(spread {spread:.1%})")
+    # Not the spread: the system may take idle pages back.
+    growth = max(parts_mb) / parts_mb[0] - 1
+    print("MB, by sixths of the run:", *np.round(parts_mb), f"(growth {growth:.1%})")
     print("Most MB:", round(max(memory_mb)))
 
     counts = soak.counts["synchronizer"]
@@ -116,7 +117,7 @@ def run(nodes: subprocess.Popen[bytes], minutes: float) -> bool:
     print(*(f"  {fate}: {count:,}" for fate, count in fates.items()), sep="\n")
     print(f"Windows: {counts['windows']}; dropped: {soak.counts['inference']['windows_dropped']}")
     is_late = any(late.get(fault) for fault in FAULTS)
-    return not (is_late or missing or spread > MAX_MEMORY_SPREAD)
+    return not (is_late or missing or growth > MAX_MEMORY_GROWTH)
 
 
 def main() -> int:
