@@ -7,6 +7,8 @@ from evseg_ros.errors import EvsegError
 SEGNET_MODEL = "models/segnet.onnx"
 EGMM_MODEL = "models/egmm.onnx"
 DEMO_CLIP = "resource/demo.aedat4"
+# Given in place of a path, it means the file that ships.
+SHIPPED = "shipped"
 
 
 def shipped_file(relative: str) -> Path:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from evseg_ros.cli.arguments import Commands, add_command, add_settings, positive, settings_from
 from evseg_ros.errors import EvsegError, report
+from evseg_ros.resources import SHIPPED
 
 if TYPE_CHECKING:
     from evseg_ros.evaluation.cases import Case
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from evseg_ros.settings import Settings
 
 _THRESHOLD_MISSED = 3
-_SHIPPED = "shipped"
 _MAX_USUAL_WORKERS = 8
 
 
@@ -36,7 +36,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier report")
     add_settings(parser)
     parser.add_argument(
-        "--against", metavar="ONNX", help=f"compare with this model, or with `{_SHIPPED}`"
+        "--against", metavar="ONNX", help=f"compare with this model, or with `{SHIPPED}`"
     )
     parser.add_argument("--truth", type=Path, metavar="DIR", help="true masks, as <stamp_us>.png")
     parser.add_argument(
@@ -149,9 +149,9 @@ def _models(options: argparse.Namespace) -> dict[str, "Settings"]:
         settings = settings.model_copy(update={"mode": "egmm"})
     paths = [settings.model]
     if options.against:
-        paths.append("" if options.against == _SHIPPED else options.against)
+        paths.append("" if options.against == SHIPPED else options.against)
     models = {
-        path or f"{_SHIPPED} {settings.mode}": settings.model_copy(update={"model": path})
+        path or f"{SHIPPED} {settings.mode}": settings.model_copy(update={"model": path})
         for path in paths
     }
     if len(models) < len(paths):

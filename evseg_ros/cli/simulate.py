@@ -71,7 +71,8 @@ def _simulate(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.clips import CLIP_NAME, write_clip
+    from evseg_ros.simulation.clip_names import CLIP_NAME
+    from evseg_ros.simulation.clips import write_clip
     from evseg_ros.simulation.themes import THEMES
     from evseg_ros.simulation.views import write_views
 

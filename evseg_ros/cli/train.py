@@ -111,11 +111,11 @@ def add_commands(commands: Commands) -> None:
 
 
 def _recipe(options: argparse.Namespace) -> "Recipe":
-    from evseg_ros.resources import shipped_file
+    from evseg_ros.resources import SHIPPED, shipped_file
     from evseg_ros.simulation.assets import Assets
     from evseg_ros.simulation.pictures import find_pictures
     from evseg_ros.training.network.presets import PRESETS, TrackerDesign
-    from evseg_ros.training.recipe_files import SHIPPED, Options, read_options
+    from evseg_ros.training.recipe_files import Options, read_options
     from evseg_ros.training.recipes import Recipe
 
     if options.learning_rate is not None and not 0 < options.learning_rate < 1:

@@ -24,11 +24,9 @@ from evseg_ros.sensor.bags import Bag, choose_topic, is_bag
 from evseg_ros.sensor.drivers import NO_TOPIC, TRUTH_TOPIC
 from evseg_ros.sensor.recordings import blaming, read_recording, recording_name
 from evseg_ros.settings import Settings
+from evseg_ros.simulation.clip_names import CLIP_NAME, GRASPS_NAME, SIMULATED_NAME, TRUTH_FOLDER
 from evseg_ros.simulation.pictures import is_model_labelled
 
-TRUTH_FOLDER = "truth"
-
-_CLIP_NAME = "clip.aedat4"
 _PICTURE_NAME = re.compile(r"(?:(.+)_)?(\d+)")
 _MIN_STEP_US = 1_000
 
@@ -44,7 +42,7 @@ class _Line(BaseModel):
 
 
 def is_recording(path: Path) -> bool:
-    return path.is_file() or is_bag(path) or (path / _CLIP_NAME).is_file()
+    return path.is_file() or is_bag(path) or (path / CLIP_NAME).is_file()
 
 
 def recording_case(
@@ -52,18 +50,17 @@ def recording_case(
 ) -> Case:
     """Unless told where, it looks for truth where `evseg simulate` puts it."""
     name, place = str(path), path.resolve()
-    if (path / _CLIP_NAME).is_file():
-        path /= _CLIP_NAME
-    elif path.name == _CLIP_NAME:
+    if (path / CLIP_NAME).is_file():
+        path /= CLIP_NAME
+    elif path.name == CLIP_NAME:
         place = place.parent
-    is_own = not truth and (place / TRUTH_FOLDER).is_dir()
-    if is_own:
+    if not truth and (place / TRUTH_FOLDER).is_dir():
         truth = place / TRUTH_FOLDER
     elif truth and not truth.is_dir():
         raise EvsegError(f"{truth}: no such folder of true masks")
     if truth and (truth / "instance").is_dir():
         truth /= "instance"
-    marks = [SIMULATED] * (place / TRUTH_FOLDER / SIMULATED).exists()
+    marks = [SIMULATED] * (place / TRUTH_FOLDER / SIMULATED_NAME).exists()
     marks += [MODEL_LABELLED] * bool(truth and is_model_labelled(truth.parent))
     load = partial(_load, path, truth, truth_topic, masks_from)
     return Case(name, name, load, {"Folder": place.parent.name}, tuple(marks))
@@ -89,8 +86,8 @@ def _load(
         truths = (Truth(each.stamp_ns // 1000, each.labels) for each in _masks(path, topic))
     elif folder:
         truths = (Truth(t_us, read_labels(file)) for t_us, file in _pictures(folder, path))
-    if folder and (folder / "objects.jsonl").exists():
-        truths = _with_grasps(truths, folder / "objects.jsonl")
+    if folder and (folder / GRASPS_NAME).exists():
+        truths = _with_grasps(truths, folder / GRASPS_NAME)
     masks_from = masks_from or (None if has_camera else path)
     recorded = _masks(masks_from, _masks_topic(masks_from, topic)) if masks_from else None
     return Material(read_recording(path, settings) if has_camera else (), truths, recorded)

@@ -17,6 +17,7 @@ from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.simulation.assets import Assets
 from evseg_ros.simulation.cell import corners
+from evseg_ros.simulation.clip_names import CLIP_NAME, GRASPS_NAME, SIMULATED_NAME, TRUTH_FOLDER
 from evseg_ros.simulation.davis import DavisSettings
 from evseg_ros.simulation.driver_bags import CAMERA_FRAME, DriverBag
 from evseg_ros.simulation.filming import film
@@ -27,8 +28,6 @@ from evseg_ros.simulation.renderer import RENDER_SIZE, Renderer, Viewpoint
 from evseg_ros.simulation.scene import Scene, random_scene
 from evseg_ros.simulation.themes import MIXED, Theme
 from evseg_ros.windows.window import WINDOW_US
-
-CLIP_NAME = "clip.aedat4"
 
 _SPREAD_OUT = replace(
     MIXED, twin_shares=(0,), beside_shares=(0.2,), stack_shares=(0,), spread=(0.8, 0.9)
@@ -87,10 +86,9 @@ def write_clip(
 
 
 def _truth_folder(folder: Path) -> Path:
-    (folder / "truth").mkdir(parents=True, exist_ok=True)
-    # So that a report can say so.
-    (folder / "truth" / "simulated").touch()
-    return folder / "truth"
+    (truth := folder / TRUTH_FOLDER).mkdir(parents=True, exist_ok=True)
+    (truth / SIMULATED_NAME).touch()
+    return truth
 
 
 def _each_window(
@@ -141,7 +139,7 @@ def _write_grasps(folder: Path, scene: Scene) -> None:
             "top": true.top,
         }
         objects.append({"id": number, "grasp": grasp})
-    (folder / "objects.jsonl").write_text(json.dumps({"stamp_us": 0, "objects": objects}) + "\n")
+    (folder / GRASPS_NAME).write_text(json.dumps({"stamp_us": 0, "objects": objects}) + "\n")
 
 
 def _from_zero(items: Iterator[EventBatch | Frame]) -> Iterator[EventBatch | Frame]:

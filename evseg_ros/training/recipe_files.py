@@ -9,7 +9,6 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.resources import shipped_file
 from evseg_ros.settings_file import line_of, read_yaml
 
-SHIPPED = "shipped"
 RECIPES = "finetune", "finetune_tracker", "bimodal_segnet_paper", "egmm_paper"
 
 
