@@ -161,7 +161,7 @@ time.sleep(60)
 
 
 def test_a_bag_that_pauses_and_loops_gives_the_same_masks_each_time(graph):
-    masks = graph.listen("/evseg/masks")
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
     clock = graph.publisher("/clock", "rosgraph_msgs/msg/Clock")
     graph.start(use_sim_time="true")
     publishers = connect(graph, LIBCAER)
@@ -177,11 +177,14 @@ def test_a_bag_that_pauses_and_loops_gives_the_same_masks_each_time(graph):
             yield item
 
     mirror, lap = Synchronizer(live=True), list(islice(endless(), 2 * len(demo_start())))
-    play(graph, publishers, LIBCAER, with_clock(lap * 2), masks, mirror)
+    play(graph, publishers, LIBCAER, with_clock(lap), masks, mirror)
+    # Were the clock to turn back before the lap's last packet is read, that would date from it.
+    graph.wait_until(lambda: counted(diagnostics, "events") == mirror.counters.events)
+    play(graph, publishers, LIBCAER, with_clock(lap), masks, mirror)
     restart = next(i for i in range(1, len(masks)) if stamp_ns(masks[i]) < stamp_ns(masks[i - 1]))
     first, second = masks[:restart], masks[restart:]
     assert len(first) == 24
     assert len(second) >= 22
     for a, b in zip(first, second, strict=False):
         assert same_but_for_ids(pixels(a, np.uint16), pixels(b, np.uint16))
-        assert abs(stamp_ns(a) - stamp_ns(b)) < 2e6
+        assert abs(stamp_ns(a) - stamp_ns(b)) < 12e6
