@@ -12,7 +12,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.grasping.gripper_mask import GripperMask
 from evseg_ros.grasping.locator import Grasp, Locator
-from evseg_ros.grasping.pixels import Outline, outline
+from evseg_ros.grasping.pixels import Outline, outlines
 from evseg_ros.health import Health
 from evseg_ros.inference.masks import Instance
 from evseg_ros.inference.segmenter import Segmenter
@@ -66,10 +66,11 @@ class Result:
         return cls(window, np.zeros(window.size.shape, np.uint16), ())
 
     @classmethod
-    def of_masks(cls, window: Window, masks: Array) -> "Result":
+    def of_masks(cls, window: Window, masks: Array, score: float = 1.0) -> "Result":
         """For masks that come from elsewhere."""
-        ids = np.flatnonzero(np.bincount(masks.ravel())[1:]) + 1
-        objects = (SceneObject(each, 1.0, "", outline(masks == each)) for each in ids.tolist())
+        ids = (np.flatnonzero(np.bincount(masks.ravel())[1:]) + 1).tolist()
+        measured = outlines([(masks == each, (0, 0)) for each in ids])
+        objects = (SceneObject(n, score, "", each) for n, each in zip(ids, measured, strict=True))
         return cls(window, masks, tuple(objects))
 
     @property
@@ -117,11 +118,12 @@ class Perception:
             masks, instances = self._finder.segment(window)
         if self._gripper:
             instances = self._without_gripper(masks, instances, window)
-        objects = []
-        for each in sorted(instances, key=lambda instance: -instance.score):
-            rows, columns = each.region
-            measured = outline(masks[each.region] == each.id, (columns.start, rows.start))
-            objects.append(SceneObject(each.id, each.score, each.class_name, measured))
+        instances.sort(key=lambda each: -each.score)
+        measured = outlines([(i.mask, (i.region[1].start, i.region[0].start)) for i in instances])
+        objects = (
+            SceneObject(each.id, each.score, each.class_name, outline)
+            for each, outline in zip(instances, measured, strict=True)
+        )
         self._last = Result(window, masks, tuple(objects), is_blind, refusals=tuple(refusals))
         return self._last
 
@@ -131,11 +133,10 @@ class Perception:
         """Clears its pixels, and any mask that is mostly those."""
         gripper, kept = self._gripper.pixels(window.size), []
         for each in instances:
-            own = masks[each.region] == each.id
-            if gripper[each.region][own].mean() > 0.5:
-                masks[each.region][own] = 0
+            if gripper[each.region][each.mask].mean() > 0.5:
+                masks[each.region][each.mask] = 0
             else:
-                kept.append(each)
+                kept.append(replace(each, mask=each.mask & ~gripper[each.region]))
         masks[gripper] = 0
         return kept
 

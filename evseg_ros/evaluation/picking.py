@@ -10,8 +10,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.grasp_errors import Errors, closing_yaw, grasp_errors
 from evseg_ros.grasping.lens import Lens
-from evseg_ros.grasping.pixels import outline
-from evseg_ros.pipeline import Grasping, Pipeline, Result, SceneObject
+from evseg_ros.pipeline import Grasping, Pipeline, Result
 from evseg_ros.sensor.rig import Item, Rig
 from evseg_ros.settings import GraspSettings, parse_settings
 from evseg_ros.simulation.assets import Assets
@@ -104,7 +103,5 @@ def with_true_masks(
     located: list[Result] = []
     for result in results:
         masks = truth(result.stamp_us).astype(np.uint16)
-        ids = np.unique(masks)[1:].tolist()
-        objects = tuple(SceneObject(each, 1.0, "", outline(masks == each)) for each in ids)
-        located += grasping.push(Result(result.window, masks, objects))
+        located += grasping.push(Result.of_masks(result.window, masks))
     return [*located, *grasping.finish()]

@@ -30,6 +30,7 @@ _LOYALTY = 0.3
 # Errors have long tails. This brings over nine in ten inside the 95% ellipsoid.
 _TAILS = 1.2
 _YAW_SIGMA = 0.06
+_ALONG_PALM = np.linspace(-1, 1, 5)[:, None]
 _TOUCHING = np.ones((5, 5), np.uint8)
 
 
@@ -68,7 +69,7 @@ def place_jaws(
     if not inside.any():
         return None
     point = well_inside(inside, centroid_of(inside))
-    lengths = ray_lengths(footprint, point, max(inside.shape) * 3 // 5)
+    lengths = ray_lengths([(footprint, point, max(inside.shape) * 3 // 5)])
     ahead, behind = lengths.clip(0.5).reshape(2, -1) * plan.pitch_m
     widths = ahead + behind
     middles = plan.corner + plan.pitch_m * complex(*point) + _CLOSING * (ahead - behind) / 2
@@ -122,9 +123,9 @@ def _palm_free(tall: Sequence[Solid], middles: Array, gripper: GraspSettings) ->
     """The palm is taken to span the open fingers, and to be twice their width."""
     free = np.ones(len(middles))
     half_span_m = gripper.max_opening / 2 + gripper.finger_thickness - gripper.finger_width / 2
+    places = (middles + _CLOSING * half_span_m * _ALONG_PALM)[..., None].view(float) @ DIRECTIONS
     for solid in tall:
-        places = middles + _CLOSING * half_span_m * np.linspace(-1, 1, 5)[:, None]
-        beyond = np.dstack([places.real, places.imag]) @ DIRECTIONS - solid.prism.reach
+        beyond = places - solid.prism.reach
         clearance_m = beyond.max(axis=2).min(axis=0) - gripper.finger_width
         free *= (clearance_m / _AMPLE_CLEARANCE_M).clip(0, 1)
     return free

@@ -1,13 +1,17 @@
 """What is known in metres about one object, and whether each new sighting bears that out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, starmap
 from math import dist
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.jaws import Jaws
+from evseg_ros.grasping.prisms import slopes_of
 from evseg_ros.grasping.solids import MIN_VIEWS, Solid, needed_baseline_m, sightlines
 from evseg_ros.grasping.stereo import unit_patches
 from evseg_ros.grasping.views import DIRECTIONS, Shot, Sight, Silhouette, View, middle_of, sample
@@ -27,6 +31,31 @@ _TOLERANCE_M, _TOLERANCE_SLOPE = 0.005, 0.007
 _RINGS = np.array([0.3, 0.6, 0.85, 1.15, 1.4])[:, None]
 
 
+class Strays(NamedTuple):
+    """Whether an outline reaches beyond its solid's, and whether it falls short of it."""
+
+    is_beyond: bool = False
+    is_short: bool = False
+
+
+def compare(pairs: Sequence[tuple[Solid, Silhouette]]) -> list[Strays]:
+    """For silhouettes of one window."""
+    if not pairs:
+        return []
+    camera, prisms = pairs[0][1].camera, [solid.prism for solid, _ in pairs]
+    high, low, sigma = np.array(
+        [[(s.prism.high, s.prism.low, s.top_sigma)] for s, _ in pairs]
+    ).transpose(2, 0, 1)
+    expected = slopes_of(np.array([each.reach for each in prisms]), high, low, camera)
+    drops_m = camera[2] - high
+    misses_m = (np.array([each.slopes for _, each in pairs]) - expected) * drops_m
+    new_parallax = np.hypot(*(middle_of(expected.T) - np.array([s.ray for s, _ in pairs]).T))
+    tolerances_m = _TOLERANCE_M + _TOLERANCE_SLOPE * drops_m + 2 * sigma * new_parallax[:, None]
+    is_beyond = (misses_m > tolerances_m) & [each.is_known for each in prisms]
+    is_short = (misses_m < -tolerances_m) & [each.is_seen for _, each in pairs]
+    return list(map(Strays, is_beyond.any(axis=1).tolist(), is_short.any(axis=1).tolist()))
+
+
 @dataclass
 class Landmark:
     """`rivals` are recent views that its solid does not explain. Times count windows."""
@@ -41,6 +70,8 @@ class Landmark:
     jaws: Jaws | None = None
     # Since when it has had views that are not yet worked in.
     due_since: int | None = None
+    # When it was last measured, if further views could then tell no more about its height.
+    settled_at: int | None = None
     absence: float = 0.0
     # Rises when its views stop describing it, which voids any work under way.
     generation: int = 0
@@ -49,22 +80,10 @@ class Landmark:
     _empty_windows: int = 0
     _thumbnail: Array | None = None
 
-    def strays(self, silhouette: Silhouette) -> tuple[bool, bool]:
-        """Whether the outline reaches beyond its solid's, and whether it falls short of it."""
-        assert self.solid
-        solid, camera = self.solid, silhouette.camera
-        expected, drop_m = solid.prism.slopes(camera), camera[2] - solid.prism.high
-        misses_m = (silhouette.slopes - expected) * drop_m
-        new_parallax = dist(middle_of(expected), solid.ray)
-        tolerance_m = _TOLERANCE_M + _TOLERANCE_SLOPE * drop_m + 2 * solid.top_sigma * new_parallax
-        beyond = misses_m.max(where=solid.prism.is_known, initial=0)
-        short = -misses_m.min(where=silhouette.is_seen, initial=0)
-        return bool(beyond > tolerance_m), bool(short > tolerance_m)
-
-    def take_in(self, sight: Sight, silhouette: Silhouette, now: int) -> bool:
+    def take_in(self, sight: Sight, silhouette: Silhouette, strays: Strays, now: int) -> bool:
         """For a window that has its mask. Whether it is where it was thought to be."""
         self.seen_at, self.absence = now, 0
-        is_beyond, is_short = self.strays(silhouette) if self.solid else (False, False)
+        is_beyond, is_short = strays
         # A hidden part only takes from an outline, and a merged neighbour only adds to it.
         self._moved_windows = self._moved_windows + 1 if is_beyond and is_short else 0
         fits = not (is_beyond or is_short)
@@ -73,7 +92,8 @@ class Landmark:
             self._start_over([sight.view(self.id, silhouette)], now)
         elif self._empty_windows:
             if self._empty_windows >= _MOVED_WINDOWS:
-                self.jaws, self.due_since, self.generation = None, None, self.generation + 1
+                self.jaws = self.due_since = self.settled_at = None
+                self.generation += 1
         elif fits:
             self.rivals = []
             if self._add(self.views, sight, silhouette, now):
@@ -125,7 +145,7 @@ class Landmark:
 
     def _start_over(self, views: list[View], now: int) -> None:
         self.views, self.rivals, self.due_since = views, [], now
-        self.solid = self.jaws = None
+        self.solid = self.jaws = self.settled_at = None
         self.generation += 1
         self._moved_windows = self._empty_windows = 0
         self._thumbnail = None
@@ -134,19 +154,19 @@ class Landmark:
         if (
             len(views) >= (MIN_VIEWS if views is self.views else 1)
             and now - self._viewed_at < _VIEW_EVERY_WINDOWS
-            and dist(silhouette.camera.tolist(), views[-1].silhouette.camera.tolist())
-            < _VIEW_EVERY_M
+            and dist(silhouette.place, views[-1].silhouette.place) < _VIEW_EVERY_M
         ):
             return False
         views.append(sight.view(self.id, silhouette))
         self._viewed_at = now
         if len(views) > _MOST_VIEWS:
-            del views[_least_needed(np.array([each.silhouette.camera for each in views]))]
+            del views[_least_needed([each.silhouette.place for each in views])]
         return True
 
 
-def _least_needed(cameras: Array) -> int:
-    """The older of the two that are closest together."""
-    apart = np.linalg.norm(cameras[:, None] - cameras, axis=2).round(3)
-    np.fill_diagonal(apart, np.inf)
-    return int(apart.argmin()) // len(cameras)
+def _least_needed(places: list[list[float]]) -> int:
+    """The older of the two that are closest together, to the millimetre."""
+    apart = list(starmap(dist, combinations(places, 2)))
+    closest = round(min(apart), 3) + 0.0005
+    pairs = zip(combinations(range(len(places)), 2), apart, strict=True)
+    return next(older for (older, _), distance in pairs if distance <= closest)

@@ -109,7 +109,7 @@ class Locator:
         if not (problem or stale or skim):
             self._survey.take_in(self._sight(window, labels, objects))
         if not skim:
-            self._survey.work()
+            self._survey.work(self._best_id)
         grasps = self._grasps(window.host_ns)
         if objects and not any(each.id in objects and each.score for each in grasps):
             problem = problem or self._what_is_missing(window, objects, grasps)

@@ -1,5 +1,6 @@
 """A parallel-jaw grasp in the image, from one object's mask."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,14 +11,15 @@ from evseg_ros.arrays import Array
 _MAX_RAY_SAMPLES = 96
 _DIRECTIONS = 48
 RAY_ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
-_RAYS = np.cos(RAY_ANGLES.T), np.sin(RAY_ANGLES.T)
+# As x + iy: (samples, angles), a pixel apart.
+_RAYS = (np.arange(_MAX_RAY_SAMPLES)[:, None] * np.exp(1j * RAY_ANGLES.T)).astype(np.complex64)
 # Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
 _CENTROID_DEPTH = 0.5
 _STAND_IN_DEPTH = 0.8
 
 # Chords are flat near their minimum and noisy by a pixel, so neighbouring angles are averaged.
 _APART = np.sin(RAY_ANGLES[:_DIRECTIONS] - RAY_ANGLES[:_DIRECTIONS].T)
-_SMOOTHING = np.exp(-0.5 * (_APART / 0.2) ** 2)
+_SMOOTHING = np.exp(-0.5 * (_APART.astype(float) / 0.2) ** 2)
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,30 @@ class Outline:
     grasp: PixelGrasp
 
 
-def outline(mask: Array, origin: tuple[int, int] = (0, 0)) -> Outline:
-    """Measures a boolean mask, not empty, whose top left pixel lies at `origin` in the image."""
-    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
-    padded = np.zeros((height + 2, width + 2), np.uint8)
-    padded[1:-1, 1:-1] = mask[y : y + height, x : x + width]
-    left, top = origin[0] + x - 1, origin[1] + y - 1
-    centroid = centroid_of(padded)
-    point = well_inside(padded, centroid)
-    angle, opening = _narrowest_chord(padded, point)
-    return Outline(
-        area=cv2.countNonZero(padded),
-        box=(left + 1, top + 1, width, height),
-        centroid=(centroid[0] + left, centroid[1] + top),
-        grasp=PixelGrasp((point[0] + left, point[1] + top), angle, opening),
-    )
+def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
+    """Measures boolean masks, none empty. Each has the place of its top left pixel in the image."""
+    if not masks:
+        return []
+    starts, measures = [], []
+    for mask, origin in masks:
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        padded = np.zeros((height + 2, width + 2), np.uint8)
+        np.negative(mask[y : y + height, x : x + width].view(np.uint8), out=padded[1:-1, 1:-1])
+        centroid = centroid_of(padded)
+        # No shortest line is longer than the mask's shorter side.
+        starts.append((padded, well_inside(padded, centroid), min(padded.shape)))
+        measures.append(((origin[0] + x, origin[1] + y, width, height), centroid))
+    chords = ray_lengths(starts).reshape(len(masks), 2, -1).sum(axis=1)
+    found = []
+    for (padded, point, _), (box, centroid), across, best in zip(
+        starts, measures, chords, narrowness(chords).argmax(axis=1).tolist(), strict=True
+    ):
+        left, top = box[0] - 1, box[1] - 1
+        angle = (np.pi * best / _DIRECTIONS + np.pi / 2) % np.pi - np.pi / 2
+        grasp = PixelGrasp((point[0] + left, point[1] + top), angle, across.item(best))
+        middle = centroid[0] + left, centroid[1] + top
+        found.append(Outline(cv2.countNonZero(padded), box, middle, grasp))
+    return found
 
 
 def centroid_of(mask: Array) -> tuple[float, float]:
@@ -64,36 +75,35 @@ def centroid_of(mask: Array) -> tuple[float, float]:
 def well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, float]:
     """The centroid, unless it lies in a hole or near an edge, as for a ring or an L."""
     depth = cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_3)
-    deepest = depth.max()
+    deepest = depth.item(depth.argmax())
     x, y = int(centroid[0]), int(centroid[1])
     # All four pixels around it, so that it is inside however a caller rounds it.
-    if depth[y : y + 2, x : x + 2].min() >= _CENTROID_DEPTH * deepest:
+    if min(depth[y : y + 2, x : x + 2].flat) >= _CENTROID_DEPTH * deepest:
         return centroid
     rows, columns = np.nonzero(depth >= _STAND_IN_DEPTH * deepest)
     nearest = np.argmin((columns - centroid[0]) ** 2 + (rows - centroid[1]) ** 2)
     return float(columns[nearest]), float(rows[nearest])
 
 
-def ray_lengths(mask: Array, point: tuple[float, float], reach: int) -> Array:
-    """From the point to the edge of a uint8 mask that is 255 inside, at each of `RAY_ANGLES`."""
-    samples = min(reach, _MAX_RAY_SAMPLES)
-    radii = np.arange(samples, dtype=np.float32)[:, None] * np.float32(reach / samples)
-    x, y = (np.float32(start) + steps * radii for start, steps in zip(point, _RAYS, strict=True))
-    rays = cv2.remap(mask, x, y, cv2.INTER_LINEAR)
-    # A ray ends at the first edge that it meets.
-    lengths = np.minimum.accumulate(rays, axis=0).sum(axis=0, dtype=np.uint16) / 255 - 0.5
-    return np.asarray(lengths * (reach / samples))
+def ray_lengths(starts: Sequence[tuple[Array, tuple[float, float], int]]) -> Array:
+    """(masks, `RAY_ANGLES`): to the edge, for uint8 masks that are 255 inside.
+
+    Each comes with the point to start from, and how far to look.
+    """
+    samples = [min(reach, _MAX_RAY_SAMPLES) for _, _, reach in starts]
+    steps = [reach / count for (_, _, reach), count in zip(starts, samples, strict=True)]
+    rays = np.zeros((max(samples), len(starts), len(RAY_ANGLES)), np.uint8)
+    for index, (mask, point, _) in enumerate(starts):
+        places = _RAYS[: samples[index], :, None] * steps[index] + complex(*point)
+        rays[: len(places), index] = cv2.remap(
+            mask, places.view(np.float32), None, cv2.INTER_LINEAR
+        )
+    # A ray ends at the first edge that it meets. `np.minimum.accumulate` takes five times as long.
+    for doubling in range((len(rays) - 1).bit_length()):
+        rays[1 << doubling :] = np.minimum(rays[1 << doubling :], rays[: -(1 << doubling)])
+    return np.asarray((rays.sum(axis=0, dtype=np.uint16) / 255 - 0.5) * np.array(steps)[:, None])
 
 
 def narrowness(chords: Array) -> Array:
-    """Highest at the direction in which the chords around it are shortest."""
-    return np.asarray(_SMOOTHING @ (1 / chords))
-
-
-def _narrowest_chord(mask: Array, point: tuple[float, float]) -> tuple[float, float]:
-    """The angle, in [-pi/2, pi/2), and the length of the shortest line across the mask here."""
-    # No shortest line is longer than the mask's shorter side.
-    lengths = ray_lengths(mask * np.uint8(255), point, min(mask.shape))
-    chords = lengths[:_DIRECTIONS] + lengths[_DIRECTIONS:]
-    best = int(np.argmax(narrowness(chords)))
-    return float((np.pi * best / _DIRECTIONS + np.pi / 2) % np.pi - np.pi / 2), float(chords[best])
+    """Along the last axis: highest at the direction in which the chords around it are shortest."""
+    return np.asarray((1 / chords) @ _SMOOTHING)

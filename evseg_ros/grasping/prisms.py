@@ -42,9 +42,14 @@ class Prism:
 
     def slopes(self, cameras: Array) -> Array:
         """Of its silhouettes from (..., 3) places."""
-        beyond = self.reach - cameras[..., :2] @ DIRECTIONS
-        drops = cameras[..., 2:] - np.where(beyond > 0, self.high, self.low)
-        return np.asarray(beyond / np.maximum(drops, _MIN_DROP_M))
+        return slopes_of(self.reach, self.high, self.low, cameras)
+
+
+def slopes_of(reach: Array, high: Array | float, low: Array | float, cameras: Array) -> Array:
+    """For one prism from several places, or several from one."""
+    beyond = reach - cameras[..., :2] @ DIRECTIONS
+    drops = cameras[..., 2:] - np.where(beyond > 0, high, low)
+    return np.asarray(beyond / np.maximum(drops, _MIN_DROP_M))
 
 
 class Sightlines:

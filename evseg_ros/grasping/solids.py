@@ -45,6 +45,10 @@ class Solid:
     # Its widest part's top and bottom, where frames show those better than masks.
     sides: tuple[float, float] | None = None
 
+    @property
+    def has_full_baseline(self) -> bool:
+        return _REMATCH_GROWTH * self.baseline_m > WIDEST_BASELINE * self.drop_m
+
     def is_as_good_as(self, newer: "Solid") -> bool:
         """Whether matching frames anew would tell nothing more about its height."""
         return (
@@ -74,7 +78,7 @@ def needed_baseline_m(drop_m: float) -> float:
 def triangulate(views: Sequence[View]) -> tuple[Solid | None, Sequence[View]]:
     """From masks alone. Also gives the views that agree with it."""
     for _ in range(2):
-        places = [each.silhouette.camera.tolist() for each in views]
+        places = [each.silhouette.place for each in views]
         if (
             len(views) < MIN_VIEWS
             or max(dist(places[0], each) for each in places) < _MIN_BASELINE_M

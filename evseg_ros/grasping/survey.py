@@ -9,7 +9,7 @@ import numpy as np
 
 from evseg_ros.grasping import solids
 from evseg_ros.grasping.jaws import place_jaws
-from evseg_ros.grasping.landmarks import Landmark
+from evseg_ros.grasping.landmarks import Landmark, Strays, compare
 from evseg_ros.grasping.solids import Solid
 from evseg_ros.grasping.views import DIRECTIONS, Sight, Silhouette, silhouettes
 from evseg_ros.settings import GraspSettings
@@ -21,6 +21,8 @@ _PATIENCE_WINDOWS = 20
 _BARE_WINDOWS, _COVERED_WINDOWS = 6, 60
 # From much nearer than it was measured, the segmenter may well miss an object.
 _NEAREST_SHARE = 0.5
+# Once its height is settled, only changes around an object call for measuring it again.
+_BEST_REST_WINDOWS, _REST_WINDOWS = 10, 40
 _PLANE_VIEWS = 6
 _CHANGED_LIKENESS = 0.5
 
@@ -42,9 +44,11 @@ class Survey:
         boxes = {each: box for each, (box, _) in sight.objects.items()}
         seen = silhouettes(sight.labels, boxes, sight.pose, sight.lens, sight.is_near_blind)
         self.looks_down = bool(seen) or not boxes
-        for object_id, silhouette in seen.items():
-            landmark = self._landmark_for(object_id, silhouette, seen, sight.stamp_ns)
-            if landmark.take_in(sight, silhouette, self._now):
+        marks = {n: self._landmark_for(n, each, seen, sight.stamp_ns) for n, each in seen.items()}
+        pairs = {n: (each.solid, seen[n]) for n, each in marks.items() if each.solid}
+        strays = dict(zip(pairs, compare(list(pairs.values())), strict=True))
+        for object_id, landmark in marks.items():
+            if landmark.take_in(sight, seen[object_id], strays.get(object_id, Strays()), self._now):
                 landmark.seen_ns, score = sight.stamp_ns, sight.objects[object_id][1]
                 landmark.score += (score - landmark.score) * (0.2 if landmark.score else 1)
         for landmark in [each for each in self.landmarks.values() if each.id not in seen]:
@@ -52,15 +56,20 @@ class Survey:
                 del self.landmarks[landmark.id]
         self._last_camera = sight.pose[:3, 3]
 
-    def work(self) -> None:
+    def work(self, best_id: int) -> None:
         """One step, for the landmark that has waited longest."""
         if next(self._work, False):
             return
-        due = [each for each in self.landmarks.values() if each.due_since is not None]
+        due = [each for each in self.landmarks.values() if self._is_due(each, best_id)]
         for landmark in sorted(due, key=lambda each: each.due_since or 0):
             self._work = self._measure(landmark)
             if next(self._work, False):
                 return
+
+    def _is_due(self, landmark: Landmark, best_id: int) -> bool:
+        rest = _BEST_REST_WINDOWS if landmark.id == best_id else _REST_WINDOWS
+        is_resting = landmark.settled_at is not None and self._now < landmark.settled_at + rest
+        return landmark.due_since is not None and not is_resting
 
     def _landmark_for(
         self, object_id: int, silhouette: Silhouette, seen: dict[int, Silhouette], stamp_ns: int
@@ -69,11 +78,15 @@ class Survey:
         known = self.landmarks.get(object_id)
         if known and known.solid:
             return known
-        for old in self.landmarks.values():
-            is_free = old.solid and old.id not in seen and silhouette.is_seen.mean() > 0.7
-            if is_free and not any(old.strays(silhouette)):
-                known = self.landmarks.pop(old.id)
-                break
+        free = {
+            old.id: (old.solid, silhouette)
+            for old in self.landmarks.values()
+            if old.solid and old.id not in seen
+        }
+        if free and silhouette.is_seen.mean() > 0.7:
+            verdicts = zip(free, compare(list(free.values())), strict=True)
+            if old_id := next((each for each, strays in verdicts if not any(strays)), 0):
+                known = self.landmarks.pop(old_id)
         if known is None and len(self.landmarks) >= MAX_LANDMARKS:
             del self.landmarks[min(self.landmarks.values(), key=lambda each: each.seen_at).id]
         landmark = self.landmarks[object_id] = known or Landmark(object_id, self._now, stamp_ns)
@@ -128,6 +141,7 @@ class Survey:
             floor = self._floor_of(solid, others)
             landmark.jaws = place_jaws(solid, views, floor, others, landmark.jaws, self._settings)
             landmark.solid = solid
+            landmark.settled_at = self._now if landmark.jaws and solid.has_full_baseline else None
             yield True
 
     def _floor_of(self, solid: Solid, others: list[Solid]) -> float:

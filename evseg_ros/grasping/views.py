@@ -42,6 +42,11 @@ class Silhouette:
     is_seen: Array
 
     @cached_property
+    def place(self) -> list[float]:
+        """The camera's, for sums that are too small for numpy."""
+        return list(self.camera.tolist())
+
+    @cached_property
     def awkwardness(self) -> float:
         """Least for a whole view from straight above."""
         return float(self.slopes.max() + 1 - self.is_seen.mean())
@@ -56,15 +61,11 @@ class Shot:
         left, top = max(x - margin, 0), max(y - margin, 0)
         self.region = np.s_[top : y + height + margin, left : x + width + margin]
         self.image = image[self.region].copy()
-        self.pose, self.lens, self._corner = (
-            pose,
-            lens,
-            np.array([left, top], np.float32).view(np.complex64),
-        )
+        self.pose, self.lens, self._corner = pose, lens, complex(left, top)
 
     @cached_property
     def _projection(self) -> Array:
-        return np.asarray(np.linalg.inv(self.pose)[:3], np.float32)
+        return cv2.invert(self.pose)[1][:3].astype(np.float32)
 
     @cached_property
     def smooth(self) -> Array:

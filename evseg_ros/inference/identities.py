@@ -1,11 +1,11 @@
 """Gives each object an id that lasts from window to window."""
 
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from statistics import median
 
-import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
@@ -23,14 +23,14 @@ _REACH_PX = 6.0  # In coarse pixels, beyond the object's own radius.
 
 @dataclass
 class _Track:
-    """`mask` and `centre` are as last seen; `drift` is how far it should have moved since."""
+    """Places are x + iy. `cells` and `centre` are as last seen, and `drift` the move since."""
 
     id: int
-    mask: Array
-    centre: Array
+    cells: Array
+    centre: complex
     score: float
-    velocity: Array
-    drift: Array = field(default_factory=lambda: np.zeros(2))
+    velocity: complex
+    drift: complex = 0
     unseen_windows: int = 0
 
 
@@ -59,37 +59,29 @@ class Identities:
         self._tracks = [track for track in self._tracks if track.id != object_id]
 
     def assign(self, candidates: Candidates, elapsed_windows: float = 1.0) -> list[Identified]:
-        masks = (candidates.logits > 0).astype(np.float32)
-        centres = _centres(masks)
+        masks = candidates.logits > 0
+        cells, centres = _cells_and_centres(masks)
         for track in self._tracks:
-            track.drift = track.drift + track.velocity * elapsed_windows
+            track.drift += track.velocity * elapsed_windows
             track.unseen_windows += 1
-        matches = self._match(masks, centres)
+        matches = self._match(masks, cells, centres)
         steps = [centres[i] - t.centre for i, t in matches.items() if t.unseen_windows == 1]
         # What the objects' motions have in common is the camera's.
         shared_velocity = None
         if steps:
-            shared_velocity = (
-                np.array([median(axis) for axis in zip(*steps, strict=True)]) / elapsed_windows
-            )
+            shared_step = complex(median(s.real for s in steps), median(s.imag for s in steps))
+            shared_velocity = shared_step / elapsed_windows
 
         identified = []
         for index, score in enumerate(candidates.scores.tolist()):
-            if index in matches:
-                track = matches[index]
-                velocity = (centres[index] - track.centre) / (
-                    track.unseen_windows * elapsed_windows
-                )
-                track.velocity = (track.velocity + velocity) / 2
-                track.mask, track.centre, track.score = (
-                    masks[index],
-                    centres[index],
-                    (track.score + score) / 2,
-                )
-                track.drift, track.unseen_windows = np.zeros(2), 0
+            if track := matches.get(index):
+                windows = track.unseen_windows * elapsed_windows
+                track.velocity = (track.velocity + (centres[index] - track.centre) / windows) / 2
+                track.cells, track.centre = cells[index], centres[index]
+                track.score, track.drift, track.unseen_windows = (track.score + score) / 2, 0, 0
             elif score >= self._settings.score_threshold:
-                velocity = np.zeros(2) if shared_velocity is None else shared_velocity
-                track = _Track(self.new_id(), masks[index], centres[index], score, velocity)
+                velocity = shared_velocity or 0
+                track = _Track(self.new_id(), cells[index], centres[index], score, velocity)
                 self._tracks.append(track)
             else:
                 continue
@@ -101,21 +93,23 @@ class Identities:
                 track.velocity = shared_velocity
         return identified
 
-    def _match(self, masks: Array, centres: Array) -> dict[int, _Track]:
-        if not self._tracks or len(masks) == 0:
+    def _match(self, masks: Array, cells: list[Array], centres: list[complex]) -> dict[int, _Track]:
+        if not self._tracks or not cells:
             return {}
-        seen = masks.reshape(len(masks), -1)
-        expected = np.empty((len(self._tracks), seen.shape[1]), np.float32)
-        for known, row in zip(self._tracks, expected, strict=True):
-            _shift(known.mask, known.drift, row.reshape(known.mask.shape))
-        shared = seen @ expected.T
-        seen_areas, expected_areas = seen.sum(axis=1)[:, None], expected.sum(axis=1)
+        _, height, width = masks.shape
+        expected = np.concatenate([track.cells + track.drift for track in self._tracks])
+        x, y = np.rint(expected.view(float)).astype(np.intp).reshape(-1, 2).T
+        in_view = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        hits = masks.reshape(len(masks), -1).take(y * width + x, axis=1, mode="clip") & in_view
+        starts = [0, *accumulate(len(track.cells) for track in self._tracks[:-1])]
+        shared = np.add.reduceat(hits, starts, axis=1, dtype=np.float32)
+        expected_areas = np.add.reduceat(in_view, starts, dtype=np.float32)
+        seen_areas = np.array([[len(each)] for each in cells], np.float32)
         iou = shared / (seen_areas + expected_areas - shared)
 
         # A small, fast object clears its own outline in one window, so nearness counts too. Only
         # for one seen just now: a lost object's id must not pass to a neighbour.
-        places = np.array([track.centre + track.drift for track in self._tracks])
-        distances = np.linalg.norm(centres[:, None] - places, axis=2)
+        distances = np.abs(np.subtract.outer(centres, [t.centre + t.drift for t in self._tracks]))
         nearness = (1 - distances / (_REACH_PX + np.sqrt(seen_areas) / 2)).clip(0)
         likeness = np.minimum(seen_areas, expected_areas) / np.maximum(seen_areas, expected_areas)
         unseen = np.array([track.unseen_windows for track in self._tracks])
@@ -134,26 +128,24 @@ class Identities:
 
 def pair_off(affinity: Array, least: float) -> dict[int, int]:
     """Each row's column, taking the closest pairs first."""
-    affinity, pairs = affinity.copy(), {}
-    while affinity.size and affinity.max() >= least:
-        row, column = divmod(int(affinity.argmax()), affinity.shape[1])
-        pairs[row] = column
-        affinity[row], affinity[:, column] = 0, 0
+    rows, columns = np.nonzero(affinity >= least)
+    order = np.argsort(-affinity[rows, columns], kind="stable")
+    pairs: dict[int, int] = {}
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if row not in pairs and column not in pairs.values():
+            pairs[row] = column
     return pairs
 
 
-def _centres(masks: Array) -> Array:
-    """(M, 2): x and y."""
-    _, height, width = masks.shape
-    moments = masks.reshape(-1, height * width) @ _moment_weights(height, width)
-    return np.asarray(moments[:, :2] / moments[:, 2:], np.float64)
+def _cells_and_centres(masks: Array) -> tuple[list[Array], list[complex]]:
+    """Of (M, h, w) masks. An empty one is taken to have one cell, out of view."""
+    places = _places(*masks.shape[1:])
+    cells = [places[each.ravel()] for each in masks]
+    cells = [each if len(each) else places[:1] - len(places) for each in cells]
+    return cells, [complex(each.sum()) / len(each) for each in cells]
 
 
 @cache
-def _moment_weights(height: int, width: int) -> Array:
+def _places(height: int, width: int) -> Array:
     y, x = np.divmod(np.arange(height * width), width)
-    return np.column_stack([x, y, np.ones_like(x)]).astype(np.float32)
-
-
-def _shift(mask: Array, shift: Array, out: Array) -> None:
-    cv2.warpAffine(mask, np.array([[1, 0, shift[0]], [0, 1, shift[1]]]), mask.shape[::-1], out)
+    return np.asarray(x + 1j * y)

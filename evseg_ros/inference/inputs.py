@@ -110,10 +110,11 @@ class InputEncoder:
         return change
 
     def _encode_frame(self, frame: Frame | None) -> Array:
-        planes = np.zeros((IMAGE_CHANNELS, *self._size.shape), np.float32)
-        if frame is not None:
-            image = resize(display_frame(frame), self._size)
-            image -= np.float32(0.6)
-            image *= np.float32(4)
-            planes[:] = image if image.ndim == 2 else image.transpose(2, 0, 1)
+        shape = IMAGE_CHANNELS, *self._size.shape
+        if frame is None:
+            return np.zeros(shape, np.float32)
+        image, planes = resize(display_frame(frame), self._size), np.empty(shape, np.float32)
+        image -= np.float32(0.6)
+        image *= np.float32(4)
+        planes[:] = image if image.ndim == 2 else image.transpose(2, 0, 1)
         return planes

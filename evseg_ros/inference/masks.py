@@ -10,7 +10,6 @@ from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
 
 Region = tuple[slice, slice]
-
 # Saturated logits would let an interpolated edge snap to the coarse grid.
 _LOGIT_LIMIT = 4.0
 
@@ -27,12 +26,13 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Instance:
-    """`region` encloses the object's pixels."""
+    """`mask` marks the object's pixels within `region`."""
 
     id: int
     score: float
-    region: Region
     class_name: str
+    region: Region
+    mask: Array
 
 
 def draw_instances(
@@ -44,7 +44,7 @@ def draw_instances(
     for each, region in zip(sightings, regions, strict=True):
         mask = labels[region] == each.id
         if np.count_nonzero(mask) >= min_area_px:
-            instances.append(Instance(each.id, each.score, region, each.class_name))
+            instances.append(Instance(each.id, each.score, each.class_name, region, mask))
         else:
             labels[region][mask] = 0
     return labels, instances
@@ -61,20 +61,22 @@ def draw_masks(logits: Sequence[Array], ids: list[int], size: Size) -> tuple[Arr
         left, right = max(int((x - 0.5) * scale_x), 0), int((x + width + 0.5) * scale_x) + 1
         top, bottom = max(int((y - 0.5) * scale_y), 0), int((y + height + 0.5) * scale_y) + 1
         region = slice(top, min(bottom, size.height)), slice(left, min(right, size.width))
-        to_coarse = np.array(
+        column, row = max(x - 2, 0), max(y - 2, 0)
+        part, so_far = coarse[row : y + height + 2, column : x + width + 2], best[region]
+        to_part = np.array(
             [
-                [1 / scale_x, 0, (left + 0.5) / scale_x - 0.5],
-                [0, 1 / scale_y, (top + 0.5) / scale_y - 0.5],
+                [1 / scale_x, 0, (left + 0.5) / scale_x - 0.5 - column],
+                [0, 1 / scale_y, (top + 0.5) / scale_y - 0.5 - row],
             ]
         )
         fine = cv2.warpAffine(
-            np.tanh(coarse / _LOGIT_LIMIT),
-            to_coarse,
-            best[region].shape[::-1],
+            np.tanh(part / _LOGIT_LIMIT),
+            to_part,
+            so_far.shape[::-1],
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        labels[region][fine > best[region]] = object_id
-        np.maximum(best[region], fine, out=best[region])
+        np.copyto(labels[region], np.uint16(object_id), where=fine > so_far)
+        cv2.max(so_far, fine, so_far)
         regions.append(region)
     return labels, regions

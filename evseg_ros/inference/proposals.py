@@ -38,10 +38,12 @@ def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -
     logits = (kernels @ prototypes.reshape(len(prototypes), -1)).reshape(-1, *prototypes.shape[1:])
     logits += _LOGIT_MARGIN
 
-    kept, claimed = [], np.zeros(prototypes.shape[1:], bool)
-    for index, mask in enumerate(logits > 0):
-        area = np.count_nonzero(mask)
-        if area >= _MIN_PIXELS and np.count_nonzero(mask & claimed) <= _MAX_CLAIMED_SHARE * area:
+    # As whole numbers, with a bit for each pixel.
+    kept, claimed = [], 0
+    for index, bits in enumerate(np.packbits(logits.reshape(len(logits), -1) > 0, axis=1)):
+        mask = int.from_bytes(bits.tobytes(), "little")
+        area = mask.bit_count()
+        if area >= _MIN_PIXELS and (mask & claimed).bit_count() <= _MAX_CLAIMED_SHARE * area:
             kept.append(index)
             claimed |= mask
     return Candidates(scores[leaders[kept[:limit]]], logits[kept[:limit]])

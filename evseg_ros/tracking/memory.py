@@ -13,7 +13,7 @@ _OWNED_SHARE = 0.1
 
 def flow_in_mask_cells(flow: Array) -> Array:
     """(h/2, w/2, 2), from the network's: the step to where each cell was in the last window."""
-    return np.ascontiguousarray(2 * flow.transpose(1, 2, 0))
+    return np.stack([2 * plane for plane in flow], axis=2)
 
 
 class Memory:

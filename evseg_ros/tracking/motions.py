@@ -13,7 +13,7 @@ _SCENE_PITCH = 5
 _OBJECT_WEIGHT = 10
 _AGREEING_CELLS = 0.3
 # Points that are spread less widely than this say little about turning and stretching.
-_SPREAD_CELLS = 5.0
+_RIDGE = 5.0**2 * np.eye(2)
 
 
 def scene_steps(flow: Array, objects: Array, last: Array) -> Array:
@@ -60,12 +60,17 @@ def fit_steps(points: Array, steps: Array, weights: Array) -> tuple[Array, Array
     total = sums[:, 4:, 2:]
     means = sums[:, :4, 2:] / (total + 1e-6)
     spreads = sums[:, :4, :2] / (total + 1e-6) - means * means[:, :2].transpose(0, 2, 1)
-    linear = spreads[:, 2:] @ np.linalg.inv(spreads[:, :2] + _SPREAD_CELLS**2 * np.eye(2))
+    linear = spreads[:, 2:] @ inverses(spreads[:, :2] + _RIDGE)
     matrices = np.zeros((len(weights), 3, 3))
     matrices[:, :2, :2], matrices[:, :2, 2:] = linear, means[:, 2:] - linear @ means[:, :2]
     # Next to no points give next to no step.
     sureness = total / (total + 0.05)
     return matrices * sureness, (means[:, 2:] * sureness)[..., 0]
+
+
+def inverses(matrices: Array) -> Array:
+    """Of (K, n, n). For matrices this small, numpy takes several times as long."""
+    return np.array([cv2.invert(each)[1] for each in matrices])
 
 
 def follow(masks: Array, flows: Iterable[Array]) -> list[Array]:

@@ -10,7 +10,15 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
-from evseg_ros.tracking.motions import fit_steps, flow_points, move, rigid_part, scene_steps, shift
+from evseg_ros.tracking.motions import (
+    fit_steps,
+    flow_points,
+    inverses,
+    move,
+    rigid_part,
+    scene_steps,
+    shift,
+)
 
 # Lengths are in cells of a mask, which are 4 pixels wide.
 _MIN_OWN_SPEED = 0.15
@@ -79,7 +87,7 @@ class Shapes:
         unexpected = (areas - shared) / (np.maximum(areas, expected_areas) + 1)
         steps = self._steps(masks, flow, trust=((self.visible + unexpected - 0.5) / 0.3).clip(0, 1))
         poses = steps @ self._poses
-        self._poses = self._align_edges(masks, poses @ np.linalg.inv(self._expected_poses)) @ poses
+        self._poses = self._align_edges(masks, poses @ inverses(self._expected_poses)) @ poses
         self._windows += 1
         if self._windows % _LEARN_EVERY_WINDOWS == 0:
             self._learn(masks, unexpected)
@@ -111,7 +119,7 @@ class Shapes:
             )
             steps += (1 - trust[:, None, None]) * (guesses - steps)
         # The steps are given where they end.
-        return np.asarray(np.linalg.inv(np.eye(3) - steps))
+        return inverses(np.eye(3) - steps)
 
     def _align_edges(self, masks: Array, already: Array) -> Array:
         """(K, 3, 3): nudges each shape onto its mask, beyond how it has `already` moved.

@@ -25,11 +25,17 @@ def filter_events(
     indices = pixel_indices(events, size)
     counts = np.zeros(size.shape, np.float32)
     np.add.at(counts.reshape(-1), indices, np.float32(1))
+    keep, around = np.ones(size.shape, bool), _block_sum(counts)
     if hot_pixels:
-        counts[counts > _neighbour_sum(counts) * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS] = 0
-    keep = counts > 0
+        keep = (
+            cv2.addWeighted(counts, 8 + _HOT_RATIO, around, -_HOT_RATIO, 0)
+            <= 8 * _HOT_MARGIN_EVENTS
+        )
+        if noise and not keep.all():
+            counts *= keep
+            around = _block_sum(counts)
     if noise:
-        keep &= _neighbour_sum(counts) > 0
+        keep &= around > counts
     return events.compress(keep.take(indices))
 
 
@@ -45,8 +51,7 @@ def shows_motion(window: Window) -> bool:
     return bool(counts.var() > _MIN_MOTION_DISPERSION * counts.mean())
 
 
-def _neighbour_sum(counts: Array) -> Array:
+def _block_sum(counts: Array) -> Array:
+    """Of each pixel and its eight neighbours."""
     kernel = np.ones(3, np.float32)
-    total: Array = cv2.sepFilter2D(counts, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
-    total -= counts
-    return total
+    return cv2.sepFilter2D(counts, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)

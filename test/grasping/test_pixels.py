@@ -5,7 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from evseg_ros.grasping.pixels import outline
+from evseg_ros.grasping.pixels import outlines
+
+
+def outline(mask, origin=(0, 0)):
+    """Beside a larger one, which must not disturb it."""
+    return outlines([(np.ones((150, 120), bool), (0, 0)), (mask, origin)])[1]
 
 
 def is_inside(mask, point):

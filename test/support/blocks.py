@@ -8,8 +8,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from evseg_ros.grasping.pixels import outline
-from evseg_ros.pipeline import Grasping, Result, SceneObject
+from evseg_ros.pipeline import Grasping, Result
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346, Frame, join_events
 from evseg_ros.sensor.poses import Transform
@@ -116,10 +115,7 @@ class World:
         window = Window(
             end_us - WINDOW_US, end_us, DAVIS346, events, frame, 0, 1000 * end_us, "event_camera"
         )
-        ids = np.unique(masks)[1:].tolist()
-        return Result(
-            window, masks, tuple(SceneObject(n, 0.9, "", outline(masks == n)) for n in ids)
-        )
+        return Result.of_masks(window, masks, score=0.9)
 
     def locate(self, windows, extra=(LENS,), change=lambda result: result, **settings):
         """`change` may spoil each result's true masks."""
