@@ -41,7 +41,8 @@
     mode: segnet
     # The mode's ONNX file, from `evseg export`. Empty: the shipped one.
     model: ""
-    # Where the network runs. `auto` takes CUDA if it works. (auto, cpu, cuda)
+    # Where the network runs. `auto` takes TensorRT or CUDA if one works. (auto, cpu, cuda,
+    # tensorrt)
     provider: auto
     # CPU threads for the network. (1 to 64)
     threads: 1

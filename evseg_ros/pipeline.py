@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,6 +16,7 @@ from evseg_ros.grasping.locator import Grasp, Locator
 from evseg_ros.grasping.pixels import Outline, outlines
 from evseg_ros.health import Health
 from evseg_ros.inference.masks import Instance
+from evseg_ros.inference.providers import PROVIDERS
 from evseg_ros.inference.segmenter import Segmenter
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.rig import Item, Rig
@@ -26,6 +28,7 @@ from evseg_ros.windows.checkup import check_whole_stream
 from evseg_ros.windows.filters import shows_motion
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import Window
+from evseg_ros.workers import mapped_ahead
 
 # A stream with no frame this early has none.
 _FIRST_FRAME_WITHIN_US = 500_000
@@ -88,7 +91,10 @@ class Perception:
 
     def __init__(self, settings: PerceptionSettings) -> None:
         self._finder = Tracker(settings) if settings.mode == "egmm" else Segmenter(settings)
-        self.provider = self._finder.provider
+        self.provider, self.passed_over = (
+            self._finder.model.provider,
+            self._finder.model.passed_over,
+        )
         self._inbox, self._gripper = Inbox(), GripperMask(settings.gripper_mask)
         self._last: Result | None = None
 
@@ -104,27 +110,37 @@ class Perception:
         self._inbox.put(prompt)
 
     def process(self, window: Window) -> Result:
+        return self.begin(window)()
+
+    def begin(self, window: Window) -> Callable[[], Result]:
+        """Runs the networks, and returns the rest of the work, which another thread may do."""
         prompts, refusals = self._inbox.take_due(window.end_us)
         is_blind = window.frame is None and not shows_motion(window)
+        blank = replace(Result.empty(window), stale=is_blind, refusals=tuple(refusals))
         if is_blind and not prompts:
-            held = Result.empty(window)
-            if self._last and self._last.window.epoch == window.epoch:
-                held = self._last
-            return replace(held, window=window, stale=True, refusals=tuple(refusals))
-        if isinstance(self._finder, Tracker):
-            masks, instances, refused = self._finder.track(window, prompts)
-            refusals += refused
-        else:
-            masks, instances = self._finder.segment(window)
+            return partial(self._hold, blank)
+        if isinstance(finder := self._finder, Segmenter):
+            outputs = finder.run_network(window)
+            return lambda: self._describe(blank, *finder.segment(window, outputs))
+        masks, instances, refused = finder.track(window, prompts)
+        blank = replace(blank, refusals=(*refusals, *refused))
+        return partial(self._describe, blank, masks, instances)
+
+    def _hold(self, blank: Result) -> Result:
+        if self._last and self._last.window.epoch == blank.window.epoch:
+            return replace(blank, masks=self._last.masks, objects=self._last.objects)
+        return blank
+
+    def _describe(self, blank: Result, masks: Array, instances: list[Instance]) -> Result:
         if self._gripper:
-            instances = self._without_gripper(masks, instances, window)
+            instances = self._without_gripper(masks, instances, blank.window)
         instances.sort(key=lambda each: -each.score)
         measured = outlines([(i.mask, (i.region[1].start, i.region[0].start)) for i in instances])
         objects = (
             SceneObject(each.id, each.score, each.class_name, outline)
             for each, outline in zip(instances, measured, strict=True)
         )
-        self._last = Result(window, masks, tuple(objects), is_blind, refusals=tuple(refusals))
+        self._last = replace(blank, masks=masks, objects=tuple(objects))
         return self._last
 
     def _without_gripper(
@@ -171,12 +187,12 @@ class Grasping:
             yield self._locate_next()
 
     def _locate_next(self, *, skim: bool = False) -> Result:
-        started, result = time.perf_counter(), self._waiting.popleft()
+        started, result = time.thread_time(), self._waiting.popleft()
         objects = {each.id: (each.outline.box, each.score) for each in result.objects}
         grasps, missing = self._locator.locate(
             result.window, result.masks, objects, stale=result.stale, skim=skim
         )
-        latency_ms = result.latency_ms + 1000 * (time.perf_counter() - started)
+        latency_ms = result.latency_ms + 1000 * (time.thread_time() - started)
         return replace(result, grasps=grasps, missing=missing, latency_ms=latency_ms)
 
 
@@ -187,6 +203,9 @@ class Pipeline:
         self.settings = settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
         self.perception = Perception(settings)
+        # A thread's own time leaves out the others on its core, but would miss any helper's work.
+        works_alone = settings.threads == 1 and self.perception.provider == PROVIDERS["cpu"]
+        self._clock = time.thread_time if works_alone else time.perf_counter
         self._rig = Rig()
         self._grasping = Grasping(settings, self._rig)
 
@@ -195,38 +214,52 @@ class Pipeline:
         """Of the events and frames so far."""
         return check_whole_stream(self.synchronizer, self.settings)
 
-    def run(self, items: Iterable[Item], first_mask: MaskPrompt | None = None) -> Iterator[Result]:
+    def run(
+        self, items: Iterable[Item], first_mask: MaskPrompt | None = None, *, ahead: bool = False
+    ) -> Iterator[Result]:
         """Processes a whole stream. Latencies cover all work but the drawing of `items`.
 
-        `first_mask` labels the first frame, or the first window if there are no frames.
+        `first_mask` labels the first frame, or the first window if there are no frames. With
+        `ahead`, the networks work on the next windows in a thread of their own, for a recording.
         """
         stream = self._rig.sift(items)
         if first_mask:
             stream = self._label_first_frame(stream, first_mask)
+        begun = mapped_ahead if ahead else map
         try:
-            for result in self._perceive(stream):
+            for finish, so_far_s in begun(self._begin, self._cut(stream)):
+                started = time.thread_time()
+                result = finish()
+                result = replace(
+                    result, latency_ms=1000 * (so_far_s + time.thread_time() - started)
+                )
                 yield from self._grasping.push(result)
         except EvsegError:
             yield from self._grasping.finish()
             raise
         yield from self._grasping.finish()
 
-    def _perceive(self, items: Iterator[EventBatch | Frame]) -> Iterator[Result]:
-        started = time.perf_counter()
+    def _cut(self, items: Iterator[EventBatch | Frame]) -> Iterator[tuple[Window, float]]:
+        """Each window, with the seconds that it took."""
+        started = time.thread_time()
 
         def untimed() -> Iterator[EventBatch | Frame]:
             nonlocal started
-            paused = time.perf_counter()
+            paused = time.thread_time()
             for item in items:
-                started += time.perf_counter() - paused
+                started += time.thread_time() - paused
                 yield item
-                paused = time.perf_counter()
-            started += time.perf_counter() - paused
+                paused = time.thread_time()
+            started += time.thread_time() - paused
 
         for window in self.synchronizer.cut(untimed()):
-            result = self.perception.process(window)
-            yield replace(result, latency_ms=1000 * (time.perf_counter() - started))
-            started = time.perf_counter()
+            yield window, time.thread_time() - started
+            started = time.thread_time()
+
+    def _begin(self, timed: tuple[Window, float]) -> tuple[Callable[[], Result], float]:
+        started = self._clock()
+        finish = self.perception.begin(timed[0])
+        return finish, timed[1] + self._clock() - started
 
     def _label_first_frame(
         self, items: Iterator[EventBatch | Frame], mask: MaskPrompt

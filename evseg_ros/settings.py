@@ -84,8 +84,9 @@ class InferenceSettings(_Section):
     model: str = Field(
         default="", description="The mode's ONNX file, from `evseg export`. Empty: the shipped one."
     )
-    provider: Literal["auto", "cpu", "cuda"] = Field(
-        default="auto", description="Where the network runs. `auto` takes CUDA if it works."
+    provider: Literal["auto", "cpu", "cuda", "tensorrt"] = Field(
+        default="auto",
+        description="Where the network runs. `auto` takes TensorRT or CUDA if one works.",
     )
     threads: int = Field(default=1, ge=1, le=64, description="CPU threads for the network.")
     score_threshold: float = Field(

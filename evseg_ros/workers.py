@@ -1,16 +1,47 @@
 """Spreads work over the cores."""
 
+import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from itertools import starmap
+from itertools import islice, starmap
 from multiprocessing import active_children, get_context
 from typing import Any, TypeVar
 
 from evseg_ros.errors import EvsegError
 
+_Task = TypeVar("_Task")
 _Done = TypeVar("_Done")
+_AHEAD = 3
+
+
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def mapped_ahead(work: Callable[[_Task], _Done], tasks: Iterable[_Task]) -> Iterator[_Done]:
+    """As `map`, with `work` in one other thread and a few tasks ahead.
+
+    If `tasks` fails, those before the failure are still given. `Executor.map` would read all first.
+    """
+    pending: deque[Future[_Done]] = deque()
+    upcoming, failure = iter(tasks), None
+    with ThreadPoolExecutor(1) as pool:
+        while True:
+            try:
+                pending.extend(
+                    pool.submit(work, t) for t in islice(upcoming, _AHEAD - len(pending))
+                )
+            except EvsegError as error:
+                failure = error
+            if not pending:
+                break
+            yield pending.popleft().result()
+    if failure:
+        raise failure
 
 
 def spread(

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 from evseg_ros.cli.arguments import Commands, add_command, add_settings, positive, settings_from
 from evseg_ros.errors import EvsegError, report
 from evseg_ros.resources import SHIPPED
+from evseg_ros.workers import cores, spread
 
 if TYPE_CHECKING:
     from evseg_ros.evaluation.cases import Case
@@ -112,7 +112,7 @@ def _evaluate(options: argparse.Namespace) -> int:
     ]
     # Now, and not after the work.
     options.out.mkdir(parents=True, exist_ok=True)
-    workers = options.workers or min(os.cpu_count() or 1, _MAX_USUAL_WORKERS)
+    workers = options.workers or min(cores(), _MAX_USUAL_WORKERS)
     workers = min(workers, len(cases) * len(models))
     found = Report(_run(cases, models, workers, first_mask=options.first_mask))
     for error in found.errors:
@@ -169,7 +169,6 @@ def _run(
     from tqdm import tqdm
 
     from evseg_ros.evaluation.trials import run_trial
-    from evseg_ros.workers import spread
 
     tasks = [(case, settings) for case in cases for settings in models.values()]
     done = spread(partial(run_trial, first_mask=first_mask), tasks, workers)

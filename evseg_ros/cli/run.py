@@ -116,7 +116,7 @@ def _segment_all(
     status = 0
     for folder, recording in _plan(recordings, out, overwrite=overwrite).items():
         pipeline = Pipeline(settings)
-        results = pipeline.run(read_recording(recording, settings), first_mask)
+        results = pipeline.run(read_recording(recording, settings), first_mask, ahead=True)
         try:
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None

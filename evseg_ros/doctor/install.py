@@ -64,6 +64,7 @@ def check_model(settings: "Settings") -> Health:
     except EvsegError as error:
         return Health([Problem("model", str(error), is_fatal=True)], {})
     health = Health([], {"mode": settings.mode, "provider": pipeline.perception.provider})
+    health.problems.extend(Problem(each, each) for each in pipeline.perception.passed_over)
     health.values["work_p50_ms"] = round(window_ms, 1)
     if window_ms > WINDOW_US / 1000:
         text = f"a window takes {window_ms:.0f} ms, so some will be dropped live: raise threads"

@@ -101,7 +101,7 @@ def _results(material: Material, settings: Settings, prompt: MaskPrompt | None) 
     pipeline = Pipeline(settings_to_track(prompt, settings) if prompt else settings)
     if prompt:
         pipeline.perception.prompt(prompt)
-    for result in pipeline.run(material.items):
+    for result in pipeline.run(material.items, ahead=True):
         if result.refusals:
             raise EvsegError(f"the first mask was refused: {result.refusals[0]}")
         yield result

@@ -74,7 +74,8 @@ class Identities:
 
         identified = []
         for index, score in enumerate(candidates.scores.tolist()):
-            if track := matches.get(index):
+            if index in matches:
+                track = matches[index]
                 windows = track.unseen_windows * elapsed_windows
                 track.velocity = (track.velocity + (centres[index] - track.centre) / windows) / 2
                 track.cells, track.centre = cells[index], centres[index]

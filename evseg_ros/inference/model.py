@@ -1,17 +1,17 @@
 """Opens a model file, which describes itself, and runs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import numpy as np
-import onnxruntime
 from pydantic import BaseModel, ValidationError
 
-from evseg_ros.arrays import Array
-from evseg_ros.errors import EvsegError
+from evseg_ros.errors import EvsegError, cause_of
 from evseg_ros.inference.inputs import NORMALISATION
+from evseg_ros.inference.providers import PROVIDERS, ShapeRanges, candidates, open_session
 from evseg_ros.sensor.data import Size
+from evseg_ros.settings import MAX_TRACKED
 
 METADATA_KEY = "evseg"
 FORMAT_VERSION = 1
@@ -19,7 +19,10 @@ FORMAT_VERSION = 1
 NEXT = "next_"
 # These inputs of a tracker have a plane for each object, however many there are.
 PER_OBJECT = ("masks", "signatures", "recent_masks", "reference_masks")
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_MAX_CAUSE = 300
+
+# By name: arrays, or ONNX Runtime's own values, which may be on a GPU.
+Values = dict[str, Any]
 
 
 class ModelInfo(BaseModel):
@@ -33,33 +36,89 @@ class ModelInfo(BaseModel):
 
 
 class Model:
-    """With `stage_shares`, its work is cut into parts of about those sizes."""
+    """It is warmed up, on the first provider that works. `passed_over` says why others did not.
+
+    With `stage_shares`, its work is cut into parts of about those sizes.
+    """
 
     def __init__(
         self,
         path: Path,
         kind: str,
-        provider: Literal["auto", "cpu", "cuda"] = "cpu",
+        provider: str = "cpu",
         threads: int = 1,
         stage_shares: Sequence[float] = (),
     ) -> None:
-        session = open_session(path, provider, threads)
-        self.provider: str = session.get_providers()[0]
-        # ONNX Runtime falls back to the CPU without failing.
-        if provider == "cuda" and self.provider != _CUDA:
-            raise EvsegError(
-                "provider cuda is unavailable: it needs onnxruntime-gpu, CUDA and cuDNN "
-                "(see docs/install.md)"
-            )
-        self.info = _read_info(path, session, kind)
-        self.output_names = [output.name for output in session.get_outputs()]
-        sessions = [session]
-        if stage_shares:
-            # Importing onnx takes a tenth of a second, which other users are spared.
+        if not path.is_file():
+            raise EvsegError(f"{path}: no such model file")
+        self.passed_over: list[str] = []
+        for name in candidates(provider):
+            try:
+                self._open(path.read_bytes(), kind, name, threads, stage_shares)
+            except Exception as error:  # ONNX Runtime's errors have no common base class.
+                cause = cause_of(error)[:_MAX_CAUSE]
+                if name != "cpu":
+                    self.passed_over.append(f"provider {name} failed: {cause}")
+                elif isinstance(error, EvsegError):
+                    raise EvsegError(f"{path}: {error}") from error
+                else:
+                    raise EvsegError(f"{path}: not a usable ONNX model ({cause})") from error
+            else:
+                self.provider = PROVIDERS[name]
+                return
+        raise EvsegError(f"{path}: {self.passed_over[-1]}")
+
+    @property
+    def input_size(self) -> Size:
+        _, height, width = self.info.inputs["image"]
+        return Size(width, height)
+
+    def run(self, inputs: Values, resident: Container[str] = ()) -> Values:
+        """Arrays have no batch axis. `resident` outputs stay on the device, to be inputs again."""
+        *_, outputs = self.run_in_stages(inputs, resident)
+        return outputs
+
+    def run_in_stages(self, inputs: Values, resident: Container[str] = ()) -> Iterator[Values]:
+        """Each item costs a stage. The last is the outputs, and those before it are empty."""
+        values, wanted = dict(inputs), [n for n in self.output_names if n not in resident]
+        for index, (session, reads, writes) in enumerate(self._stages):
+            if index:
+                yield {}
+            binding = session.io_binding()
+            for name in reads:
+                if isinstance(value := values[name], np.ndarray):
+                    binding.bind_cpu_input(name, np.ascontiguousarray(value[None]))
+                else:
+                    binding.bind_ortvalue_input(name, value)
+            for name in writes:
+                binding.bind_output(name, "cpu" if name in wanted else self._device)
+            session.run_with_iobinding(binding)
+            values.update(zip(writes, binding.get_outputs(), strict=True))
+        yield {n: values[n].numpy()[0] if n in wanted else values[n] for n in self.output_names}
+
+    def _open(
+        self, data: bytes, kind: str, provider: str, threads: int, shares: Sequence[float]
+    ) -> None:
+        # Importing onnx takes a tenth of a second, which most users are spared.
+        if provider == "cpu" and not shares:
+            sessions = [open_session(data, provider, threads)]
+            metadata = sessions[0].get_modelmeta().custom_metadata_map
+            self.info = _read_info(metadata, kind)
+            self.output_names = [each.name for each in sessions[0].get_outputs()]
+        else:
+            import onnx
+
+            from evseg_ros.inference.dequantise import dequantise
             from evseg_ros.inference.stages import cut_into_stages
 
-            stages = cut_into_stages(path, stage_shares)
-            sessions = [_session(each, provider, threads) for each in stages]
+            model = onnx.load_from_string(data)
+            self.info = _read_info({each.key: each.value for each in model.metadata_props}, kind)
+            self.output_names = [each.name for each in model.graph.output]
+            if provider != "cpu":
+                dequantise(model)
+            parts = cut_into_stages(model, shares) if shares else [model.SerializeToString()]
+            sessions = [open_session(each, provider, threads, self._ranges()) for each in parts]
+        self._device = "cpu" if provider == "cpu" else "cuda"
         self._stages = [
             (each, [i.name for i in each.get_inputs()], [o.name for o in each.get_outputs()])
             for each in sessions
@@ -67,53 +126,21 @@ class Model:
         # The first run allocates, and would make the first window late.
         self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
 
-    @property
-    def input_size(self) -> Size:
-        _, height, width = self.info.inputs["image"]
-        return Size(width, height)
-
-    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        """Inputs and outputs have no batch axis."""
-        *_, outputs = self.run_in_stages(inputs)
-        return outputs
-
-    def run_in_stages(self, inputs: dict[str, Array]) -> Iterator[dict[str, Array]]:
-        """Each item costs a stage. The last is the outputs, and those before it are empty."""
-        values = {name: array[None] for name, array in inputs.items()}
-        for index, (session, reads, writes) in enumerate(self._stages):
-            if index:
-                yield {}
-            results = session.run(writes, {name: values[name] for name in reads})
-            values.update(zip(writes, results, strict=True))
-        yield {name: values[name][0] for name in self.output_names}
+    def _ranges(self) -> ShapeRanges:
+        return {
+            name: tuple((1, count, *shape[1:]) for count in (1, shape[0], MAX_TRACKED))
+            for name, shape in self.info.inputs.items()
+            if name in (*PER_OBJECT, "shapes")
+        }
 
 
-def open_session(path: Path, provider: str, threads: int) -> onnxruntime.InferenceSession:
-    if not path.is_file():
-        raise EvsegError(f"{path}: no such model file")
+def _read_info(metadata: Mapping[str, str], kind: str) -> ModelInfo:
     try:
-        return _session(path, provider, threads)
-    except Exception as error:  # Its errors have no common base class.
-        raise EvsegError(f"{path}: not a usable ONNX model ({error})") from error
-
-
-def _session(model: Path | bytes, provider: str, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Spinning threads would take cores from the rest of the robot.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    tries_cuda = provider != "cpu" and _CUDA in onnxruntime.get_available_providers()
-    return onnxruntime.InferenceSession(model, options, [_CUDA, _CPU] if tries_cuda else [_CPU])
-
-
-def _read_info(path: Path, session: onnxruntime.InferenceSession, kind: str) -> ModelInfo:
-    text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, "")
-    try:
-        info = ModelInfo.model_validate_json(text)
+        info = ModelInfo.model_validate_json(metadata.get(METADATA_KEY, ""))
     except ValidationError as error:
-        raise EvsegError(f"{path}: has no evseg metadata; write it with `evseg export`") from error
+        raise EvsegError("has no evseg metadata; write it with `evseg export`") from error
     expected = {"format_version": FORMAT_VERSION, "kind": kind, "normalisation": NORMALISATION}
     for name, value in expected.items():
         if getattr(info, name) != value:
-            raise EvsegError(f"{path}: its {name} is {getattr(info, name)}, but {value} is needed")
+            raise EvsegError(f"its {name} is {getattr(info, name)}, but {value} is needed")
     return info

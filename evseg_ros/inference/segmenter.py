@@ -12,7 +12,7 @@ from evseg_ros.windows.window import WINDOW_US, Window
 class Segmenter:
     def __init__(self, settings: InferenceSettings) -> None:
         self._detector = Detector(settings.model, settings)
-        self.provider = self._detector.model.provider
+        self.model = self._detector.model
         self._settings = settings
         self._encoder = InputEncoder(self._detector.model.input_size)
         self._identities = Identities(settings)
@@ -21,7 +21,11 @@ class Segmenter:
     def forget(self) -> None:
         self._previous = None
 
-    def segment(self, window: Window) -> tuple[Array, list[Instance]]:
+    def run_network(self, window: Window) -> dict[str, Array]:
+        """It may work on one window while `segment` works on an earlier one."""
+        return self.model.run(self._encoder.encode(window))
+
+    def segment(self, window: Window, outputs: dict[str, Array]) -> tuple[Array, list[Instance]]:
         """An (H, W) uint16 image of ids, and its instances."""
         previous, self._previous = self._previous, window
         elapsed_windows = 1.0
@@ -31,7 +35,7 @@ class Segmenter:
             self._identities.forget()
             self._detector.forget()
 
-        detection = self._detector.detect(self._detector.model.run(self._encoder.encode(window)))
+        detection = self._detector.detect(outputs)
         logits, names = detection.candidates.logits, detection.class_names
         sightings = [
             Sighting(each.id, each.score, names[each.index], logits[each.index])

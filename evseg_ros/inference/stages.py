@@ -1,7 +1,6 @@
 """Cuts a network into stages that run one after another, so that no window bears all its cost."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,9 +15,9 @@ _JOINS_CONSUMERS = "DequantizeLinear"
 _VALUE_COST = 20
 
 
-def cut_into_stages(path: Path, shares: Sequence[float]) -> list[bytes]:
+def cut_into_stages(model: onnx.ModelProto, shares: Sequence[float]) -> list[bytes]:
     """Models with about these shares of the work. Each reads inputs and earlier stages' outputs."""
-    model = onnx.shape_inference.infer_shapes(onnx.load(path))
+    model = onnx.shape_inference.infer_shapes(model)
     graph = model.graph
     sources = {n.output[0]: n.input[0] for n in graph.node if n.op_type == _JOINS_CONSUMERS}
     nodes = [each for each in graph.node if each.op_type != _JOINS_CONSUMERS]

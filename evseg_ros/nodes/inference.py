@@ -35,6 +35,8 @@ class Inferring:
 
     def configure(self) -> None:
         self._perception = Perception(self._settings)
+        for reason in self._perception.passed_over:
+            self._node.get_logger().warning(reason)
         self._node.get_logger().info(f"model loaded on {self._perception.provider}")
 
     def activate(self) -> None:

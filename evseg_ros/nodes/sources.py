@@ -66,10 +66,7 @@ class LiveSource(Source):
                     rest_s=0.5,
                 )
             )
-        # In ROS time, so that a paused bag is not a silent driver.
-        self._timers.every(
-            WINDOW_S, lambda: self._deliver_all(self._synchronizer.tick()), in_ros_time=True
-        )
+        self._is_ticking = False
 
     @property
     def _is_settled(self) -> bool:
@@ -101,6 +98,13 @@ class LiveSource(Source):
         self._subscriptions.close()
 
     def _push(self, item: EventBatch | Frame) -> None:
+        # Not before there is input, since each tick wakes the executor.
+        if not self._is_ticking:
+            self._is_ticking = True
+            # In ROS time, so that a paused bag is not a silent driver.
+            self._timers.every(
+                WINDOW_S, lambda: self._deliver_all(self._synchronizer.tick()), in_ros_time=True
+            )
         self._deliver_all(self._synchronizer.push(item))
         self._heard_at = time.monotonic()
 

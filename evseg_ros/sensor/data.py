@@ -1,7 +1,7 @@
 """What every source is decoded into. All times are microseconds on the sensor's clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,11 @@ MAX_MESSAGE_EVENTS = 1 << 22
 
 # numpy copies structured arrays field by field, and opaque ones many times faster.
 _OPAQUE_EVENT = np.dtype((np.void, EVENT_DTYPE.itemsize))
+_PLACE = np.dtype({"names": ["place"], "formats": ["<u4"], "offsets": [8], "itemsize": 16})
+
+# glibc gives large blocks back to the system, and mapping them anew for each window took a third of
+# the decoding time. Once it has freed a block of this size, it keeps smaller ones. See mallopt(3).
+np.empty(12 << 20, np.uint8)
 
 
 class Size(NamedTuple):
@@ -88,10 +93,31 @@ class Frame:
         return Size(self.image.shape[1], self.image.shape[0])
 
 
+def shifted(item: EventBatch | Frame, shift_us: int) -> EventBatch | Frame:
+    """The same, later on the sensor's clock."""
+    if isinstance(item, Frame):
+        return replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
+    events = item.events.copy()
+    events["t_us"] += shift_us
+    return replace(item, events=events)
+
+
 def make_events(t_us: Array, x: Array, y: Array, on: Array) -> Array:
     events = np.zeros(len(t_us), EVENT_DTYPE)
     events["t_us"], events["x"], events["y"], events["on"] = t_us, x, y, on
     return events
+
+
+def events_at(t_us: Array, places: Array, on: Array) -> Array:
+    """As `make_events`, for x and y in the form of `places_of`."""
+    events = np.zeros(len(t_us), EVENT_DTYPE)
+    events["t_us"], places_of(events)[:], events["on"] = t_us, places, on
+    return events
+
+
+def places_of(events: Array) -> Array:
+    """Each event's x and y as one number, `y << 16 | x`, which is half the work to move."""
+    return np.asarray(events.view(_PLACE)["place"])
 
 
 def join_events(parts: Sequence[Array]) -> Array:

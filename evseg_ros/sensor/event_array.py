@@ -35,7 +35,10 @@ def decode_event_array(raw: bytes, *, ros1: bool = False) -> tuple[EventBatch, s
     def field(kind: str, offset: int) -> Array:
         return np.ndarray(count, order + kind, raw, start + offset, stride)
 
-    t_us = field("u4", 4).astype(np.int64) * 1_000_000 + field("u4", 8) // 1000
+    t_us = field("u4", 4).astype(np.int64)
+    t_us *= 1_000_000
+    # numpy divides with vector instructions only what lies together.
+    t_us += field("u4", 8).astype(np.uint32) // np.uint32(1000)
     # In CDR each field aligns on its own, so after the first event x and y sit 2 bytes earlier.
     shift = 0 if ros1 else 2
     events = make_events(t_us, field("u2", -shift), field("u2", 2 - shift), field("u1", 12) != 0)

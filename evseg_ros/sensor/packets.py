@@ -7,7 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.data import MAX_MESSAGE_EVENTS, Size, make_events
+from evseg_ros.sensor.data import MAX_MESSAGE_EVENTS, Size, events_at, make_events
 
 _TIME_HIGH, _TIME_LOW, _COLUMN, _EVENT, _MASK_BASE, _MASK = range(6)
 _WORD_BYTES = {"libcaer": 8, "libcaer_cmp": 2, "evt3": 2}
@@ -15,6 +15,8 @@ _WORD_BYTES = {"libcaer": 8, "libcaer_cmp": 2, "evt3": 2}
 _EVENT_WORDS = {"libcaer_cmp": (_EVENT, {_MASK: 8}), "evt3": (2, {4: 12, 5: 8})}
 _MAX_EVENTS_A_WORD = 12
 _COUNTING_STEP = 1 << 20
+# Below this, looking each word up is faster than counting through them all.
+_RARE_SHARE = 0.04
 
 
 class PacketDecoder:
@@ -69,41 +71,55 @@ def _events_of_word(encoding: str) -> Array:
 
 
 def _decode_libcaer(words: Array, base_us: int) -> Array:
-    address, t_us = words[0::2], (words[1::2] & 0x7FFFFFFF).astype(np.int64)
-    is_valid = (address & 1).astype(bool)
-    if not is_valid.all():
-        address, t_us = address[is_valid], t_us[is_valid]
+    address, ticks = words[0::2].copy(), words[1::2] & np.uint32(0x7FFFFFFF)
+    if not np.bitwise_and.reduce(address) & 1:
+        is_valid = (address & 1).astype(bool)
+        address, ticks = address[is_valid], ticks[is_valid]
+    t_us = ticks.astype(np.int64)
     # A small step back is disorder; only a large one is the 31-bit counter wrapping.
-    wraps = np.diff(t_us) < -(1 << 30)
-    if wraps.any():
-        t_us[1:] += np.cumsum(wraps) << 31
-    return make_events(t_us + base_us, address >> 17, (address >> 2) & 0x7FFF, (address >> 1) & 1)
+    if len(ticks) and np.ptp(ticks) > 1 << 30:
+        t_us[1:] += np.cumsum(np.diff(t_us) < -(1 << 30)) << 31
+    t_us += base_us
+    return events_at(t_us, address >> 17 | (address << 14) & 0x7FFF0000, (address >> 1) & 1)
 
 
 def _decode_libcaer_cmp(words: Array, base_us: int) -> Array:
-    kinds, values = (words >> 12).astype(np.uint8), (words & 0xFFF).astype(np.int32)
-    if kinds.max(initial=0) > _MASK:
-        raise EvsegError(f"a libcaer_cmp packet holds a word of unknown kind {kinds.max()}")
-    is_mask = kinds == _MASK
-    emitters = np.flatnonzero(is_mask | (kinds == _EVENT))
+    kinds, values = (words >> 12).astype(np.uint8), words & np.uint16(0xFFF)
+    if (highest := kinds.max(initial=0)) > _MASK:
+        raise EvsegError(f"a libcaer_cmp packet holds a word of unknown kind {highest}")
+    # For each event, the word that gives it.
+    sources = np.flatnonzero(kinds == _EVENT)
+    rows = values.take(sources)
+    y, on = rows & np.uint16(0x7FF), rows >> 11
+    if highest == _MASK:
+        masks, mask_y, mask_on = _expand_masks(kinds, values)
+        at = sources.searchsorted(masks)
+        sources, y, on = map(np.insert, (sources, y, on), [at] * 3, (masks, mask_y, mask_on))
+    high, low, x = (_latest(kinds == k, values, sources) for k in (_TIME_HIGH, _TIME_LOW, _COLUMN))
+    t_us = (high.astype(np.int32) << 12 | low).astype(np.int64) + base_us
+    return make_events(t_us, x & np.uint16(0x7FF), y, on)
 
-    def latest(kind: int, of: Array = values) -> Array:
-        """For each emitter, `of` at the last word of this kind before it, or zero."""
-        is_kind = kinds == kind
-        return np.append(np.int32(0), of[is_kind])[np.cumsum(is_kind, dtype=np.int32)[emitters]]
 
-    t_us = ((latest(_TIME_HIGH) << 12) | latest(_TIME_LOW)).astype(np.int64) + base_us
-    x, row = latest(_COLUMN) & 0x7FF, values[emitters]
-    if not is_mask.any():
-        return make_events(t_us, x, row & 0x7FF, row >> 11)
-
-    # A single event is treated as a mask of one bit, based at its own row.
-    from_mask, masks_so_far = is_mask[emitters], np.cumsum(is_mask, dtype=np.int32)
-    advance = 8 * (masks_so_far[emitters] - 1 - latest(_MASK_BASE, masks_so_far)) * from_mask
-    bits = np.unpackbits(np.where(from_mask, row, 1).astype(np.uint8), bitorder="little")
-    row = np.where(from_mask, latest(_MASK_BASE), row)
-    set_bits = np.flatnonzero(bits.view(bool))
-    word = set_bits >> 3
+def _expand_masks(kinds: Array, values: Array) -> tuple[Array, Array, Array]:
+    """For each set bit: its word, and its event's y and polarity."""
+    words = np.flatnonzero(kinds >= _MASK_BASE)
+    is_base, order = kinds.take(words) == _MASK_BASE, np.arange(len(words))
+    masks = np.flatnonzero(~is_base)
+    bases = _latest(is_base, values.take(words), masks)
+    advance = 8 * (masks - _latest(is_base, order + 1, masks))
+    bits = np.unpackbits(values.take(words.take(masks)).astype(np.uint8), bitorder="little")
+    mask, bit = np.divmod(np.flatnonzero(bits.view(bool)), 8)
     # Clipped, so that a row past 16 bits cannot wrap back onto the sensor.
-    y = (((row & 0x7FF) + advance)[word] + (set_bits & 7)).clip(max=0xFFFF)
-    return make_events(t_us[word], x[word], y, (row >> 11)[word])
+    y = (((bases & 0x7FF) + advance).take(mask) + bit).clip(max=0xFFFF)
+    return words.take(masks).take(mask), y, (bases >> 11).take(mask)
+
+
+def _latest(is_chosen: Array, values: Array, places: Array) -> Array:
+    """For each of the rising `places`: the last chosen value before it, or zero."""
+    chosen = np.flatnonzero(is_chosen)
+    known = np.zeros(len(chosen) + 1, values.dtype)
+    values.take(chosen, out=known[1:], mode="clip")
+    if len(chosen) < _RARE_SHARE * len(places):
+        ends = np.concatenate([(0,), places.searchsorted(chosen), (len(places),)])
+        return np.asarray(known.repeat(ends[1:] - ends[:-1]))
+    return np.asarray(known.take(is_chosen.astype(np.int32).cumsum(dtype=np.int32).take(places)))

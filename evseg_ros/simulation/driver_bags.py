@@ -32,7 +32,7 @@ from evseg_ros.sensor.rig import Item
 
 CAMERA_FRAME = "event_camera"
 # ROS time when the sensor's clock reads zero. Any date would do.
-_START_NS = 1_800_000_000 * 10**9
+START_NS = 1_800_000_000 * 10**9
 
 
 class Format(NamedTuple):
@@ -75,23 +75,13 @@ class DriverBag:
         self._write(TRUTH_TOPIC, IMAGE_TYPE, stamp_us, fields)
 
     def _write(self, topic: str, type_name: str, sensor_us: int, fields: Fields) -> None:
-        self._bag.write(
-            topic, type_name, _START_NS + 1000 * sensor_us, serialise(type_name, fields)
-        )
+        self._bag.write(topic, type_name, START_NS + 1000 * sensor_us, serialise(type_name, fields))
 
     def _write_events(self, events: Array, size: Size) -> None:
-        first_us, last_us = events["t_us"][[0, -1]].tolist()
-        kind, received_ns = self._format.events_type, _START_NS + 1000 * last_us
-        fields = size._asdict() | {"header": header(received_ns, CAMERA_FRAME)}
-        if kind == PACKET_TYPE:
-            encode = _libcaer if self._name == "libcaer" else _libcaer_cmp
-            fields |= {"seq": self._seq, "time_base": 1000 * first_us, "encoding": self._name}
-            raw = serialise(kind, fields | {"events": encode(events, first_us).view(np.uint8)})
-        else:
-            # All but the count of an empty array, and then the real one.
-            raw = serialise(kind, fields)[:-4] + _event_array(events)
+        received_ns = START_NS + 1000 * int(events["t_us"][-1])
+        raw = events_message(self._name, events, size, received_ns, self._seq)
         self._seq += 1
-        self._bag.write(self._topics.events, kind, received_ns, raw)
+        self._bag.write(self._topics.events, self._format.events_type, received_ns, raw)
 
     def _write_frame(self, frame: Frame) -> None:
         bits, stamp_us = self._format.frame_bits, frame.mid_exposure_us
@@ -117,12 +107,24 @@ class DriverBag:
         shift, turn = pose(link.position, link.orientation)
         stamp_ns = link.stamp_ns or 0
         stamped = {
-            "header": header(_START_NS + stamp_ns, link.parent),
+            "header": header(START_NS + stamp_ns, link.parent),
             "child_frame_id": link.child,
             "transform": {"translation": shift, "rotation": turn},
         }
         topic = STATIC_TF_TOPIC if link.stamp_ns is None else TF_TOPIC
         self._write(topic, TF_TYPE, stamp_ns // 1000, {"transforms": [stamped]})
+
+
+def events_message(name: str, events: Array, size: Size, stamp_ns: int, seq: int) -> bytes:
+    """One or more events, in one of the `FORMATS`."""
+    kind, first_us = FORMATS[name].events_type, int(events["t_us"][0])
+    fields = size._asdict() | {"header": header(stamp_ns, CAMERA_FRAME)}
+    if kind != PACKET_TYPE:
+        # All but the count of an empty array, and then the real one.
+        return serialise(kind, fields)[:-4] + _event_array(events)
+    encode = _libcaer if name == "libcaer" else _libcaer_cmp
+    fields |= {"seq": seq, "time_base": 1000 * first_us, "encoding": name}
+    return serialise(kind, fields | {"events": encode(events, first_us).view(np.uint8)})
 
 
 def _libcaer(events: Array, base_us: int) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.inference.model import NEXT, PER_OBJECT, Model
+from evseg_ros.inference.model import NEXT, PER_OBJECT, Model, Values
 from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.shapes import Shapes, one_more
 
@@ -21,11 +21,13 @@ class Memory:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        # Only the network reads these, so they never leave its device.
+        self._resident = set(model.output_names) - {NEXT + n for n in (*PER_OBJECT, "flow")}
         self.clear()
 
     def clear(self) -> None:
         self.ids: list[int] = []
-        self._arrays = {
+        self._arrays: Values = {
             name: np.zeros((0, *shape[1:]) if name in PER_OBJECT else shape, np.float32)
             for name, shape in self._model.info.inputs.items()
             if NEXT + name in self._model.output_names
@@ -37,7 +39,7 @@ class Memory:
     @property
     def masks(self) -> Array:
         """(K, h, w): the share of each cell that each object covers. Changes to it count."""
-        return self._arrays["masks"]
+        return np.asarray(self._arrays["masks"])
 
     @property
     def mask_size(self) -> Size:
@@ -47,7 +49,7 @@ class Memory:
     def flow(self) -> Array:
         return flow_in_mask_cells(self._arrays["flow"])
 
-    def inputs(self, window: dict[str, Array]) -> dict[str, Array]:
+    def inputs(self, window: dict[str, Array]) -> Values:
         """All that the network takes, for a window with these inputs."""
         arrays = self._arrays | {"shapes": self.shapes.expected, "renew": self._renew}
         if not self.ids:
@@ -59,7 +61,7 @@ class Memory:
         self._windows += 1
         if self._windows % _RECENT_EVERY_WINDOWS == 0:
             self._renew[0] = 1
-        outputs = self._model.run(self.inputs(window))
+        outputs = self._model.run(self.inputs(window), self._resident)
         self._renew[:] = 0
         for name in self._arrays:
             value = outputs[NEXT + name]

@@ -25,11 +25,10 @@ from evseg_ros.windows.window import Window
 class Tracker:
     def __init__(self, settings: InferenceSettings) -> None:
         path = chosen_file(settings.model, EGMM_MODEL)
-        self._model = Model(path, "egmm", settings.provider, settings.threads)
-        self.provider = self._model.provider
+        self.model = Model(path, "egmm", settings.provider, settings.threads)
         self._settings = settings
-        self._encoder = InputEncoder(self._model.input_size)
-        self._roster = Roster(Memory(self._model), settings.max_tracked)
+        self._encoder = InputEncoder(self.model.input_size)
+        self._roster = Roster(Memory(self.model), settings.max_tracked)
         self._lookout = Lookout(settings, self._roster.memory.mask_size)
         self._seeding = Seeding(self._roster, settings)
         self._history = History()
@@ -48,7 +47,7 @@ class Tracker:
             self._drop_all()
             self._roster.memory.clear()
         self._lookout.remember(window)
-        voxels = encode_voxels(window, self._model.input_size)
+        voxels = encode_voxels(window, self.model.input_size)
         flow = self._roster.advance(self._encoder.encode(window) | {"voxels": voxels})
         self._history.begin(window.end_us, flow)
 

@@ -6,28 +6,33 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.sensor.data import Frame, Size
+from evseg_ros.sensor.data import Frame, Size, places_of
 
 WINDOW_US = 25_000
 MAX_FRAME_AGE_US = 200_000
+# So many events, and what is worked out from them, stay in a core's cache.
+_CACHED_EVENTS = 16_384
 
 
 def pixel_indices(events: Array, size: Size) -> Array:
     """Each event's index into a flattened (H, W) image."""
-    indices = events["y"].astype(np.intp)
-    indices *= size.width
-    indices += events["x"]
-    return indices
+    return _flattened(events, size).astype(np.intp)
+
+
+def _flattened(events: Array, size: Size) -> Array:
+    places = places_of(events).astype(np.int32)
+    places -= (places >> 16) * np.int32((1 << 16) - size.width)
+    return places
 
 
 def count_events(events: Array, size: Size) -> Array:
     """(2, H, W) float32 counts: OFF events, then ON events."""
     area = size.width * size.height
     counts = np.zeros(2 * area, np.float32)
-    indices = pixel_indices(events, size)
-    indices += events["on"] * np.intp(area)
+    indices = _flattened(events, size)
+    indices += events["on"].astype(np.int32) * np.int32(area)
     # A value of the array's own dtype keeps `add.at` on its fast path.
-    np.add.at(counts, indices, np.float32(1))
+    np.add.at(counts, indices.astype(np.intp), np.float32(1))
     return counts.reshape(2, *size.shape)
 
 
@@ -37,7 +42,7 @@ def _cell_of_pixel(sensor: Size, grid: Size) -> Array:
         (2 * np.arange(pixels) + 1) * cells // (2 * pixels)
         for pixels, cells in zip(sensor, grid, strict=True)
     )
-    return np.asarray(y[:, None] * grid.width + x).ravel()
+    return np.asarray(y[:, None] * grid.width + x, np.int32).ravel()
 
 
 @dataclass(frozen=True)
@@ -75,17 +80,21 @@ class Window:
         """
         size = size or self.size
         area = size.width * size.height
-        indices = pixel_indices(self.events, self.size)
-        if size != self.size:
-            indices = _cell_of_pixel(self.size, size).take(indices)
-        position = (self.events["t_us"] - self.start_us).astype(np.float32)
-        position *= np.float32((bins - 1) / (self.end_us - self.start_us))
-        earlier = np.floor(position)
-        sign = self.events["on"].astype(np.float32) * np.float32(2) - np.float32(1)
-        later_share = sign * (position - earlier)
-        indices += earlier.astype(np.intp) * area
         # The spare bin takes the zero shares of events that sit exactly on the last one.
         grid = np.zeros((bins + 1) * area, np.float32)
-        np.add.at(grid, indices, sign - later_share)
-        np.add.at(grid[area:], indices, later_share)
+        # The low bits give the same differences, in half the time.
+        start = np.uint32(self.start_us & 0xFFFFFFFF)
+        for first in range(0, len(self.events), _CACHED_EVENTS):
+            events = self.events[first : first + _CACHED_EVENTS]
+            cells = _flattened(events, self.size)
+            if size != self.size:
+                cells = _cell_of_pixel(self.size, size).take(cells)
+            position = (events["t_us"].astype(np.uint32) - start).view(np.int32).astype(np.float32)
+            position *= np.float32((bins - 1) / (self.end_us - self.start_us))
+            earlier = position.astype(np.int32)
+            sign = events["on"].astype(np.float32) * np.float32(2) - np.float32(1)
+            later_share = sign * (position - earlier.astype(np.float32))
+            indices = (cells + earlier * np.int32(area)).astype(np.intp)
+            np.add.at(grid, indices, sign - later_share)
+            np.add.at(grid[area:], indices, later_share)
         return grid[: bins * area].reshape(bins, *size.shape)

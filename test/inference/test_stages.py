@@ -27,7 +27,8 @@ def test_no_convolution_runs_twice():
         return [node.name for node in model.graph.node if node.op_type == "Conv"]
 
     stages = [
-        convolutions(onnx.load_from_string(each)) for each in cut_into_stages(PATH, (0.5, 0.5))
+        convolutions(onnx.load_from_string(each))
+        for each in cut_into_stages(onnx.load(PATH), (0.5, 0.5))
     ]
     assert all(stages)
     assert sorted(stages[0] + stages[1]) == sorted(convolutions(onnx.load(PATH)))

@@ -1,7 +1,6 @@
 """Small streams of events and frames, and what `evseg run` makes of them."""
 
 import json
-from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from evseg_ros.files import read_image
 from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.sensor import data
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events, make_events
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import WindowSettings
@@ -63,14 +63,7 @@ def demo_start(packet_us=10_000, until_us=300_000):
 
 
 def shifted(items, shift_us):
-    """The same stream, later on the sensor's clock."""
-    for item in items:
-        if isinstance(item, Frame):
-            yield replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
-        else:
-            events = item.events.copy()
-            events["t_us"] += shift_us
-            yield replace(item, events=events)
+    return (data.shifted(item, shift_us) for item in items)
 
 
 def same_but_for_ids(first, second):

@@ -99,7 +99,7 @@ class TorchModel:
         self.network, self.info, self.output_names = network, like.info, like.output_names
 
     @torch.no_grad()
-    def run(self, inputs):
+    def run(self, inputs, resident=()):
         given = {name: torch.tensor(array)[None] for name, array in inputs.items()}
         features = self.network.encode(given["image"], given["events"], given["voxels"])
         memory = Memory(*(given[name] for name in Memory._fields))
