@@ -1,6 +1,7 @@
 PYTHON ?= python3
 RUN_VENV ?= .venv
 TEST_VENV ?= .venv-test
+PEERS_VENV ?= .venv-peers
 
 # A sourced ROS must not leak into these environments, and DDS stays on this computer.
 unexport PYTHONPATH AMENT_PREFIX_PATH CMAKE_PREFIX_PATH LD_LIBRARY_PATH RMW_IMPLEMENTATION
@@ -23,8 +24,15 @@ lint: $(TEST_VENV)/.ready
 	$(TEST_BIN)/mypy
 	$(TEST_BIN)/lint-imports
 
-benchmark: $(RUN_VENV)/.ready
-	$(RUN_VENV)/bin/python benchmarks/pipeline.py
+benchmark: $(TEST_VENV)/.ready $(PEERS_VENV)/.ready
+	$(TEST_BIN)/python benchmarks/speed.py --peers $(PEERS_VENV)
+
+$(PEERS_VENV)/.ready: requirements/peers.txt
+	@echo "Setting up $(PEERS_VENV): about 6 GB, most of it PyTorch"
+	$(PYTHON) -m venv $(PEERS_VENV)
+	touch $(PEERS_VENV)/COLCON_IGNORE
+	$(PEERS_VENV)/bin/python $(INSTALL) --requirement requirements/peers.txt
+	touch $@
 
 $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
 	@echo "Setting up $(RUN_VENV)"

@@ -1,9 +1,7 @@
 """Tracks for a long time while objects come and go, and prints time and memory as it goes."""
 
 import argparse
-import os
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 
@@ -11,11 +9,12 @@ import cv2
 import numpy as np
 
 from evseg_ros.pipeline import Pipeline
-from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.data import EventBatch, Frame, shifted
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
+from timing.bench import memory_mb
 
 ROWS = 5
 
@@ -28,19 +27,8 @@ def spliced(paths: list[Path]) -> Iterator[EventBatch | Frame]:
         items = recordings[index % len(recordings)]
         times_us = [item.events["t_us"] for item in items if isinstance(item, EventBatch)]
         shift_us = now_us - int(times_us[0][0])
-        for item in items:
-            if isinstance(item, Frame):
-                yield replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
-            else:
-                events = item.events.copy()
-                events["t_us"] += shift_us
-                yield replace(item, events=events)
+        yield from (shifted(item, shift_us) for item in items)
         now_us = int(times_us[-1][-1]) + shift_us + WINDOW_US
-
-
-def resident_mb(process: int | str = "self") -> float:
-    pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGESIZE") / 2**20
 
 
 def main() -> None:
@@ -61,7 +49,7 @@ def main() -> None:
         p50, p99 = np.percentile(latencies_ms, [50, 99])
         print(
             f"| to {row * options.windows // ROWS} | {np.mean(counts):.1f} | {len(ids)} "
-            f"| {p50:.1f} | {p99:.1f} | {resident_mb():.0f} |",
+            f"| {p50:.1f} | {p99:.1f} | {memory_mb():.0f} |",
             flush=True,
         )
 

@@ -1,4 +1,4 @@
-# Every setting, at its default. Pass a copy as `params_file:=`, or to `evseg run --config`.
+# Every setting, at its default. Copy it for `params_file:=` or `evseg run --config`.
 # Those marked * can also be set while the nodes run.
 /**:
   ros__parameters:

@@ -21,10 +21,14 @@ def add_command(commands: Commands, name: str, summary: str) -> argparse.Argumen
     return commands.add_parser(name, help=summary, description=summary)
 
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
+def add_config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="YAML", help="settings, as in config/grasp_seg.yaml"
     )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
     for name, summary in _FLAGGED_SETTINGS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", help=summary)
 
@@ -35,7 +39,7 @@ def settings_from(options: argparse.Namespace) -> "Settings":
     from evseg_ros.settings_file import read_settings
 
     values = read_settings(options.config).model_dump() if options.config else {}
-    flags = {name: value for name in _FLAGGED_SETTINGS if (value := getattr(options, name))}
+    flags = {name: value for name in _FLAGGED_SETTINGS if (value := vars(options).get(name))}
     return parse_settings(values | flags)
 
 

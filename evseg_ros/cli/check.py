@@ -4,7 +4,7 @@ import argparse
 import re
 from pathlib import Path
 
-from evseg_ros.cli.arguments import Commands, add_command
+from evseg_ros.cli.arguments import Commands, add_command, add_config, settings_from
 from evseg_ros.errors import EvsegError
 
 _MAX_LENS_ERROR_PX = 0.5
@@ -28,9 +28,7 @@ def add_commands(commands: Commands) -> None:
         metavar="FRAME",
         help="the TF frame that the board is fixed in (default: target_frame)",
     )
-    check.add_argument(
-        "--config", type=Path, metavar="YAML", help="settings, as in config/grasp_seg.yaml"
-    )
+    add_config(check)
     check.set_defaults(command=_check)
 
 
@@ -46,13 +44,11 @@ def _check(options: argparse.Namespace) -> int:
     from evseg_ros.sensor.calibration import read_calibration
     from evseg_ros.sensor.recordings import read_recording
     from evseg_ros.sensor.rig import Rig
-    from evseg_ros.settings import Settings
-    from evseg_ros.settings_file import read_settings
     from evseg_ros.windows.synchronizer import Synchronizer
 
     if not 0.001 <= options.square <= 0.5:
         raise EvsegError(f"--square {options.square:g} is not between 0.001 and 0.5 metres")
-    settings, rig = read_settings(options.config) if options.config else Settings(), Rig()
+    settings, rig = settings_from(options), Rig()
     found = check_board(
         Synchronizer(settings).cut(rig.sift(read_recording(options.recording, settings))),
         rig,

@@ -78,6 +78,8 @@ def _label(options: argparse.Namespace) -> int:
     if not jobs:
         return 0
 
+    # Before torch, whose absence would name the extra for training.
+    import transformers  # noqa: F401
     from tqdm import tqdm
 
     from evseg_ros.labelling.sam import MODEL, Sam

@@ -77,6 +77,12 @@ def add_commands(commands: Commands) -> None:
         help="start from a checkpoint, or from the mode's `shipped` one",
     )
     train.add_argument(
+        "--slim",
+        type=float,
+        metavar="SHARE",
+        help="make the --init segmenter faster: each layer may lose this share, such as 0.05",
+    )
+    train.add_argument(
         "--from-scratch",
         action="store_true",
         help="do not download ImageNet weights for the encoder",
@@ -118,8 +124,9 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
     from evseg_ros.training.recipe_files import Options, read_options
     from evseg_ros.training.recipes import Recipe
 
-    if options.learning_rate is not None and not 0 < options.learning_rate < 1:
-        raise EvsegError(f"--learning-rate {options.learning_rate} is not between 0 and 1")
+    for flag, share in (("--learning-rate", options.learning_rate), ("--slim", options.slim)):
+        if share is not None and not 0 < share < 1:
+            raise EvsegError(f"{flag} {share} is not between 0 and 1")
     flags = {name: value for name in Options.model_fields if (value := vars(options).get(name))}
     chosen = (read_options(options.recipe) if options.recipe else Options()).model_copy(
         update=flags
@@ -129,6 +136,8 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         raise EvsegError("--classes, --from-scratch and --preset are for --mode segnet")
     if not is_tracker and (options.assets or options.without):
         raise EvsegError("--assets and --without are for --mode egmm")
+    if options.slim and (is_tracker or chosen.preset != "realtime"):
+        raise EvsegError("--slim is for the realtime segmenter")
     steps, batch_size = chosen.steps, chosen.batch_size or (4 if is_tracker else 12)
     if chosen.epochs and not options.steps:
         pictures = sum(len(find_pictures(folder)) for folder in options.folders)
@@ -150,6 +159,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         assets=Assets.find(options.assets) if options.assets else None,
         weight_decay=chosen.weight_decay,
         muon=chosen.optimiser == "muon",
+        slim=options.slim or 0,
     )
 
 

@@ -6,21 +6,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.cases import FILMED, MODEL_LABELLED, Case, Material, Truth
-from evseg_ros.evaluation.photos import CONDITIONS, END_US, fit_to_sensor, on_sensor, slide
+from evseg_ros.evaluation.photos import (
+    CONDITIONS,
+    END_US,
+    light_on_sensor,
+    on_sensor,
+    slide,
+    video_on_sensor,
+)
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import linear_light
 from evseg_ros.simulation.pictures import (
     find_pictures,
     is_model_labelled,
     pictures_in,
     read_picture,
 )
-from evseg_ros.simulation.videos import Video
 from evseg_ros.windows.window import WINDOW_US
 
 MAX_VIDEO_FRAMES = 2_000
@@ -62,15 +66,13 @@ def _rng(path: Path) -> np.random.Generator:
 
 def _load_photo(path: Path, name: str, _: Settings) -> Material:
     picture, condition, rng = read_picture(path), CONDITIONS[name], _rng(path)
-    footage = slide(fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
+    footage = slide(light_on_sensor(picture), condition, rng)
     return Material(condition.film(footage, rng), iter([Truth(END_US, *on_sensor(picture))]))
 
 
 def _load_video(paths: list[Path], name: str, _: Settings) -> Material:
-    frames, truths = [], []
-    for number, picture in enumerate(map(read_picture, paths), start=1):
-        frames.append(fit_to_sensor(picture.rgb, cv2.INTER_AREA))
-        truths.append(Truth(number * WINDOW_US, *on_sensor(picture)))
+    video, labels = video_on_sensor(paths)
+    truths = (Truth(number * WINDOW_US, *each) for number, each in enumerate(labels, start=1))
     end_us = len(paths) * WINDOW_US
     condition = replace(CONDITIONS[name], last_frame_us=end_us)
-    return Material(condition.film(Video(frames), _rng(paths[0]), end_us), iter(truths))
+    return Material(condition.film(video, _rng(paths[0]), end_us), truths)

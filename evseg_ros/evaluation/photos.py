@@ -1,7 +1,8 @@
 """Scores the pipeline on labelled pictures, filmed through the simulated sensor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,8 +15,9 @@ from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, LowLight, linear_light
 from evseg_ros.simulation.filming import film
-from evseg_ros.simulation.pictures import Picture
+from evseg_ros.simulation.pictures import Picture, read_picture
 from evseg_ros.simulation.stills import MovingStill
+from evseg_ros.simulation.videos import Video
 from evseg_ros.windows.window import WINDOW_US
 
 END_US = 8 * WINDOW_US
@@ -83,10 +85,14 @@ def score_picture(
     picture: Picture, condition: Condition, settings: Settings, rng: Generator
 ) -> tuple[Overlap, Result]:
     """Scores the last window, which is when the picture has come into place."""
-    footage = slide(fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA), condition, rng)
+    footage = slide(light_on_sensor(picture), condition, rng)
     result = watch(footage, condition, settings, rng)[-1]
     truth, valid = on_sensor(picture)
     return overlap(truth[valid], result.masks[valid]), result
+
+
+def light_on_sensor(picture: Picture) -> Array:
+    return fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA)
 
 
 def on_sensor(picture: Picture) -> tuple[Array, Array]:
@@ -97,6 +103,15 @@ def on_sensor(picture: Picture) -> tuple[Array, Array]:
         for layer in (picture.instances, valid.view(np.uint8))
     )
     return truth, kept > 0
+
+
+def video_on_sensor(paths: Iterable[Path]) -> tuple[Video, list[tuple[Array, Array]]]:
+    """Of its frames' files. Also what `on_sensor` gives for each."""
+    frames, labels = [], []
+    for picture in map(read_picture, paths):
+        frames.append(fit_to_sensor(picture.rgb, cv2.INTER_AREA))
+        labels.append(on_sensor(picture))
+    return Video(frames), labels
 
 
 def fit_to_sensor(image: Array, interpolation: int) -> Array:

@@ -3,26 +3,23 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
-from evseg_ros.evaluation.photos import fit_to_sensor, on_sensor
+from evseg_ros.evaluation.photos import light_on_sensor, on_sensor, video_on_sensor
 from evseg_ros.evaluation.scores import TrackScores, score_tracks
 from evseg_ros.evaluation.vos import matching_id
-from evseg_ros.files import read_labels, read_rgb
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import DavisSettings, Footage, linear_light
+from evseg_ros.simulation.davis import DavisSettings, Footage
 from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.lamps import Switched
 from evseg_ros.simulation.occluders import Covered
-from evseg_ros.simulation.pictures import Picture
+from evseg_ros.simulation.pictures import Picture, pictures_in
 from evseg_ros.simulation.stills import CirclingStill
-from evseg_ros.simulation.videos import Video
 from evseg_ros.tracking.prompts import MaskPrompt
 from evseg_ros.windows.window import WINDOW_US
 
@@ -63,14 +60,8 @@ def score_given(clip: Clip, settings: Settings) -> TrackScores:
 
 def video_clip(frames: Path, sensor: DavisSettings, rng: Generator) -> Clip:
     """A folder under a DAVIS set's `JPEGImages`, at a frame a window, cropped to the sensor."""
-    annotations = frames.resolve().parents[1] / "Annotations" / frames.name
-    paths = sorted(frames.iterdir())
-    video = Video([fit_to_sensor(read_rgb(path), cv2.INTER_AREA) for path in paths])
-    truths = [
-        fit_to_sensor(read_labels(annotations / f"{path.stem}.png"), cv2.INTER_NEAREST_EXACT)
-        for path in paths
-    ]
-    return Clip(film_clip(video, sensor, len(paths), rng), truths)
+    video, labels = video_on_sensor(pictures_in(frames.resolve()))
+    return Clip(film_clip(video, sensor, len(labels), rng), [truth for truth, _ in labels])
 
 
 def light_out_clip(picture: Picture, rng: Generator) -> Clip:
@@ -118,8 +109,8 @@ def score_covered(clip: Clip, settings: Settings) -> list[str]:
 
 
 def _circling(picture: Picture, speed_px: float, rng: Generator) -> CirclingStill:
-    rgb = fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA)
-    return CirclingStill(rgb, speed_px, radius_px=15, phase=rng.uniform(0, 2 * np.pi))
+    phase = rng.uniform(0, 2 * np.pi)
+    return CirclingStill(light_on_sensor(picture), speed_px, radius_px=15, phase=phase)
 
 
 def _labels(

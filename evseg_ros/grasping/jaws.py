@@ -8,7 +8,14 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.footprints import draw_clearance, draw_footprint
-from evseg_ros.grasping.pixels import RAY_ANGLES, centroid_of, narrowness, ray_lengths, well_inside
+from evseg_ros.grasping.pixels import (
+    RAY_ANGLES,
+    centroid_of,
+    narrowness,
+    peak_offset,
+    ray_lengths,
+    well_inside,
+)
 from evseg_ros.grasping.solids import Solid, sightlines
 from evseg_ros.grasping.views import DIRECTIONS, View
 from evseg_ros.settings import GraspSettings
@@ -95,7 +102,8 @@ def place_jaws(
     if last:
         merits *= 1 + _LOYALTY * np.cos(_YAWS - last.yaw) ** (400 if is_round else 8)
     best = int(merits.argmax())
-    yaw = _YAWS[best] + (0 if is_round else _YAWS[1] * _peak_offset(narrow, best))
+    between = peak_offset(*narrow.take([best - 1, best, best + 1], mode="wrap")).clip(-0.5, 0.5)
+    yaw = _YAWS[best] + (0 if is_round else _YAWS[1] * between)
     # Half a turn gives the same grasp. Take the one that turns the wrist least.
     about = last.yaw if last else 0.0
     yaw = about + (yaw - about + np.pi / 2) % np.pi - np.pi / 2
@@ -129,11 +137,6 @@ def _palm_free(tall: Sequence[Solid], middles: Array, gripper: GraspSettings) ->
         clearance_m = beyond.max(axis=2).min(axis=0) - gripper.finger_width
         free *= (clearance_m / _AMPLE_CLEARANCE_M).clip(0, 1)
     return free
-
-
-def _peak_offset(values: Array, index: int) -> float:
-    before, peak, after = values.take([index - 1, index, index + 1], mode="wrap")
-    return float(np.clip((after - before) / (2 * max(2 * peak - before - after, 1e-9)), -0.5, 0.5))
 
 
 def _visibility(solid: Solid, view: View) -> float:

@@ -87,7 +87,9 @@ class Landmark:
         # A hidden part only takes from an outline, and a merged neighbour only adds to it.
         self._moved_windows = self._moved_windows + 1 if is_beyond and is_short else 0
         fits = not (is_beyond or is_short)
-        self._empty_windows = self._empty_windows + 1 if fits and self._is_empty(sight) else 0
+        thumbnail = sight.thumbnail(self.id) if fits else None
+        is_empty = thumbnail is not None and self._is_empty(sight, thumbnail)
+        self._empty_windows = self._empty_windows + 1 if is_empty else 0
         if self._moved_windows >= _MOVED_WINDOWS or self._empty_windows > _EMPTY_WINDOWS:
             self._start_over([sight.view(self.id, silhouette)], now)
         elif self._empty_windows:
@@ -97,7 +99,7 @@ class Landmark:
         elif fits:
             self.rivals = []
             if self._add(self.views, sight, silhouette, now):
-                self._thumbnail = sight.thumbnail(self.id)
+                self._thumbnail = thumbnail
                 self.due_since = self.due_since or now
             return True
         elif self._add(self.rivals, sight, silhouette, now) and self._can_replace():
@@ -123,10 +125,10 @@ class Landmark:
             return np.nan
         return float(unit_patches(then[is_known]) @ unit_patches(now[is_known]))
 
-    def _is_empty(self, sight: Sight) -> bool:
+    def _is_empty(self, sight: Sight, now: Array) -> bool:
         """Whether the frame plainly lacks it. The tracker's mask can outlast an object."""
         then = self._thumbnail
-        if not self.solid or then is None or (now := sight.thumbnail(self.id)) is None:
+        if not self.solid or then is None:
             return False
         if cv2.norm(now, then, cv2.NORM_L1 | cv2.NORM_RELATIVE) < _THUMBNAIL_CHANGE:
             return False

@@ -104,6 +104,11 @@ def ray_lengths(starts: Sequence[tuple[Array, tuple[float, float], int]]) -> Arr
     return np.asarray((rays.sum(axis=0, dtype=np.uint16) / 255 - 0.5) * np.array(steps)[:, None])
 
 
+def peak_offset(before: Array, peak: Array, after: Array) -> Array:
+    """In steps from the middle one: the top of the parabola through three values."""
+    return np.asarray((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)))
+
+
 def narrowness(chords: Array) -> Array:
     """Along the last axis: highest at the direction in which the chords around it are shortest."""
     return np.asarray((1 / chords) @ _SMOOTHING)

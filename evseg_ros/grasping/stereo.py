@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.grasping.pixels import peak_offset
 from evseg_ros.grasping.prisms import Prism, Sightlines
 from evseg_ros.grasping.views import Shot, View, sample
 
@@ -121,8 +122,7 @@ def _peaks(matches: Array) -> tuple[Array, Array]:
     columns, best = np.arange(matches.shape[1]), matches.argmax(axis=0)
     inner = best.clip(1, len(matches) - 2)
     before, peak, after = (matches[inner + step, columns] for step in (-1, 0, 1))
-    bend = np.maximum(2 * peak - before - after, 1e-6)
     is_rival = np.abs(np.arange(len(matches))[:, None] - best) > _STEPS // 5
     lead = peak - np.where(is_rival, matches, -1).max(axis=0)
     weights = ((peak - _MIN_MATCH) / (1 - _MIN_MATCH)).clip(0, 1) ** 2 * (lead / 0.1).clip(0, 1)
-    return inner + ((after - before) / (2 * bend)).clip(-1, 1), weights * (inner == best)
+    return inner + peak_offset(before, peak, after).clip(-1, 1), weights * (inner == best)

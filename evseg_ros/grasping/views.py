@@ -158,16 +158,17 @@ def silhouettes(
         outlines.append(np.concatenate(parts))
     starts = np.cumsum([0, *map(len, outlines[:-1])])
     columns, rows = np.concatenate(outlines)[:, 0].T
-    rays = lens.rays[rows, columns] @ pose[:3, :3].T
-    descents = -rays[:, 2] / np.linalg.norm(rays, axis=1)
+    pixels = rows * labels.shape[1] + columns
+    x, y, z = pose[:3, :3] @ lens.rays.reshape(-1, 3).take(pixels, axis=0).T
+    descents = -z / np.sqrt(x * x + y * y + z * z)
     # An outline runs through its pixels' middles.
-    slopes = (rays[:, :2] / np.maximum(-rays[:, 2:], 1e-3)) @ DIRECTIONS + 0.5 / lens.focal_px
-    furthest = np.maximum.reduceat(slopes, starts)
-    cut = np.maximum.reduceat(slopes - 99 * ~is_near_blind[rows, columns, None], starts)
+    slopes = DIRECTIONS.T @ (np.array([x, y]) / np.maximum(-z, 1e-3)) + 0.5 / lens.focal_px
+    furthest = np.maximum.reduceat(slopes, starts, axis=1).T
+    cut = np.maximum.reduceat(slopes - 99 * ~is_near_blind.take(pixels), starts, axis=1).T
     is_seen = furthest - cut > 2 / lens.focal_px
     looks_down = np.minimum.reduceat(descents, starts) > _MIN_DESCENT
     return {
         each: Silhouette(pose[:3, 3], furthest[index], is_seen[index])
         for index, each in enumerate(boxes)
-        if looks_down[index]
+        if looks_down.item(index)
     }

@@ -7,7 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Frame, Size
-from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, count_events
+from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, pixel_indices, signs_of
 
 # Model files record this name. Any change to what this module computes needs a new one.
 NORMALISATION = "sqrt-frame/softsign-events/1"
@@ -37,10 +37,12 @@ def display_frame(frame: Frame) -> Array:
     return image.clip(0, _BRIGHTEST, out=image)
 
 
-def resize(image: Array, size: Size) -> Array:
+def resize(image: Array, size: Size, out: Array | None = None) -> Array:
     """Bilinear, or by area where bilinear would skip pixels."""
     shrinks = image.shape[1] > 1.5 * size.width
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return cv2.resize(
+        image, size, out, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    )
 
 
 def encode_voxels(window: Window, input_size: Size) -> Array:
@@ -49,13 +51,13 @@ def encode_voxels(window: Window, input_size: Size) -> Array:
     grid = window.voxel_grid(VOXEL_BINS, size).reshape(-1, size.width)
     # A finer sensor gives more events for the same motion.
     grid *= np.float32(np.prod(input_size) / np.prod(window.size))
-    return _softsign(grid, np.empty_like(grid)).reshape(VOXEL_BINS, *size.shape)
+    return _softsign(grid).reshape(VOXEL_BINS, *size.shape)
 
 
-def _softsign(counts: Array, out: Array) -> Array:
-    np.abs(counts, out=out)
-    out += np.float32(2)
-    return cv2.divide(counts, out, out, scale=2)
+def _softsign(counts: Array, *, is_signed: bool = True) -> Array:
+    """In place."""
+    divisor = (np.abs(counts) if is_signed else counts) + np.float32(2)
+    return cv2.divide(counts, divisor, counts, scale=2)
 
 
 class InputEncoder:
@@ -89,10 +91,13 @@ class InputEncoder:
         since_us = (
             window.frame.mid_exposure_us if window.frame else window.end_us - FRAMELESS_HISTORY_US
         )
-        planes = [*window.event_frame, self._change_since(since_us, window.size)]
         events = np.empty((EVENT_CHANNELS, *self._size.shape), np.float32)
-        for counts, encoded in zip(planes, events, strict=True):
-            _softsign(resize(counts, self._size), encoded)
+        for counts, encoded in zip(window.event_frame, events, strict=False):
+            _softsign(resize(counts, self._size, encoded), is_signed=False)
+        if since_us < window.end_us:
+            _softsign(resize(self._change_since(since_us, window.size), self._size, events[2]))
+        else:
+            events[2] = 0
         return {"image": self._image, "events": events}
 
     def _change_since(self, since_us: int, size: Size) -> Array:
@@ -101,12 +106,11 @@ class InputEncoder:
             if window.end_us <= since_us:
                 continue
             if window.start_us >= since_us:
-                off, on = window.event_frame
+                change += window.event_frame[1]
+                change -= window.event_frame[0]
             else:
                 later = window.events.compress(window.events["t_us"] >= since_us)
-                off, on = count_events(later, size)
-            change += on
-            change -= off
+                np.add.at(change.reshape(-1), pixel_indices(later, size), signs_of(later))
         return change
 
     def _encode_frame(self, frame: Frame | None) -> Array:

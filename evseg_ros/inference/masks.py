@@ -76,7 +76,7 @@ def draw_masks(logits: Sequence[Array], ids: list[int], size: Size) -> tuple[Arr
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        np.copyto(labels[region], np.uint16(object_id), where=fine > so_far)
+        labels[region][fine > so_far] = object_id
         cv2.max(so_far, fine, so_far)
         regions.append(region)
     return labels, regions

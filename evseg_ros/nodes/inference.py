@@ -13,7 +13,8 @@ from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.intake import Intake
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.prompts import PromptTopics
-from evseg_ros.output.messages import TOPIC_TYPES, grasp_messages, pixel_messages
+from evseg_ros.output.messages import grasp_messages, pixel_messages
+from evseg_ros.output.topics import RESULTS
 from evseg_ros.pipeline import Grasping, Perception
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
@@ -26,7 +27,7 @@ _TIMED_WINDOWS = 120
 class Inferring:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
-        self._outputs = {topic: Output(node, kind, topic) for topic, kind in TOPIC_TYPES.items()}
+        self._outputs = {name: Output(node, name) for name in RESULTS}
         self._prompts = PromptTopics(node)
         # The work runs outside the executor, which must keep receiving.
         self._pool = ThreadPoolExecutor(1)

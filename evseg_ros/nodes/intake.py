@@ -10,6 +10,7 @@ from evseg_ros.nodes.backlog import Backlog
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.sources import QUIET_AFTER_S
 from evseg_ros.nodes.subscriptions import Subscriptions, Wanted
+from evseg_ros.output.topics import WINDOWS
 from evseg_ros.sensor.definitions import TF_TYPE
 from evseg_ros.sensor.drivers import STATIC_TF_TOPIC, TF_TOPIC
 from evseg_ros.sensor.messages import MessageDecoder
@@ -18,7 +19,6 @@ from evseg_ros.settings import LiveSettings
 from evseg_ros.windows.parcels import Parcel, unpack
 
 WINDOWS_TOPIC = "windows"
-WINDOWS_TYPE = "std_msgs/msg/UInt8MultiArray"
 WINDOWS_DEPTH = 40
 
 _TF_DEPTH = 200
@@ -39,8 +39,9 @@ class Intake:
             )
         self._remote = None
         if settings.nodes == "inference":
+            kind = WINDOWS[WINDOWS_TOPIC].type_name
             self._remote = self._subscriptions.add(
-                Wanted(WINDOWS_TOPIC, WINDOWS_DEPTH, WINDOWS_TYPE.__eq__, self._take_packed)
+                Wanted(WINDOWS_TOPIC, WINDOWS_DEPTH, kind.__eq__, self._take_packed)
             )
 
     def take(self, parcel: Parcel) -> None:

@@ -7,6 +7,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
+from evseg_ros.output.topics import RESULTS, WINDOWS
 from evseg_ros.sensor.definitions import Fields, serialise
 
 _QUEUE_DEPTH = 5
@@ -21,10 +22,10 @@ def message_class(type_name: str) -> type:
 class Output:
     """A reliable, volatile publisher, which suits both kinds of subscriber."""
 
-    def __init__(self, node: Node, type_name: str, topic: str, depth: int = _QUEUE_DEPTH) -> None:
-        self._type_name = type_name
+    def __init__(self, node: Node, topic: str, depth: int = _QUEUE_DEPTH) -> None:
+        self._type_name = (RESULTS | WINDOWS)[topic].type_name
         self._publisher = node.create_publisher(
-            message_class(type_name),
+            message_class(self._type_name),
             topic,
             QoSProfile(depth=depth),
             qos_overriding_options=QoSOverridingOptions.with_default_policies(),

@@ -1,5 +1,6 @@
 """Runs the nodes of one process."""
 
+import gc
 import signal
 import threading
 
@@ -66,6 +67,8 @@ def _spin_until(stopping: threading.Event) -> None:
             executor.add_node(node)
             if settings.autostart:
                 node.start()
+        # Or each full collection would go through all the libraries' objects, and delay a window.
+        gc.freeze()
         while not stopping.is_set():
             executor.turn()
             if inferring:

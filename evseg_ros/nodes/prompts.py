@@ -11,8 +11,8 @@ from rclpy.node import Node
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
 from evseg_ros.nodes.outputs import message_class
+from evseg_ros.output.topics import PROMPTS
 from evseg_ros.pipeline import Perception, Result
-from evseg_ros.sensor.definitions import IMAGE_TYPE
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.messages import MessageDecoder, header_stamp_ns
 from evseg_ros.tracking.prompts import (
@@ -39,19 +39,17 @@ class PromptTopics:
         self._stamps: deque[tuple[int, int]] = deque(maxlen=PROMPT_REACH_US // WINDOW_US)
         self.refused = 0
         self._refusal, self._refused_at = "", 0.0
-        readers: dict[str, tuple[str, Callable[[Any], Prompt]]] = {
-            "mask": (IMAGE_TYPE, lambda m: MaskPrompt(decode_pixels(m), self._sensor_us(m.header))),
-            "click": (
-                "geometry_msgs/msg/PointStamped",
-                lambda m: ClickPrompt(m.point.x, m.point.y, self._sensor_us(m.header)),
-            ),
-            "remove": ("std_msgs/msg/UInt16", lambda m: RemovePrompt(m.data)),
-            "reset": ("std_msgs/msg/Empty", lambda _: ResetPrompt()),
+        readers: dict[str, Callable[[Any], Prompt]] = {
+            "prompt/mask": lambda m: MaskPrompt(decode_pixels(m), self._sensor_us(m.header)),
+            "prompt/click": lambda m: ClickPrompt(m.point.x, m.point.y, self._sensor_us(m.header)),
+            "prompt/remove": lambda m: RemovePrompt(m.data),
+            "prompt/reset": lambda _: ResetPrompt(),
         }
-        for name, (type_name, read) in readers.items():
+        for name, read in readers.items():
+            type_name = PROMPTS[name].type_name
             kind, receive = message_class(type_name), partial(self._receive, type_name, read)
             # Raw, because rclpy raises from the executor on text that is not UTF-8.
-            node.create_subscription(kind, f"prompt/{name}", receive, _QUEUE_DEPTH, raw=True)
+            node.create_subscription(kind, name, receive, _QUEUE_DEPTH, raw=True)
 
     @property
     def problem(self) -> Problem | None:

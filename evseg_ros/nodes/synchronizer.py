@@ -10,11 +10,11 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health
 from evseg_ros.nodes.camera import CameraSource
 from evseg_ros.nodes.driver import DriverSource
-from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC, WINDOWS_TYPE
+from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.replay import ReplaySource
 from evseg_ros.nodes.sources import Deliver, Source
-from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image
+from evseg_ros.sensor.definitions import header, image
 from evseg_ros.sensor.drivers import NO_TOPIC, live_topics
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.parcels import Parcel, pack
@@ -35,9 +35,9 @@ class Synchronizing:
         self, node: Node, settings: SynchronizerSettings, hand_over: Deliver | None
     ) -> None:
         self._node, self._settings, self._hand_over = node, settings, hand_over
-        self._event_frame = Output(node, IMAGE_TYPE, "event_frame")
-        self._voxel_grid = Output(node, IMAGE_TYPE, "voxel_grid")
-        self._windows = Output(node, WINDOWS_TYPE, WINDOWS_TOPIC, WINDOWS_DEPTH)
+        self._event_frame = Output(node, "event_frame")
+        self._voxel_grid = Output(node, "voxel_grid")
+        self._windows = Output(node, WINDOWS_TOPIC, WINDOWS_DEPTH)
         self._source: Source | None = None
         self._number = self._first_epoch = 0
 

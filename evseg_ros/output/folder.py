@@ -16,8 +16,9 @@ import numpy as np
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file, write_image
 from evseg_ros.grasping.locator import Grasp
-from evseg_ros.output.messages import TOPIC_TYPES, grasp_messages, pixel_messages
+from evseg_ros.output.messages import grasp_messages, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
+from evseg_ros.output.topics import RESULTS
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
 from evseg_ros.sensor.bag_writer import BagWriter, new_bag
 from evseg_ros.sensor.definitions import serialise
@@ -133,7 +134,7 @@ class _Writer:
         for topic, build in chain(
             pixel_messages(result, stamp_ns), grasp_messages(result, stamp_ns, self._settings)
         ):
-            kind = TOPIC_TYPES[topic]
+            kind = RESULTS[topic].type_name
             bag.write(f"{_NAMESPACE}/{topic}", kind, self._logged_ns, serialise(kind, build()))
 
     def latency_ms(self, quantile: float) -> float:

@@ -6,18 +6,8 @@ from functools import partial
 from evseg_ros.grasping.locator import Grasp
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Result, SceneObject
-from evseg_ros.sensor.definitions import IMAGE_TYPE, Fields, header, image, pose
+from evseg_ros.sensor.definitions import Fields, header, image, pose
 from evseg_ros.settings import GraspSettings
-
-TOPIC_TYPES = {
-    "masks": IMAGE_TYPE,
-    "centroids": "vision_msgs/msg/Detection2DArray",
-    "detections": "vision_msgs/msg/Detection2DArray",
-    "overlay": IMAGE_TYPE,
-    "grasps": "vision_msgs/msg/Detection3DArray",
-    "best_grasp": "geometry_msgs/msg/PoseStamped",
-    "markers": "visualization_msgs/msg/MarkerArray",
-}
 
 # A topic, and how to build its message should anyone want it.
 Message = tuple[str, Callable[[], Fields]]

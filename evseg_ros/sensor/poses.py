@@ -85,6 +85,8 @@ class PoseHistory:
 
     def pose(self, of: str, in_frame: str, stamp_ns: int) -> Array:
         """4x4, at that very time: nothing is extrapolated."""
+        if _name(of) == _name(in_frame):
+            return np.eye(4)
         with self._lock:
             up, down = self._ancestry(_name(of)), self._ancestry(_name(in_frame))
             if up[-1] != down[-1]:

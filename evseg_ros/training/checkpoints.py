@@ -13,6 +13,7 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.egmm import EgmmNet
 from evseg_ros.training.network.presets import Architecture, TrackerDesign
 from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.network.widths import narrow, passages
 
 FORMAT_VERSION = 1
 CHECKPOINT_NAME = "checkpoint.pt"
@@ -73,9 +74,16 @@ def build_network(
     *,
     pretrained: bool = False,
 ) -> BimodalSegNet | EgmmNet:
-    if tracker:
-        return EgmmNet(architecture, tracker)
-    return BimodalSegNet(architecture, class_count(classes), pretrained=pretrained)
+    network = (
+        EgmmNet(architecture, tracker)
+        if tracker
+        else BimodalSegNet(architecture, class_count(classes), pretrained=pretrained)
+    )
+    widths = dict(architecture.inner_widths)
+    for name, passage in passages(network) if widths else ():
+        if name in widths:
+            narrow(passage, torch.arange(widths[name]))
+    return network
 
 
 def class_count(names: tuple[str, ...]) -> int:

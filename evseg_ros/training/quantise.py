@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnxruntime import quantization
 
@@ -15,13 +16,23 @@ from evseg_ros.training.batches import Batches
 from evseg_ros.training.clip_batches import ClipBatches
 from evseg_ros.training.network.egmm import EgmmNet
 from evseg_ros.training.network.trunk import Trunk
+from evseg_ros.training.rewrites import rewritten
 
 _CALIBRATION_SAMPLES = 128
 _CALIBRATION_CLIPS = 40
-_QUANTISED_KINDS = ["Conv", "Relu", "Add", "Concat", "Resize"]
+_QUANTISED_KINDS = ["Conv", "Relu", "Add", "Concat", "Resize", "Gather"]
+INT8 = {
+    "per_channel": True,
+    # 7-bit weights cannot overflow on CPUs without VNNI.
+    "reduce_range": True,
+    "activation_type": quantization.QuantType.QUInt8,
+    "weight_type": quantization.QuantType.QInt8,
+}
 
 
-class _Calibration:
+class Samples:
+    """In the form that the quantiser reads."""
+
     def __init__(self, inputs: Iterable[dict[str, Array]]) -> None:
         self._inputs = iter(inputs)
 
@@ -31,23 +42,20 @@ class _Calibration:
 
 def quantise(source: Path, destination: Path, network: Trunk, folders: list[Path]) -> None:
     """`source` is the network's export. Ranges are measured on the pictures in `folders`."""
-    graph = onnx.load(source).graph
+    model = rewritten(onnx.load(source), network.int8_layers)
     is_tracker = isinstance(network, EgmmNet)
     samples = (
         _tracker_samples(source, folders) if is_tracker else _segmenter_samples(network, folders)
     )
     with whole_file(destination) as partial:
         quantization.quantize_static(
-            source,
+            model,
             partial,
-            _Calibration(samples),
+            Samples(samples),
             op_types_to_quantize=_QUANTISED_KINDS,
-            nodes_to_exclude=_kept_in_float(graph, network),
-            per_channel=True,
-            # 7-bit weights cannot overflow on CPUs without VNNI.
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
+            nodes_to_exclude=_kept_in_float(model.graph, network),
+            extra_options={"ForceQuantizeNoInputCheck": True},
+            **INT8,
         )
 
 
@@ -70,7 +78,10 @@ def _tracker_samples(source: Path, folders: list[Path]) -> Iterator[dict[str, Ar
         for index in range(len(masks)):
             window = {n: batch[n][clip, index].numpy() for n in ("image", "events", "voxels")}
             if index % 2:
-                yield {name: each[None].copy() for name, each in memory.inputs(window).items()}
+                yield {
+                    name: (each[None] if isinstance(each, np.ndarray) else each.numpy()).copy()
+                    for name, each in memory.inputs(window).items()
+                }
             memory.advance(window)
             if index == 0:
                 for object_id, mask in enumerate(masks[0], start=1):
@@ -83,8 +94,14 @@ def _kept_in_float(graph: onnx.GraphProto, network: Trunk) -> list[str]:
     inputs = {"image", "events"}
     kept: list[str] = []
     float_tensors = {each.name for each in graph.input} - inputs
+    varying = float_tensors | inputs
     lone_outputs: set[str] = set()
     for node in graph.node:
+        if not varying.intersection(node.input):
+            # ONNX Runtime works a constant out in advance only if it is left alone.
+            kept.append(node.name)
+            continue
+        varying.update(node.output)
         if _uses(node, network.float_layers) or float_tensors.intersection(node.input):
             float_tensors.update(node.output)
             if _uses(node, network.int8_layers):

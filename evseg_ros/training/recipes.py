@@ -1,33 +1,38 @@
 """What a run trains, and on what. The trainer is the same for both kinds of model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import IterableDataset
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import Size
 from evseg_ros.simulation.assets import Assets
 from evseg_ros.training.batches import Batches
-from evseg_ros.training.checkpoints import class_count
+from evseg_ros.training.checkpoints import Checkpoint, build_network, class_count
 from evseg_ros.training.clip_batches import ClipBatches
 from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.egmm import EgmmNet
 from evseg_ros.training.network.presets import Architecture, TrackerDesign
 from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.slimming import Distilled, prune
 from evseg_ros.training.unrolling import Unrolled
 
 # The rest of a run sees only whole pictures, as the robot will.
 _CROPPED_SHARE = 0.88
+_PRUNING_SAMPLES = 200
 
 
 @dataclass(frozen=True)
 class Recipe:
     """With a `tracker`, it trains that on the trunk of `initial`; without, a segmenter.
 
-    `batch_size` is for each process. `workers` are extra processes that film samples.
+    `batch_size` is for each process. `workers` are extra processes that film samples. With `slim`,
+    the segmenter `initial` is pruned to that tolerance, and is the teacher of what is left.
     """
 
     folders: list[Path]
@@ -45,6 +50,7 @@ class Recipe:
     assets: Assets | None = None
     weight_decay: float = 0.03
     muon: bool = True
+    slim: float = 0.0
 
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
         """From that step on, for that process."""
@@ -71,10 +77,46 @@ class Recipe:
             cropped=cropped,
         )
 
+    def objective(self, network: BimodalSegNet | EgmmNet) -> nn.Module:
+        """A module that takes a batch, and gives the network's weighted losses by name."""
+        if isinstance(network, EgmmNet):
+            return Unrolled(network)
+        return Distilled(network, self._teacher()) if self.slim else _Segmented(network)
 
-def objective(network: BimodalSegNet | EgmmNet) -> nn.Module:
-    """A module that takes a batch, and gives the network's weighted losses by name."""
-    return Unrolled(network) if isinstance(network, EgmmNet) else _Segmented(network)
+    def new_network(self) -> BimodalSegNet | EgmmNet:
+        if not (self.initial or self.slim):
+            if self.tracker:
+                raise EvsegError("a tracker starts from a segmenter or a tracker: give --init")
+            return build_network(self.architecture, self.classes, None, pretrained=self.pretrained)
+        if self.slim:
+            student, batches = self._teacher(), self.batches(self.steps, 0)
+            prune(student, islice(batches, 1 + _PRUNING_SAMPLES // self.batch_size), self.slim)
+            return student
+        initial = self._initial()
+        architecture = replace(self.architecture, inner_widths=initial.architecture.inner_widths)
+        network = build_network(architecture, self.classes, self.tracker)
+        weights = {
+            name: tensor
+            for name, tensor in initial.averaged_weights.items()
+            if initial.classes == self.classes or not name.startswith("class_head")
+        }
+        network.load_state_dict(weights, strict=False)
+        return network
+
+    def _initial(self) -> Checkpoint:
+        if not self.initial:
+            raise EvsegError("--slim needs the segmenter to learn from: give --init")
+        initial = Checkpoint.load(self.initial)
+        if not self.architecture.extends(initial.architecture):
+            raise EvsegError(f"{self.initial}: holds weights for another preset")
+        return initial
+
+    def _teacher(self) -> BimodalSegNet:
+        initial = self._initial()
+        teacher = initial.averaged_network()
+        if not isinstance(teacher, BimodalSegNet) or initial.classes != self.classes:
+            raise EvsegError(f"{self.initial}: only a segmenter of these classes can be slimmed")
+        return teacher
 
 
 class _Segmented(nn.Module):

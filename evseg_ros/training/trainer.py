@@ -11,12 +11,12 @@ from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint, build_network
+from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from evseg_ros.training.curves import Curves
 from evseg_ros.training.network.trunk import Trunk
 from evseg_ros.training.optimiser import Optimiser, schedule
 from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
-from evseg_ros.training.recipes import Recipe, objective
+from evseg_ros.training.recipes import Recipe
 
 _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 25
@@ -42,21 +42,10 @@ class Trainer:
         if saved and not saved.optimisers:
             raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
         self.step = saved.step if saved else 0
-        if recipe.tracker and not (saved or recipe.initial):
-            raise EvsegError(
-                "a tracker starts from a segmenter's or a tracker's weights: give --init"
-            )
         self._batches = recipe.batches(self.step, self.rank)
 
         torch.manual_seed(recipe.seed)
-        network = build_network(
-            architecture,
-            recipe.classes,
-            recipe.tracker,
-            pretrained=recipe.pretrained and not (saved or recipe.initial),
-        )
-        if recipe.initial and not saved:
-            _load_initial(network, recipe.initial, recipe.classes)
+        network = saved.averaged_network() if saved else recipe.new_network()
         if recipe.pretrained:
             _freeze_general_filters(network)
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -77,7 +66,7 @@ class Trainer:
 
     def train(self) -> Iterator[float]:
         """Yields each step's loss."""
-        network = objective(self._network).train()
+        network = self._recipe.objective(self._network).to(self._device).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
         batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
@@ -144,18 +133,6 @@ def _freeze_general_filters(network: Trunk) -> None:
     for name, parameter in network.image_stages.named_parameters():
         if name.startswith("0.stem") or parameter.shape[1:] == (1, 5, 5):
             parameter.requires_grad_(False)
-
-
-def _load_initial(network: Trunk, path: Path, classes: tuple[str, ...]) -> None:
-    initial = Checkpoint.load(path)
-    if not network.architecture.extends(initial.architecture):
-        raise EvsegError(f"{path}: holds weights for another preset")
-    weights = {
-        name: tensor
-        for name, tensor in initial.averaged_weights.items()
-        if initial.classes == classes or not name.startswith("class_head")
-    }
-    network.load_state_dict(weights, strict=False)
 
 
 def _join_processes() -> torch.device:

@@ -25,17 +25,17 @@ def filter_events(
     indices = pixel_indices(events, size)
     counts = np.zeros(size.shape, np.float32)
     np.add.at(counts.reshape(-1), indices, np.float32(1))
-    keep, around = np.ones(size.shape, bool), _block_sum(counts)
-    if hot_pixels:
-        keep = (
-            cv2.addWeighted(counts, 8 + _HOT_RATIO, around, -_HOT_RATIO, 0)
-            <= 8 * _HOT_MARGIN_EVENTS
-        )
-        if noise and not keep.all():
-            counts *= keep
-            around = _block_sum(counts)
-    if noise:
-        keep &= around > counts
+    around = _block_sum(counts)
+    keep = around > counts if noise else np.ones(size.shape, bool)
+    # Few pixels fire often enough to be looked at.
+    busy = np.flatnonzero(counts > _HOT_MARGIN_EVENTS) if hot_pixels else indices[:0]
+    own = counts.take(busy)
+    hot = busy[own > (around.take(busy) - own) * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS]
+    if noise and (around.take(hot) > counts.take(hot)).any():
+        # A hot pixel is no company for its neighbours.
+        counts.put(hot, 0)
+        keep = _block_sum(counts) > counts
+    keep.put(hot, False)
     return events.compress(keep.take(indices))
 
 

@@ -45,15 +45,12 @@ class FrameQueue:
     def __init__(self) -> None:
         self._frames: deque[Frame] = deque(maxlen=_MAX_FRAMES)
         self._exposure_ends_us: deque[int] = deque(maxlen=5)
+        # The shortest recent interval, which a lost frame cannot stretch. Zero if unknown.
+        self.period_us = 0
 
     @property
     def newest(self) -> Frame | None:
         return self._frames[-1] if self._frames else None
-
-    @property
-    def period_us(self) -> int:
-        """The shortest recent interval, which a lost frame cannot stretch. Zero if unknown."""
-        return min((b - a for a, b in pairwise(self._exposure_ends_us)), default=0)
 
     def lost_before(self, frame: Frame) -> int:
         """How many whole beats of a steady pace are missing between the newest and this."""
@@ -66,6 +63,7 @@ class FrameQueue:
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
         self._exposure_ends_us.append(frame.exposure_end_us)
+        self.period_us = min((b - a for a, b in pairwise(self._exposure_ends_us)), default=0)
 
     def plan(self, start_us: int) -> tuple[int, Frame | None]:
         """Where the window that starts here ends, and the frame that it uses."""

@@ -25,6 +25,11 @@ def _flattened(events: Array, size: Size) -> Array:
     return places
 
 
+def signs_of(events: Array) -> Array:
+    """Float32: 1 for ON, and -1 for OFF."""
+    return np.asarray(events["on"].astype(np.float32) * np.float32(2) - np.float32(1))
+
+
 def count_events(events: Array, size: Size) -> Array:
     """(2, H, W) float32 counts: OFF events, then ON events."""
     area = size.width * size.height
@@ -92,7 +97,7 @@ class Window:
             position = (events["t_us"].astype(np.uint32) - start).view(np.int32).astype(np.float32)
             position *= np.float32((bins - 1) / (self.end_us - self.start_us))
             earlier = position.astype(np.int32)
-            sign = events["on"].astype(np.float32) * np.float32(2) - np.float32(1)
+            sign = signs_of(events)
             later_share = sign * (position - earlier.astype(np.float32))
             indices = (cells + earlier * np.int32(area)).astype(np.intp)
             np.add.at(grid, indices, sign - later_share)

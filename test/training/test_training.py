@@ -103,7 +103,8 @@ def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
         patch.setitem(PRESETS, "realtime", replace(PRESETS["realtime"], refiner_width=0))
         assert main([*train, "--out", str(old), "--steps", "1"]) == 0
     state = torch.load(old / "checkpoint.pt")
-    del state["architecture"]["refiner_width"], state["tracker"]
+    del state["architecture"]["refiner_width"], state["architecture"]["inner_widths"]
+    del state["tracker"]
     torch.save(state, old / "checkpoint.pt")
 
     assert main([*train, "--out", str(old), "--steps", "2"]) == 0
@@ -168,6 +169,25 @@ def test_a_run_can_start_from_the_shipped_weights(pictures, tmp_path):
         for path in (shipped, tmp_path / "mine.pt")
     )
     assert 0 < (after - before).abs().max() < 0.001
+
+
+def test_slimming_narrows_a_segmenter_that_still_agrees_with_its_teacher(
+    pictures, tmp_path, capsys
+):
+    run, model = tmp_path / "run", tmp_path / "slim.onnx"
+    train = ["train", str(pictures), "--out", str(run), "--slim", "0.004", "--batch-size", "2"]
+    assert main(train) == 1
+    assert "give --init" in capsys.readouterr().err
+    for steps in ("1", "2"):
+        assert main([*train, "--init", "shipped", "--steps", steps]) == 0
+    teacher, slim = (Checkpoint.load(each) for each in (ROOT / "models" / "segnet.pt", run))
+    sizes = [sum(w.numel() for w in each.averaged_weights.values()) for each in (slim, teacher)]
+    assert slim.step == 2
+    assert sizes[0] < 0.97 * sizes[1]
+    logged = json.loads((run / "losses.jsonl").read_text().splitlines()[-1])
+    assert 0 < logged["features"] < 0.05
+    assert main(["export", str(run), "--out", str(model)]) == 0
+    assert list(Pipeline(Settings(model=str(model))).run(demo_start()))[-1].objects
 
 
 def test_the_shipped_int8_model_agrees_with_the_shipped_weights(tmp_path):

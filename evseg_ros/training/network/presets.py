@@ -31,10 +31,13 @@ class Architecture:
     prototypes: int
     # Zero leaves the refiner out.
     refiner_width: int = 0
+    # Of a slimmed network: how many channels each of its `passages` has left.
+    inner_widths: tuple[tuple[str, int], ...] = ()
 
     def extends(self, other: "Architecture") -> bool:
-        """Whether `other` is this network, or this one without its refiner."""
-        return other in (self, replace(self, refiner_width=0))
+        """Whether `other` is this network, at any inner widths, with or without its refiner."""
+        alike = replace(self, inner_widths=other.inner_widths)
+        return other in (alike, replace(alike, refiner_width=0))
 
 
 @dataclass(frozen=True)

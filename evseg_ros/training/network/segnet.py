@@ -79,7 +79,9 @@ class BimodalSegNet(Trunk):
         )
 
     def forward(self, image: Tensor, events: Tensor) -> Maps:
-        fused = self.fuse(image, events)
+        return self.decode(self.fuse(image, events))
+
+    def decode(self, fused: list[Tensor]) -> Maps:
         decoded = self.pyramid(fused)
         at_stride = {self.strides[-1]: decoded}
         for stage, skipped, stride in zip(

@@ -1,0 +1,31 @@
+"""Times evseg_ros beside its alternatives, and prints the tables of docs/performance.md."""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from evseg_ros.errors import run_program
+from timing.bench import Bench
+
+PARTS = "pipeline", "sizes", "decoding", "ros", "commands", "learning"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--peers", type=Path, help="an environment with requirements/peers.txt")
+    parser.add_argument("--work", type=Path, default=Path("out/benchmark"), help="keeps the clips")
+    parser.add_argument("--seed", type=int, default=100, help="of the simulated scenes")
+    options = parser.parse_args()
+    os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "29"}
+    bench = Bench(options.work.resolve(), options.peers and options.peers.resolve(), options.seed)
+    # All before any work, since rclpy's wheels restart Python as they are imported.
+    for part in [import_module(f"timing.{name}") for name in options.only]:
+        bench.apart(part.report)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(run_program("speed", main))

@@ -1,0 +1,1 @@
+"""The parts of `speed.py`. Each module's `report` prints its tables."""

@@ -1,0 +1,84 @@
+"""The nodes in processes of their own, with a stand-in driver and a subscriber in this one."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from sensor_msgs.msg import Image
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.resources import shipped_file
+from evseg_ros.sensor.messages import header_stamp_ns
+from timing.faulty_driver import STEP_US, FaultyDriver
+
+Process = subprocess.Popen[bytes]
+_PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+
+
+@contextmanager
+def running_nodes(
+    parameters: dict[str, str], core: int | None = None, log: Path = Path(os.devnull)
+) -> Iterator[Process]:
+    command = [] if core is None else ["taskset", "-c", str(core)]
+    command += [sys.executable, "-m", "evseg_ros.nodes.main", "--ros-args"]
+    for name, value in ({"support_frame": "base_link"} | parameters).items():
+        command += ["-p", f"{name}:={value}"]
+    plain = {name: value for name, value in os.environ.items() if name != _PROFILE}
+    with log.open("w") as file, subprocess.Popen(command, env=plain, stderr=file) as nodes:
+        try:
+            yield nodes
+        finally:
+            nodes.send_signal(signal.SIGCONT)
+            nodes.send_signal(signal.SIGINT)
+
+
+class Stand:
+    """`masks_ns` has the stamp and arrival of each mask with objects, and `steps_ns` the time at
+    which each of the driver's steps began. `counts` is each node's newest diagnostics.
+    """
+
+    def __init__(self) -> None:
+        if not rclpy.ok():
+            os.environ[_PROFILE] = str(shipped_file("config/fastdds.xml"))
+            rclpy.init()
+        self.node = rclpy.create_node("stand")
+        self.driver = FaultyDriver(self.node)
+        self.counts: dict[str, dict[str, str]] = defaultdict(dict)
+        self.masks_ns: list[tuple[int, int]] = []
+        self.steps_ns: list[int] = []
+        self.node.create_subscription(Image, "/evseg/masks", self._take_mask, 10)
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._take_counts, 10)
+        self.watched: list[Process] = []
+        self._due: float | None = None
+
+    def wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            rclpy.spin_once(self.node, timeout_sec=left)
+        for each in self.watched:
+            if each.poll() is not None:
+                raise EvsegError(f"the nodes ended with status {each.returncode}")
+
+    def play(self, seconds: float, fault: str = "") -> None:
+        for _ in range(max(1, round(seconds * 1e6 / STEP_US))):
+            self._due = (self._due or time.monotonic()) + STEP_US / 1e6
+            self.wait(self._due - time.monotonic())
+            self.steps_ns.append(time.time_ns())
+            self.driver.step(fault)
+
+    def _take_mask(self, mask: Image) -> None:
+        if np.frombuffer(mask.data, np.uint16).any():
+            self.masks_ns.append((header_stamp_ns(mask.header), time.time_ns()))
+
+    def _take_counts(self, message: DiagnosticArray) -> None:
+        for status in message.status:
+            self.counts[status.name.split("/")[-1]] = {v.key: v.value for v in status.values}

@@ -1,0 +1,90 @@
+"""The nodes over DDS at 2 M events/s: on one core, with the driver and subscriber on another."""
+
+import os
+import time
+from contextlib import ExitStack
+from itertools import starmap
+from pathlib import Path
+
+import numpy as np
+
+from evseg_ros.nodes.outputs import message_class
+from evseg_ros.output.topics import RESULTS
+from timing.bench import Bench, memory_mb, print_table
+from timing.faulty_driver import STEP_US
+from timing.live import Process, Stand, running_nodes
+
+SETTLING_S, TIMED_S, IDLE_S = 2, 20, 10
+# Each with its mode, its topics beside the masks, and whether the two nodes run apart.
+CASES = (
+    ("`segnet`", "segnet", ["grasps"], False),
+    ("`egmm`", "egmm", ["grasps"], False),
+    ("`segnet`, with the overlay and markers", "segnet", ["grasps", "overlay", "markers"], False),
+    ("`segnet`, the synchronizer on the driver's core", "segnet", ["grasps"], True),
+)
+OWN_CORE, *_, NODES_CORE = sorted(os.sched_getaffinity(0)) * 2
+
+
+def cpu_seconds(process: Process) -> float:
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
+
+
+def latencies_ms(stand: Stand) -> tuple[list[float], int]:
+    """From each window's last input to its mask, and how many windows gave none.
+
+    A window ends with a step. Its last input is the next step's packet, which shows that it has.
+    """
+    step_ns, sent_ns = 1000 * STEP_US, np.array(stand.steps_ns)
+    first_ns = (sent_ns - step_ns * np.arange(len(sent_ns))).min()
+    stamps_ns, arrivals_ns = np.array(stand.masks_ns).T
+    steps = np.rint((stamps_ns - first_ns) / step_ns).astype(int)
+    lost = (steps[-1] - steps[0]) // 2 + 1 - len(steps)
+    return ((arrivals_ns - sent_ns[steps + 1]) / 1e6).tolist(), int(lost)
+
+
+def under_load(name: str, mode: str, topics: list[str], is_split: bool) -> list[object]:
+    with ExitStack() as stack:
+        stand = Stand()
+        stack.callback(stand.node.destroy_node)
+        for topic in topics:
+            kind = message_class(RESULTS[topic].type_name)
+            stand.node.create_subscription(kind, f"/evseg/{topic}", lambda _: None, 10, raw=True)
+        started_ns = time.time_ns()
+        places = {"synchronizer": OWN_CORE, "inference": NODES_CORE}
+        for nodes, core in places.items() if is_split else [("both", NODES_CORE)]:
+            process = stack.enter_context(running_nodes({"mode": mode, "nodes": nodes}, core))
+            stand.watched.append(process)
+        while not stand.masks_ns:
+            stand.play(0.1)
+        start_s = (stand.masks_ns[0][1] - started_ns) / 1e9
+        stand.play(SETTLING_S)
+        stand.masks_ns, before_s = [], cpu_seconds(process)
+        stand.play(TIMED_S)
+        share = (cpu_seconds(process) - before_s) / TIMED_S
+        times_ms, lost = latencies_ms(stand)
+        p50, p99 = np.percentile(times_ms, [50, 99]).tolist()
+        peak_mb = round(memory_mb(process.pid, "VmHWM"))
+    return [name, p50, p99, lost, f"{share:.0%}", peak_mb, start_s]
+
+
+def idle_share(process: Process) -> str:
+    time.sleep(3 * SETTLING_S)
+    before_s = cpu_seconds(process)
+    time.sleep(IDLE_S)
+    return f"{(cpu_seconds(process) - before_s) / IDLE_S:.1%}"
+
+
+def report(_: Bench) -> None:
+    os.sched_setaffinity(0, {OWN_CORE})
+    head = "Set-up", "p50 ms", "p99", "Windows lost", "Core", "Peak MB", "Start to first mask, s"
+    print_table("Over ROS", head, starmap(under_load, CASES))
+    with running_nodes({}, NODES_CORE) as process:
+        print(f"\nWith no driver: {idle_share(process)} of a core.")
+        stand = Stand()
+        stand.watched.append(process)
+        while not stand.masks_ns:
+            stand.play(0.1)
+        stand.play(0.5)
+        stand.node.destroy_node()
+        print(f"After its driver has stopped: {idle_share(process)}.")

@@ -1,0 +1,57 @@
+"""Every topic under the nodes' namespace. docs/reference.md is written from these."""
+
+from typing import NamedTuple
+
+from evseg_ros.sensor.definitions import IMAGE_TYPE
+
+
+class Topic(NamedTuple):
+    type_name: str
+    content: str
+
+
+_BOXES = "vision_msgs/msg/Detection2DArray"
+RESULTS = {
+    "masks": Topic(
+        IMAGE_TYPE, "`mono16`, at the sensor's size. A pixel is its object's id; 0 is background"
+    ),
+    "centroids": Topic(_BOXES, "Each object's [grasp in pixels](ros.md#grasps-in-pixels)"),
+    "detections": Topic(_BOXES, "Each object's upright box, score, and class if the model has any"),
+    "overlay": Topic(IMAGE_TYPE, "`bgr8`: masks, ids and grasps over the frame and events"),
+    "grasps": Topic(
+        "vision_msgs/msg/Detection3DArray",
+        "Each located object's [grasp in metres](grasps.md), best first, in `target_frame`",
+    ),
+    "best_grasp": Topic(
+        "geometry_msgs/msg/PoseStamped",
+        "The first of those, only if this window showed it there and its score is above 0",
+    ),
+    "markers": Topic(
+        "visualization_msgs/msg/MarkerArray",
+        "The jaws: green for the best, blue for others, grey if held, red if impossible",
+    ),
+}
+WINDOWS = {
+    "event_frame": Topic(IMAGE_TYPE, "`32FC2`: counts of OFF and ON events"),
+    "voxel_grid": Topic(IMAGE_TYPE, "`32FC5`: signed events, shared between `voxel_bins` bins"),
+    "windows": Topic(
+        "std_msgs/msg/UInt8MultiArray",
+        "For an inference node elsewhere. Its form may change between releases",
+    ),
+}
+PROMPTS = {
+    "prompt/mask": Topic(
+        IMAGE_TYPE,
+        "`mono8` or `mono16`, at the sensor's size. Tracks each value above 0 under that id. It "
+        "replaces the object of that id, and any that it mostly covers",
+    ),
+    "prompt/click": Topic(
+        "geometry_msgs/msg/PointStamped",
+        "Tracks the object at the pixel u = `x`, v = `y`. One that is tracked already keeps its id",
+    ),
+    "prompt/remove": Topic(
+        "std_msgs/msg/UInt16",
+        "Stops reporting that id. The segmenter does not bring it back while it stays in view",
+    ),
+    "prompt/reset": Topic("std_msgs/msg/Empty", "Forgets all objects"),
+}
