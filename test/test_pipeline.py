@@ -4,11 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.settings import Settings
 from support.streams import demo_start, grey_frame, random_events
 
 
@@ -59,3 +62,19 @@ def test_the_runtime_loads_no_training_or_ros_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"torch", "mujoco", "scipy", "rclpy"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize("mode", ["segnet", "egmm"])
+def test_working_ahead_gives_the_same_results_even_before_a_failure(mode):
+    def masks(ahead):
+        def failing():
+            yield from demo_start()
+            raise EvsegError("cut short")
+
+        found = []
+        with pytest.raises(EvsegError, match="cut short"):
+            found.extend(r.masks for r in Pipeline(Settings(mode=mode)).run(failing(), ahead=ahead))
+        return np.array(found)
+
+    assert masks(ahead=False).any()
+    assert np.array_equal(masks(ahead=False), masks(ahead=True))

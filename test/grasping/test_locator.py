@@ -223,3 +223,13 @@ def test_a_jump_of_the_clock_forgets_everything():
     results = fixed(ONE).locate(42, change=jump)
     assert results[39].grasps
     assert not results[-1].grasps
+
+
+def test_a_settled_grasp_gives_way_to_a_neighbour_that_arrives_later():
+    around = {
+        number: Block(ONE.x + x, ONE.y + y, 0.05, 0.05, 0.06)
+        for number, (x, y) in enumerate([(0.065, 0), (-0.065, 0), (0, 0.065), (0, -0.065)], start=2)
+    }
+    results = World(lambda window: {1: ONE} | (around if window > 60 else {})).locate(95)
+    assert results[58].best_grasp.id == 1
+    assert by_id(results[-1])[1].score < 0.5 * results[58].best_grasp.score

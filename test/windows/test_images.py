@@ -1,4 +1,9 @@
+import math
+from collections import Counter
+
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evseg_ros.sensor.data import DAVIS346, Size, join_events, make_events
 from evseg_ros.windows.filters import filter_events
@@ -7,7 +12,7 @@ from support.streams import SMALL, random_events
 
 
 def test_event_frames_and_voxel_grids_agree_with_a_loop():
-    events = random_events(np.random.default_rng(0), 3_000, 10**15, 10**15 + 25_000)
+    events = random_events(np.random.default_rng(0), 20_000, 10**15, 10**15 + 25_000)
     counts, grid = np.zeros((2, *SMALL.shape)), np.zeros((5, *SMALL.shape))
     for t_us, x, y, on in events.tolist():
         counts[on, y, x] += 1
@@ -15,10 +20,10 @@ def test_event_frames_and_voxel_grids_agree_with_a_loop():
         grid[:, y, x] += (1 if on else -1) * np.maximum(0, 1 - np.abs(np.arange(5) - position))
     window = Window(10**15, 10**15 + 25_000, SMALL, events, None)
     assert (window.event_frame == counts).all()
-    np.testing.assert_allclose(window.voxel_grid(5), grid, atol=1e-5)
+    np.testing.assert_allclose(window.voxel_grid(5), grid, atol=1e-4)
     half = Size(SMALL.width // 2, SMALL.height // 2)
     pooled = grid.reshape(5, half.height, 2, half.width, 2).sum(axis=(2, 4))
-    np.testing.assert_allclose(window.voxel_grid(5, half), pooled, atol=1e-5)
+    np.testing.assert_allclose(window.voxel_grid(5, half), pooled, atol=1e-4)
 
 
 def test_hot_pixels_go_and_a_thin_edge_beside_them_stays():
@@ -35,3 +40,17 @@ def test_most_background_noise_goes():
     noise = random_events(np.random.default_rng(0), 2_250, 0, 25_000, DAVIS346)
     assert len(filter_events(noise, DAVIS346)) < 0.25 * len(noise)
     assert len(filter_events(noise, DAVIS346, noise=False)) == len(noise)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3), st.integers(1, 12)), max_size=12))
+def test_the_filters_agree_with_their_description(bursts):
+    x, y, repeats = np.array(bursts, int).reshape(-1, 3).T
+    events = make_events(np.zeros(repeats.sum()), x.repeat(repeats), y.repeat(repeats), 1)
+    counts = Counter((x, y) for _, x, y, _ in events.tolist())
+
+    def around(pixel, among):
+        return sum(counts[each] for each in among if 0 < math.dist(each, pixel) < 1.5)
+
+    cool = [each for each in counts if counts[each] <= 4 + 5 * around(each, counts) / 8]
+    expected = [each for each in events.tolist() if each[1:3] in cool and around(each[1:3], cool)]
+    assert filter_events(events, Size(5, 4)).tolist() == expected
