@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,9 +26,9 @@ _PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 @contextmanager
 def running_nodes(
-    parameters: dict[str, str], core: int | None = None, log: Path = Path(os.devnull)
+    parameters: dict[str, str], cores: Sequence[int] = (), log: Path = Path(os.devnull)
 ) -> Iterator[Process]:
-    command = [] if core is None else ["taskset", "-c", str(core)]
+    command = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
     command += [sys.executable, "-m", "evseg_ros.nodes.main", "--ros-args"]
     for name, value in ({"support_frame": "base_link"} | parameters).items():
         command += ["-p", f"{name}:={value}"]
@@ -74,6 +74,13 @@ class Stand:
             self.wait(self._due - time.monotonic())
             self.steps_ns.append(time.time_ns())
             self.driver.step(fault)
+
+    def play_until_masks(self) -> None:
+        while not self.masks_ns:
+            self.play(0.1)
+
+    def close(self) -> None:
+        self.node.destroy_node()
 
     def _take_mask(self, mask: Image) -> None:
         if np.frombuffer(mask.data, np.uint16).any():

@@ -2,7 +2,7 @@
 
 import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import starmap
 from pathlib import Path
 
@@ -14,15 +14,24 @@ from timing.bench import Bench, memory_mb, print_table
 from timing.faulty_driver import STEP_US
 from timing.live import Process, Stand, running_nodes
 
-SETTLING_S, TIMED_S, IDLE_S = 2, 20, 10
-# Each with its mode, its topics beside the masks, and whether the two nodes run apart.
-CASES = (
-    ("`segnet`", "segnet", ["grasps"], False),
-    ("`egmm`", "egmm", ["grasps"], False),
-    ("`segnet`, with the overlay and markers", "segnet", ["grasps", "overlay", "markers"], False),
-    ("`segnet`, the synchronizer on the driver's core", "segnet", ["grasps"], True),
-)
+SETTLING_S, TIMED_S, IDLE_S = 2, 20, 6
+STARTS = 5
 OWN_CORE, *_, NODES_CORE = sorted(os.sched_getaffinity(0)) * 2
+ONE_CORE, SHARED = {"both": [NODES_CORE]}, {"both": [OWN_CORE, NODES_CORE]}
+SPLIT = {"synchronizer": [OWN_CORE], "inference": [NODES_CORE]}
+# Each with its mode, its topics beside the masks, and the cores of each process.
+CASES = (
+    ("`segnet`", "segnet", ["grasps"], ONE_CORE),
+    (
+        "`segnet`, with the overlay and markers",
+        "segnet",
+        ["grasps", "overlay", "markers"],
+        ONE_CORE,
+    ),
+    ("`segnet`, the synchronizer apart, on the driver's core", "segnet", ["grasps"], SPLIT),
+    ("`egmm`", "egmm", ["grasps"], ONE_CORE),
+    ("`egmm`, free to use the driver's core too", "egmm", ["grasps"], SHARED),
+)
 
 
 def cpu_seconds(process: Process) -> float:
@@ -43,33 +52,38 @@ def latencies_ms(stand: Stand) -> tuple[list[float], int]:
     return ((arrivals_ns - sent_ns[steps + 1]) / 1e6).tolist(), int(lost)
 
 
-def under_load(name: str, mode: str, topics: list[str], is_split: bool) -> list[object]:
-    with ExitStack() as stack:
-        stand = Stand()
-        stack.callback(stand.node.destroy_node)
+def under_load(
+    name: str, mode: str, topics: list[str], cores: dict[str, list[int]]
+) -> list[object]:
+    """The share of a core, and the memory, are of the process that runs the network."""
+    with closing(Stand()) as stand, ExitStack() as stack:
         for topic in topics:
             kind = message_class(RESULTS[topic].type_name)
             stand.node.create_subscription(kind, f"/evseg/{topic}", lambda _: None, 10, raw=True)
-        started_ns = time.time_ns()
-        places = {"synchronizer": OWN_CORE, "inference": NODES_CORE}
-        for nodes, core in places.items() if is_split else [("both", NODES_CORE)]:
-            process = stack.enter_context(running_nodes({"mode": mode, "nodes": nodes}, core))
+        for nodes, allowed in cores.items():
+            process = stack.enter_context(running_nodes({"mode": mode, "nodes": nodes}, allowed))
             stand.watched.append(process)
-        while not stand.masks_ns:
-            stand.play(0.1)
-        start_s = (stand.masks_ns[0][1] - started_ns) / 1e9
+        stand.play_until_masks()
         stand.play(SETTLING_S)
         stand.masks_ns, before_s = [], cpu_seconds(process)
         stand.play(TIMED_S)
         share = (cpu_seconds(process) - before_s) / TIMED_S
         times_ms, lost = latencies_ms(stand)
         p50, p99 = np.percentile(times_ms, [50, 99]).tolist()
-        peak_mb = round(memory_mb(process.pid, "VmHWM"))
-    return [name, p50, p99, lost, f"{share:.0%}", peak_mb, start_s]
+        return [name, p50, p99, lost, f"{share:.0%}", round(memory_mb(process.pid, "VmHWM"))]
+
+
+def start_s(mode: str) -> float:
+    with closing(Stand()) as stand:
+        started_ns = time.time_ns()
+        with running_nodes({"mode": mode}, [NODES_CORE]) as process:
+            stand.watched.append(process)
+            stand.play_until_masks()
+        return round((stand.masks_ns[0][1] - started_ns) / 1e9, 1)
 
 
 def idle_share(process: Process) -> str:
-    time.sleep(3 * SETTLING_S)
+    time.sleep(2 * SETTLING_S)
     before_s = cpu_seconds(process)
     time.sleep(IDLE_S)
     return f"{(cpu_seconds(process) - before_s) / IDLE_S:.1%}"
@@ -77,14 +91,13 @@ def idle_share(process: Process) -> str:
 
 def report(_: Bench) -> None:
     os.sched_setaffinity(0, {OWN_CORE})
-    head = "Set-up", "p50 ms", "p99", "Windows lost", "Core", "Peak MB", "Start to first mask, s"
+    head = "Set-up", "p50 ms", "p99", "Windows lost", "Core", "Peak MB"
     print_table("Over ROS", head, starmap(under_load, CASES))
-    with running_nodes({}, NODES_CORE) as process:
+    for mode in ("segnet", "egmm"):
+        print(f"\nStart to first mask, {mode}, s:", *sorted(start_s(mode) for _ in range(STARTS)))
+    with running_nodes({}, [NODES_CORE]) as process:
         print(f"\nWith no driver: {idle_share(process)} of a core.")
-        stand = Stand()
-        stand.watched.append(process)
-        while not stand.masks_ns:
-            stand.play(0.1)
-        stand.play(0.5)
-        stand.node.destroy_node()
+        with closing(Stand()) as stand:
+            stand.watched.append(process)
+            stand.play_until_masks()
         print(f"After its driver has stopped: {idle_share(process)}.")

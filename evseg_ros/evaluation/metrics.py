@@ -32,7 +32,10 @@ class Overlap:
 
 def overlap(truth: Array, predicted: Array) -> Overlap:
     """Matches objects one to one to maximise the sum of their Dice scores. 0 is background."""
-    (true_ids, true_index), (found_ids, found_index) = _numbered(truth), _numbered(predicted)
+    # Most pixels are background in both, and need only be counted.
+    shows = np.logical_or(truth, predicted)
+    true_ids, true_index = _numbered(truth[shows])
+    found_ids, found_index = _numbered(predicted[shows])
     cells = len(true_ids), len(found_ids)
     table = np.bincount(true_index * cells[1] + found_index, minlength=cells[0] * cells[1])
     table = table.reshape(cells)
@@ -53,7 +56,9 @@ def overlap(truth: Array, predicted: Array) -> Overlap:
             for row, column in zip(*pairs, strict=True)
             if shared[row, column]
         },
-        accuracy=float((table[0, 0] + matched) / truth.size) if truth.size else 1.0,
+        accuracy=float((truth.size - len(true_index) + matched) / truth.size)
+        if truth.size
+        else 1.0,
     )
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
@@ -18,7 +19,7 @@ from evseg_ros.evaluation.vos import (
     SAME_IOU,
     VOS_BOUNDARY_SHARE,
     boundary,
-    boundary_counts,
+    boundary_hits,
     boundary_radius,
     f_of_counts,
     jaccard,
@@ -153,23 +154,26 @@ def _score_outlines(
 ) -> tuple[float, dict[tuple[int, int], tuple[float, float]]]:
     """Boundary F over the matches, and J and F of every pair that lies close enough for any."""
     near, far = (boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE))
-    true_regions, found_regions = _regions(true, far), _regions(found, far)
+    # Two boundaries within `far` of each other, each a pixel outside its box, make these meet.
+    margin = far // 2 + 2
+    true_regions, found_regions = _regions(true, margin), _regions(found, margin)
+    true_lengths, found_lengths = (
+        {n: cv2.countNonZero(boundary(labels[region] == n)) for n, region in regions.items()}
+        for labels, regions in ((true, true_regions), (found, found_regions))
+    )
     pairs, hits = {}, np.zeros(2)
     for true_id, true_region in true_regions.items():
         for found_id, found_region in found_regions.items():
             if both := _around_both(true_region, found_region):
                 masks = true[both] == true_id, found[both] == found_id
-                pairs[true_id, found_id] = (
-                    jaccard(*masks),
-                    f_of_counts(*boundary_counts(*masks, far)),
-                )
+                edges = [boundary(each) for each in masks]
+                lengths = true_lengths[true_id], found_lengths[found_id]
+                f = f_of_counts(boundary_hits(edges, far), lengths)
+                pairs[true_id, found_id] = jaccard(*masks), f
                 if matches.get(true_id) == found_id:
-                    hits += boundary_counts(*masks, near)[0]
-    lengths = [
-        sum(int(boundary(labels[region] == each).sum()) for each, region in regions.items())
-        for labels, regions in ((true, true_regions), (found, found_regions))
-    ]
-    return f_of_counts(hits.tolist(), lengths), pairs
+                    hits += boundary_hits(edges, near)
+    totals = sum(true_lengths.values()), sum(found_lengths.values())
+    return f_of_counts(hits.tolist(), totals), pairs
 
 
 def _regions(labels: Array, margin: int) -> dict[int, _Region]:
@@ -182,11 +186,12 @@ def _regions(labels: Array, margin: int) -> dict[int, _Region]:
 
 def _around_both(first: _Region, second: _Region) -> _Region | None:
     """None if they do not meet."""
-    spans = list(zip(first, second, strict=True))
-    if any(a.stop <= b.start or b.stop <= a.start for a, b in spans):
+    (a, b), (c, d) = first, second
+    if a.stop <= c.start or c.stop <= a.start or b.stop <= d.start or d.stop <= b.start:
         return None
-    rows, columns = (slice(min(a.start, b.start), max(a.stop, b.stop)) for a, b in spans)
-    return rows, columns
+    return np.s_[
+        min(a.start, c.start) : max(a.stop, c.stop), min(b.start, d.start) : max(b.stop, d.stop)
+    ]
 
 
 def _grasp_errors(wanted: TrueGrasp, grasp: Grasp) -> tuple[float, float, float, float]:

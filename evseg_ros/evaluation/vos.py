@@ -1,6 +1,7 @@
 """Compares two masks of one object, as the DAVIS benchmark does."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -26,13 +27,16 @@ def boundary_radius(image: Array, share: float) -> int:
     return int(np.ceil(share * np.hypot(*image.shape)))
 
 
-def boundary_counts(truth: Array, found: Array, radius: int) -> tuple[list[int], list[int]]:
-    """Of each mask's boundary pixels: how many lie near the other's, and how many there are."""
+def boundary_hits(edges: Sequence[Array], radius: int) -> list[int]:
+    """How many pixels of each of two boundaries lie near the other."""
+    pairs = edges, edges[::-1]
+    return [cv2.countNonZero(own & cv2.dilate(other, _disk(radius))) for own, other in pairs]
+
+
+@cache
+def _disk(radius: int) -> Array:
     y, x = np.ogrid[-radius : radius + 1, -radius : radius + 1]
-    disk = (x**2 + y**2 <= radius**2).view(np.uint8)
-    edges = boundary(truth), boundary(found)
-    near = [own & cv2.dilate(other, disk) for own, other in (edges, edges[::-1])]
-    return [cv2.countNonZero(each) for each in near], [cv2.countNonZero(each) for each in edges]
+    return np.asarray(x**2 + y**2 <= radius**2, np.uint8)
 
 
 def f_of_counts(hits: Sequence[float], lengths: Sequence[float]) -> float:

@@ -47,10 +47,7 @@ def open_session(
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Each provider takes what those before it cannot run.
     chain: list[tuple[str, dict[str, str]]] = [(PROVIDERS["cpu"], {})]
-    if provider == "cpu":
-        # An arena for each session would keep its largest needs for good, and is no faster.
-        options.enable_cpu_mem_arena = False
-    else:
+    if provider != "cpu":
         _load_libraries_from_pip()
         chain.insert(0, (PROVIDERS["cuda"], _CUDA_OPTIONS))
     if provider == "tensorrt":

@@ -20,6 +20,8 @@ class LeanExecutor(SingleThreadedExecutor):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
+        # It wakes itself after each callback, for the sake of other threads. It has none.
+        self._guard.trigger = lambda: None
         self._housekeeping_at = 0.0
         self._is_due = self._has_looked = False
 

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import numpy as np
 from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
@@ -88,9 +87,10 @@ class Inferring:
         }
         # A copy, because the other thread appends.
         if times_ms := self._times_ms.copy():
-            for name, times in zip(("latency", "work"), np.transpose(times_ms), strict=True):
+            for name, times in zip(("latency", "work"), zip(*times_ms, strict=True), strict=True):
+                ranked = sorted(times)
                 for rank in (50, 99):
-                    values[f"{name}_p{rank}_ms"] = round(float(np.percentile(times, rank)), 1)
+                    values[f"{name}_p{rank}_ms"] = round(ranked[len(ranked) * rank // 100], 1)
         problems = list(filter(None, (self._problem, self._prompts.problem)))
         return {
             "": self._active[0].health() | Health(problems, values),

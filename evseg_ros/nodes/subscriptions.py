@@ -16,6 +16,8 @@ from evseg_ros.nodes.outputs import message_class
 from evseg_ros.nodes.timers import Timers
 
 _DISCOVERY_PERIOD_S = 0.1
+# One publisher may have taken another's place.
+_REMATCH_S = 0.5
 _REFUSAL_SHOWN_S = 3.0
 _MIN_INTERVAL_S = 0.004
 # A queue past both of these is a backlog, which decoding all of it would only lengthen.
@@ -50,13 +52,19 @@ class MatchedSubscription:
         self._node, self._wanted, self._qos = node, wanted, (False, False)
         self._subscription: Subscription | None = None
         self._refusal, self._refused_at = "", 0.0
-        self._received_at = 0.0
+        self._received_at = self._matched_at = 0.0
+        self._publishers = 0
 
     @property
     def problem(self) -> str:
         return self._refusal if time.monotonic() - self._refused_at < _REFUSAL_SHOWN_S else ""
 
     def refresh(self) -> None:
+        # Counting is far cheaper than asking for the details.
+        count, now = self._node.count_publishers(self.topic), time.monotonic()
+        if count == self._publishers and (not count or now < self._matched_at + _REMATCH_S):
+            return
+        self._publishers, self._matched_at = count, now
         try:
             self._match()
         except EvsegError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
-from transforms3d.quaternions import mat2quat, quat2mat
+from transforms3d.quaternions import quat2mat
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
@@ -52,8 +52,17 @@ class NoPoseError(EvsegError):
 
 def quaternion_of(pose: Array) -> tuple[float, ...]:
     """x, y, z, w."""
-    w, x, y, z = mat2quat(pose[:3, :3]).tolist()
-    return x, y, z, w
+    (a, b, c), (d, e, f), (g, h, i) = pose[:3, :3].tolist()
+    # Each row is the quaternion times one of its parts. transforms3d takes ten times as long.
+    rows = (
+        (1 + a - e - i, b + d, c + g, h - f),
+        (b + d, 1 - a + e - i, f + h, c - g),
+        (c + g, f + h, 1 - a - e + i, d - b),
+        (h - f, c - g, d - b, 1 + a + e + i),
+    )
+    longest = max(rows, key=lambda row: math.hypot(*row))
+    length = math.copysign(math.hypot(*longest), longest[3])
+    return tuple(part / length for part in longest)
 
 
 class PoseHistory:

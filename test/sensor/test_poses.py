@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
-from evseg_ros.sensor.poses import NoPoseError, PoseHistory, Transform
+from evseg_ros.sensor.poses import NoPoseError, PoseHistory, Transform, quaternion_of
 
 MS = 10**6
 
@@ -63,3 +64,11 @@ def test_a_clock_that_restarts_drops_the_old_samples_and_old_ones_expire():
         history(arm(5000), arm(5020), arm(0)).pose("arm", "base", 5010 * MS)
     with pytest.raises(NoPoseError, match="starts after"):
         history(*map(arm, range(0, 11_000, 100))).pose("arm", "base", 100 * MS)
+
+
+@given(st.tuples(*[st.integers(-3, 3)] * 4).filter(any))
+def test_a_rotation_gives_its_quaternion_back(parts):
+    turn = Rotation.from_quat(parts)
+    found = quaternion_of(turn.as_matrix())
+    assert abs(np.dot(found, turn.as_quat())) == pytest.approx(1)
+    assert found[3] >= 0
