@@ -45,13 +45,20 @@ def indexed(labels):
     return image
 
 
+def with_grey_palette(labels):
+    greys = np.unique(labels)
+    image = Image.fromarray(greys.searchsorted(labels).astype(np.uint8))
+    image.putpalette(greys.repeat(3).tobytes())
+    return image
+
+
 @pytest.mark.parametrize(
     "save",
     [
         indexed,
         lambda labels: Image.fromarray(labels.astype(np.uint16)),
         lambda labels: Image.fromarray(labels).convert("RGB"),
-        lambda labels: Image.fromarray(labels).quantize(),
+        with_grey_palette,
         lambda labels: Image.fromarray(
             np.dstack([labels - (labels == 0), (labels > 0) * np.uint8(255)])
         ),
