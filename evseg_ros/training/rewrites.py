@@ -98,7 +98,8 @@ def _upsampling(op: Any, x: Any, scales: Any) -> Any:
 
 
 def _is_nearest(_: Any, x: Any, larger: Any, **__: Any) -> bool:
-    return _attributes(larger)["mode"] == "nearest" and x.shape[1] >= _MANY_CHANNELS
+    is_wide = isinstance(x.shape[1], int) and x.shape[1] >= _MANY_CHANNELS
+    return is_wide and _attributes(larger)["mode"] == "nearest"
 
 
 def _repeating(op: Any, x: Any, larger: Any, **_: Any) -> Any:
