@@ -98,8 +98,9 @@ def _upsampling(op: Any, x: Any, scales: Any) -> Any:
 
 
 def _is_nearest(_: Any, x: Any, larger: Any, **__: Any) -> bool:
-    is_wide = isinstance(x.shape[1], int) and x.shape[1] >= _MANY_CHANNELS
-    return is_wide and _attributes(larger)["mode"] == "nearest"
+    if _attributes(larger)["mode"] != "nearest":
+        return False
+    return isinstance(x.shape[1], int) and x.shape[1] >= _MANY_CHANNELS
 
 
 def _repeating(op: Any, x: Any, larger: Any, **_: Any) -> Any:
