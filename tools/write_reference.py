@@ -5,13 +5,14 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from evseg_ros import settings
 from evseg_ros.output import topics
 
 ROOT = Path(__file__).resolve().parent.parent
-SECTIONS = (
+SECTIONS: tuple[type[BaseModel], ...] = (
     settings.LiveSettings,
     settings.InputSettings,
     settings.WindowSettings,
