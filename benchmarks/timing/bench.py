@@ -12,6 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.resources import shipped_file
+
+SEGNET, EGMM = {"mode": "segnet"}, {"mode": "egmm"}
+SLIM = SEGNET | {"model": str(shipped_file("models/segnet_slim.onnx"))}
 
 _Result = TypeVar("_Result")
 

@@ -1,6 +1,6 @@
 """`evseg run` and `evseg evaluate` on all cores, from the command's start to its end."""
 
-from timing.bench import Bench, evseg, print_table
+from timing.bench import SLIM, Bench, evseg, print_table
 from timing.clips import CLIP_US, clip, repeated
 
 LAPS = 2, 20
@@ -20,6 +20,7 @@ def report(bench: Bench) -> None:
 
     cases = (
         ("`run`", "run", 1),
+        ("`run`, slim", "run", 1, "--model", SLIM["model"]),
         ("`run --mode egmm`", "run", 1, "--mode", "egmm"),
         ("`evaluate`, one bag", "evaluate", 1),
         ("`evaluate`, two bags", "evaluate", 2),

@@ -17,7 +17,7 @@ from evseg_ros.sensor.data import Frame
 from evseg_ros.sensor.drivers import TRUTH_TOPIC
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import parse_settings
-from timing.bench import Bench, keep_to_one_core, print_table
+from timing.bench import EGMM, SEGNET, SLIM, Bench, keep_to_one_core, print_table
 from timing.clips import clip, items_of
 from timing.yolo import INPUTS, yolo_files
 
@@ -25,9 +25,9 @@ OBJECTS, SCENES, RUNS, SAM_FRAMES = 10, 4, 60, 3
 BASELINE = "YOLO11n-seg's network alone, float"
 
 
-def window_times_ms(mode: str, items: list[Item]) -> list[float]:
+def window_times_ms(settings: dict[str, str], items: list[Item]) -> list[float]:
     """By the clock on the wall, from each result to the next."""
-    pipeline = Pipeline(parse_settings({"mode": mode, "provider": "cpu"}))
+    pipeline = Pipeline(parse_settings(settings | {"provider": "cpu"}))
     moments = [time.perf_counter(), *(time.perf_counter() for _ in pipeline.run(items))]
     return list((1000 * np.diff(moments)).tolist())
 
@@ -70,9 +70,9 @@ def report(bench: Bench) -> None:
     times_ms: dict[str, list[float]] = defaultdict(list)
     for items in map(items_of, paths):
         uncalibrated: list[Item] = [each for each in items if not isinstance(each, Calibration)]
-        for mode in ("segnet", "egmm"):
-            times_ms[f"`{mode}`, to grasps in metres"] += window_times_ms(mode, items)
-            times_ms[f"`{mode}`, to grasps in pixels"] += window_times_ms(mode, uncalibrated)
+        for name, settings in {"`segnet`": SEGNET, "`egmm`": EGMM, "Slim `segnet`": SLIM}.items():
+            times_ms[f"{name}, to grasps in pixels"] += window_times_ms(settings, uncalibrated)
+            times_ms[f"{name}, to grasps in metres"] += window_times_ms(settings, items)
         for name, run in networks.items():
             times_ms[name] += call_times_ms(run)
     if bench.peers:

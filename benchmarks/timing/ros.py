@@ -10,7 +10,7 @@ import numpy as np
 
 from evseg_ros.nodes.outputs import message_class
 from evseg_ros.output.topics import RESULTS
-from timing.bench import Bench, memory_mb, print_table
+from timing.bench import EGMM, SEGNET, SLIM, Bench, memory_mb, print_table
 from timing.faulty_driver import STEP_US
 from timing.live import Process, Stand, running_nodes
 
@@ -19,18 +19,14 @@ STARTS = 5
 OWN_CORE, *_, NODES_CORE = sorted(os.sched_getaffinity(0)) * 2
 ONE_CORE, SHARED = {"both": [NODES_CORE]}, {"both": [OWN_CORE, NODES_CORE]}
 SPLIT = {"synchronizer": [OWN_CORE], "inference": [NODES_CORE]}
-# Each with its mode, its topics beside the masks, and the cores of each process.
+# Each with its settings, its topics beside the masks, and the cores of each process.
 CASES = (
-    ("`segnet`", "segnet", ["grasps"], ONE_CORE),
-    (
-        "`segnet`, with the overlay and markers",
-        "segnet",
-        ["grasps", "overlay", "markers"],
-        ONE_CORE,
-    ),
-    ("`segnet`, the synchronizer apart, on the driver's core", "segnet", ["grasps"], SPLIT),
-    ("`egmm`", "egmm", ["grasps"], ONE_CORE),
-    ("`egmm`, free to use the driver's core too", "egmm", ["grasps"], SHARED),
+    ("`segnet`", SEGNET, ["grasps"], ONE_CORE),
+    ("Slim `segnet`", SLIM, ["grasps"], ONE_CORE),
+    ("`segnet`, with the overlay and markers", SEGNET, ["grasps", "overlay", "markers"], ONE_CORE),
+    ("`segnet`, the synchronizer apart, on the driver's core", SEGNET, ["grasps"], SPLIT),
+    ("`egmm`", EGMM, ["grasps"], ONE_CORE),
+    ("`egmm`, free to use the driver's core too", EGMM, ["grasps"], SHARED),
 )
 
 
@@ -53,7 +49,7 @@ def latencies_ms(stand: Stand) -> tuple[list[float], int]:
 
 
 def under_load(
-    name: str, mode: str, topics: list[str], cores: dict[str, list[int]]
+    name: str, settings: dict[str, str], topics: list[str], cores: dict[str, list[int]]
 ) -> list[object]:
     """The share of a core, and the memory, are of the process that runs the network."""
     with closing(Stand()) as stand, ExitStack() as stack:
@@ -61,7 +57,7 @@ def under_load(
             kind = message_class(RESULTS[topic].type_name)
             stand.node.create_subscription(kind, f"/evseg/{topic}", lambda _: None, 10, raw=True)
         for nodes, allowed in cores.items():
-            process = stack.enter_context(running_nodes({"mode": mode, "nodes": nodes}, allowed))
+            process = stack.enter_context(running_nodes(settings | {"nodes": nodes}, allowed))
             stand.watched.append(process)
         stand.play_until_masks()
         stand.play(SETTLING_S)

@@ -8,7 +8,7 @@ import numpy as np
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Size
-from timing.bench import Bench, keep_to_one_core, print_table
+from timing.bench import EGMM, SEGNET, Bench, keep_to_one_core, print_table
 from timing.clips import CLIP_US, clip, enlarged, items_of
 from timing.pipeline import window_times_ms
 
@@ -31,7 +31,7 @@ def report(bench: Bench) -> None:
             found.append(len(result.objects))
         times = [
             "{:.1f} / {:.1f}".format(*np.percentile(window_times_ms(mode, items), [50, 99]))
-            for mode in ("segnet", "egmm")
+            for mode in (SEGNET, EGMM)
         ]
         counts = f"{objects} ({np.median(found):.0f})"
         return [str(size), events / CLIP_US, counts, *times, float(np.median(overlay_ms))]

@@ -190,14 +190,16 @@ def test_slimming_narrows_a_segmenter_that_still_agrees_with_its_teacher(
     assert list(Pipeline(Settings(model=str(model))).run(demo_start()))[-1].objects
 
 
-def test_the_shipped_int8_model_agrees_with_the_shipped_weights(tmp_path):
+def test_the_shipped_int8_models_agree_with_the_shipped_weights(tmp_path):
     full = tmp_path / "float.onnx"
     assert main(["export", str(ROOT / "models" / "segnet.pt"), "--out", str(full)]) == 0
-    exact, quantised = (
-        list(Pipeline(Settings(model=model)).run(demo_start()))[-1] for model in (str(full), "")
+    exact, quantised, slim = (
+        list(Pipeline(Settings(model=str(model))).run(demo_start()))[-1]
+        for model in (full, "", ROOT / "models" / "segnet_slim.onnx")
     )
     assert exact.objects
     assert overlap(exact.masks, quantised.masks).f > 0.93
+    assert overlap(exact.masks, slim.masks).f > 0.9
 
 
 @pytest.mark.parametrize("content", [b"", b"words", b"PK\x03\x04 cut short"])
