@@ -50,9 +50,11 @@ def repeated(bench: Bench, source: Path, laps: int) -> Path:
             for item in items:
                 if isinstance(item, EventBatch | Frame):
                     bag.write(shifted(item, shift_us))
-                elif isinstance(item, Calibration):
-                    bag.write(item)
-                elif (stamp_ns := (item.stamp_ns or 0) - START_NS) < 1000 * CLIP_US:
+                elif isinstance(item, Calibration) or item.stamp_ns is None:
+                    # These are logged at time zero, and a reader holds every chunk that has one.
+                    if not shift_us:
+                        bag.write(item)
+                elif (stamp_ns := item.stamp_ns - START_NS) < 1000 * CLIP_US:
                     bag.write(replace(item, stamp_ns=stamp_ns + 1000 * shift_us))
             for stamp_ns, _, labels in truths:
                 bag.write_truth(stamp_ns // 1000 + shift_us, labels)
