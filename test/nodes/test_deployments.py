@@ -26,12 +26,15 @@ LIBCAER = DRIVERS["libcaer"]
 def test_nodes_apart_give_the_same_masks_and_outlive_each_other(graph):
     masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
     graph.start(nodes="inference", use_sim_time="true")
-    graph.wait_until(lambda: "launch nodes:=synchronizer" in warnings(diagnostics))
     expected = [result.masks for result in Pipeline().run(demo_start())]
     for lap in range(2):
+        diagnostics.clear()
+        graph.wait_until(lambda: "launch nodes:=synchronizer" in warnings(diagnostics))
+        diagnostics.clear()
         graph.start(nodes="synchronizer", use_sim_time="true")
         publishers = connect(graph, LIBCAER)
-        graph.wait_until(lambda: "subscribed to /evseg/windows" in graph.log)
+        # It says so once it has discovered this lap's synchronizer, which can take seconds.
+        graph.wait_until(lambda: "no windows come" in warnings(diagnostics))
         graph.spin_for(0.5)
         masks.clear()
         play(graph, publishers, LIBCAER, demo_start(), masks)
