@@ -3,6 +3,8 @@
   For the driver's process:  export FASTRTPS_DEFAULT_PROFILES_FILE=THIS_FILE
   Fast DDS gives each process 512 kB of shared memory. A larger best-effort message, such as a
   colour frame or a burst of events, overwrites itself there. This gives it 16 MiB.
+  A node that starts later may not find the driver until that next announces itself, which by
+  default takes up to 3 s. This makes it a quarter of a second.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -18,6 +20,11 @@
   </transport_descriptors>
   <participant profile_name="evseg_driver" is_default_profile="true">
     <rtps>
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement><sec>0</sec><nanosec>250000000</nanosec></leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>roomy_memory</transport_id>
         <transport_id>udp</transport_id>

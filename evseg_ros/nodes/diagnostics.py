@@ -1,5 +1,6 @@
-"""Reports a node's health on `/diagnostics`, and each new problem in the log."""
+"""Reports a node's health on `/diagnostics`, and each new problem or cause in the log."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,13 +15,14 @@ from evseg_ros.nodes.timers import Timers
 TOPIC = "/diagnostics"
 HARDWARE_ID = "evseg_ros"
 SEPARATOR = " | "
+PERIOD_S = 1.0
 
-_PERIOD_S = 1.0
 _LOOKBACK_CHECKS = 3
 # A problem is logged again only if it had been gone for this long.
 _LOG_AGAIN_S = 30.0
 # Texts can quote a message's fields.
 _MAX_TEXT = 500
+_FIGURES = re.compile(r"-?\d[\d.,]*")
 _Counts = TypeVar("_Counts")
 
 
@@ -43,17 +45,19 @@ class Diagnostics:
     def __init__(self, node: Node, check: Callable[[], dict[str, Health]]) -> None:
         self._node, self._check = node, check
         self._publisher = node.create_publisher(DiagnosticArray, TOPIC, 10)
-        self._seen_at: dict[str, float] = {}
-        Timers(node).every(_PERIOD_S, self._publish)
+        # A cause is a problem's kind and its words. Each that was logged has when it last held.
+        self._logged: dict[tuple[str, str], float] = {}
+        self._last_causes: set[tuple[str, str]] = set()
+        Timers(node).every(PERIOD_S, self._publish)
 
     def _publish(self) -> None:
-        message = DiagnosticArray(status=[self._status(*part) for part in self._check().items()])
+        parts = self._check()
+        self._log([each for health in parts.values() for each in health.problems])
+        message = DiagnosticArray(status=[self._status(*part) for part in parts.items()])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
 
     def _status(self, part: str, health: Health) -> DiagnosticStatus:
-        for problem in health.problems:
-            self._log(problem)
         level = DiagnosticStatus.WARN if health.problems else DiagnosticStatus.OK
         return DiagnosticStatus(
             level=DiagnosticStatus.ERROR if any(p.is_fatal for p in health.problems) else level,
@@ -63,12 +67,20 @@ class Diagnostics:
             values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
         )
 
-    def _log(self, problem: Problem) -> None:
+    def _log(self, problems: list[Problem]) -> None:
         now, logger = time.monotonic(), self._node.get_logger()
-        if now - self._seen_at.get(problem.kind, -_LOG_AGAIN_S) >= _LOG_AGAIN_S:
-            # rclpy ties a severity to the line that logs.
-            if problem.is_fatal:
-                logger.error(problem.text[:_MAX_TEXT])
-            else:
-                logger.warning(problem.text[:_MAX_TEXT])
-        self._seen_at[problem.kind] = now
+        self._logged = {key: at for key, at in self._logged.items() if now - at < _LOG_AGAIN_S}
+        causes = {(each.kind, _FIGURES.sub("", each.text)): each for each in problems}
+        for cause, problem in causes.items():
+            if cause not in self._logged:
+                # A known problem's new cause must last: a driver that starts passes through some.
+                is_known = any(kind == problem.kind for kind, _ in self._logged)
+                if is_known and cause not in self._last_causes:
+                    continue
+                # rclpy ties a severity to the line that logs.
+                if problem.is_fatal:
+                    logger.error(problem.text[:_MAX_TEXT])
+                else:
+                    logger.warning(problem.text[:_MAX_TEXT])
+            self._logged[cause] = now
+        self._last_causes = set(causes)

@@ -15,14 +15,12 @@ from evseg_ros.health import Health, Problem
 from evseg_ros.nodes import diagnostics
 from evseg_ros.nodes.driver import DriverSource, event_topics
 from evseg_ros.nodes.intake import Intake
+from evseg_ros.nodes.sources import QUIET_AFTER_S
 from evseg_ros.pipeline import Grasping, Result
 from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_topics
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.parcels import Parcel
-
-_DISCOVERY_S = 3.0
-_LISTENING_S = 3.0
 
 
 def inspect_graph(settings: Settings) -> dict[str, Health]:
@@ -59,7 +57,7 @@ def _ask_our_nodes(node: Node) -> dict[str, Health]:
                 )
 
     subscription = node.create_subscription(DiagnosticArray, diagnostics.TOPIC, receive, 50)
-    _spin_for(node, _DISCOVERY_S)
+    _spin_for(node, QUIET_AFTER_S + diagnostics.PERIOD_S)
     node.destroy_subscription(subscription)
     return dict(sorted(reports.items()))
 
@@ -87,7 +85,7 @@ def _listen(node: Node, settings: Settings) -> Health:
 
     source = DriverSource(node, settings, take)
     with closing(source), closing(Intake(node, settings, rig)):
-        _spin_for(node, _LISTENING_S)
+        _spin_for(node, QUIET_AFTER_S)
         return source.health() | grasping.health
 
 

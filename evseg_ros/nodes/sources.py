@@ -23,7 +23,8 @@ from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 
 WINDOW_S = WINDOW_US / 1e6
-QUIET_AFTER_S = 2.0
+# Fast DDS may not find a running driver until that next announces itself, as it does every 3 s.
+QUIET_AFTER_S = 3.5
 
 Deliver = Callable[[Parcel], None]
 

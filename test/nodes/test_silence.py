@@ -82,6 +82,15 @@ def test_silence_gets_one_log_line_and_an_error(graph, topic, kind, said):
     assert graph.log.count(said) == 1
 
 
+def test_a_cause_that_is_found_later_is_logged_too(graph):
+    diagnostics = graph.listen("/diagnostics", DIAGNOSTICS)
+    graph.start()
+    graph.wait_until(lambda: "start the driver" in graph.log)
+    graph.publisher("/dvs/events", "dvs_msgs/msg/EventArray")
+    graph.wait_until(lambda: warnings(diagnostics).count("driver:=dvs") > 3)
+    assert graph.log.count("start the driver") == graph.log.count("driver:=dvs") == 1
+
+
 def test_what_grasps_lack_is_reported_while_masks_go_on(graph):
     diagnostics, masks = graph.listen("/diagnostics", DIAGNOSTICS), graph.listen("/evseg/masks")
     grasps = graph.listen("/evseg/grasps", "vision_msgs/msg/Detection3DArray")
