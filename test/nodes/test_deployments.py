@@ -33,7 +33,7 @@ def test_nodes_apart_give_the_same_masks_and_outlive_each_other(graph):
         diagnostics.clear()
         graph.start(nodes="synchronizer", use_sim_time="true")
         publishers = connect(graph, LIBCAER)
-        # It says so once it has discovered this lap's synchronizer, which can take seconds.
+        # It says so once it has discovered this lap's synchronizer.
         graph.wait_until(lambda: "no windows come" in warnings(diagnostics))
         graph.spin_for(0.5)
         masks.clear()
@@ -99,6 +99,6 @@ sys.exit(main())
     graph.wait_until(
         lambda: int(values(diagnostics, "/evseg/synchronizer")["camera_connections"]) > 1
     )
-    assert any(any(mask.data) for mask in masks)
+    graph.wait_until(lambda: any(any(mask.data) for mask in masks))
     assert int(values(diagnostics, "/evseg/synchronizer")["frames"]) > 40
     assert graph.interrupt() == 0

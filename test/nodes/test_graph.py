@@ -113,7 +113,7 @@ def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
 
     graph.wait_until(lambda: len(complete_stamps()) > 3)
     stamp = max(complete_stamps())
-    assert {"synchronizer", "inference"} <= set(graph.node.get_node_names())
+    graph.wait_until(lambda: {"synchronizer", "inference"} <= set(graph.node.get_node_names()))
     assert graph.interrupt() == 0
     assert "Traceback" not in graph.log
 

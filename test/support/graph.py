@@ -105,7 +105,7 @@ class Graph:
     def __init__(self, log_path):
         self.node = rclpy.create_node("tester")
         self.received = defaultdict(list)
-        self.process, self._processes = None, []
+        self.process, self._processes, self._clients = None, [], {}
         self._log_path = log_path
         log_path.touch()
 
@@ -125,13 +125,13 @@ class Graph:
         self._processes.append(self.process)
 
     def call(self, service, kind, **fields):
-        client = self.node.create_client(message_type(kind), service)
-        self.wait_until(client.service_is_ready)
-        # A reply that is sent before the server has matched this client is lost.
-        self.spin_for(0.05)
-        reply = client.call_async(message_type(kind).Request(**fields))
+        if service not in self._clients:
+            self._clients[service] = self.node.create_client(message_type(kind), service)
+            self.wait_until(self._clients[service].service_is_ready)
+            # A reply that is sent before the server has matched this client is lost.
+            self.spin_for(1)
+        reply = self._clients[service].call_async(message_type(kind).Request(**fields))
         self.wait_until(reply.done)
-        self.node.destroy_client(client)
         return reply.result()
 
     def listen(self, topic, kind="sensor_msgs/msg/Image"):
