@@ -35,6 +35,8 @@ setup(
         "h5py>=3.6",
         "jinja2>=3.1",
         "lz4>=4",
+        # onnx imports it, and this release takes over half a second to load.
+        "ml-dtypes!=0.7.0",
         "numpy>=1.26",
         "onnx>=1.17",
         "onnxruntime>=1.18",

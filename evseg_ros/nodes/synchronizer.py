@@ -8,11 +8,9 @@ from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health
-from evseg_ros.nodes.camera import CameraSource
 from evseg_ros.nodes.driver import DriverSource
 from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
 from evseg_ros.nodes.outputs import Output
-from evseg_ros.nodes.replay import ReplaySource
 from evseg_ros.nodes.sources import Deliver, Source
 from evseg_ros.sensor.definitions import header, image
 from evseg_ros.sensor.drivers import NO_TOPIC, live_topics
@@ -21,9 +19,14 @@ from evseg_ros.windows.parcels import Parcel, pack
 
 
 def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) -> Source:
+    # Two of them bring dv-processing, whose 12 MB a driver's users are spared.
     if settings.is_replay:
+        from evseg_ros.nodes.replay import ReplaySource
+
         return ReplaySource(node, settings, deliver)
     if settings.source:
+        from evseg_ros.nodes.camera import CameraSource
+
         return CameraSource(node, settings, deliver)
     return DriverSource(node, settings, deliver)
 

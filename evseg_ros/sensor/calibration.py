@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import dv_processing as dv
 import numpy as np
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -88,6 +87,9 @@ def _read_ros(path: Path) -> Calibration:
 
 
 def _read_dv(path: Path) -> Calibration:
+    # It is large, and most users need it for nothing else.
+    import dv_processing as dv
+
     try:
         cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
     except Exception as error:  # Its parsers raise all sorts.
