@@ -11,7 +11,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.jaws import Jaws
-from evseg_ros.grasping.prisms import slopes_of
+from evseg_ros.grasping.prisms import Prism, slopes_of
 from evseg_ros.grasping.solids import MIN_VIEWS, Solid, needed_baseline_m, sightlines
 from evseg_ros.grasping.stereo import unit_patches
 from evseg_ros.grasping.views import DIRECTIONS, Shot, Sight, Silhouette, View, middle_of, sample
@@ -56,6 +56,23 @@ def compare(pairs: Sequence[tuple[Solid, Silhouette]]) -> list[Strays]:
     return list(map(Strays, is_beyond.any(axis=1).tolist(), is_short.any(axis=1).tolist()))
 
 
+class _Look(NamedTuple):
+    """What a frame shows at rings of points, on and around the top of a prism."""
+
+    prism: Prism
+    frame: Shot
+    points: Array
+    greys: Array
+
+    @classmethod
+    def of(cls, prism: Prism, frame: Shot) -> "_Look":
+        points, centre = np.ones((4, len(_RINGS), len(prism.reach)), np.float32), prism.centre
+        radii = _RINGS * (prism.reach - centre @ DIRECTIONS)
+        points[:2] = centre[:, None, None] + DIRECTIONS[:, None] * radii
+        points[2] = prism.high
+        return cls(prism, frame, points, sample(frame.smooth, frame.places(points)))
+
+
 @dataclass
 class Landmark:
     """`rivals` are recent views that its solid does not explain. Times count windows."""
@@ -79,6 +96,7 @@ class Landmark:
     _moved_windows: int = 0
     _empty_windows: int = 0
     _thumbnail: Array | None = None
+    _look: _Look | None = None
 
     def take_in(self, sight: Sight, silhouette: Silhouette, strays: Strays, now: int) -> bool:
         """For a window that has its mask. Whether it is where it was thought to be."""
@@ -115,13 +133,11 @@ class Landmark:
         prism, before = self.solid.prism, self.views[-1].frame
         if before is None or frame is None:
             return 0.0
-        points = np.ones((4, len(_RINGS), len(prism.reach)), np.float32)
-        radii = _RINGS * (prism.reach - prism.centre @ DIRECTIONS)
-        points[:2] = prism.centre[:, None, None] + DIRECTIONS[:, None] * radii
-        points[2] = prism.high
-        then, now = (sample(each.smooth, each.places(points)) for each in (before, frame))
+        if not (self._look and self._look.prism is prism and self._look.frame is before):
+            self._look = _Look.of(prism, before)
+        then, now = self._look.greys, sample(frame.smooth, frame.places(self._look.points))
         is_known = np.isfinite(then + now)
-        if is_known.mean() < 0.5:
+        if 2 * np.count_nonzero(is_known) < is_known.size:
             return np.nan
         return float(unit_patches(then[is_known]) @ unit_patches(now[is_known]))
 

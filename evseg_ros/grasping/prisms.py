@@ -31,7 +31,7 @@ class Prism:
     high: float
     low: float
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         return middle_of(self.reach)
 
