@@ -49,7 +49,7 @@ class ReplaySource(Source):
         window = next(self._windows)
         transforms, self._transforms = tuple(self._transforms), []
         now_ns = self._node.get_clock().now().nanoseconds + round(1e9 * self._settings.time_offset)
-        self._deliver(Parcel(window, 0, now_ns, self._calibration, transforms))
+        self._deliver(Parcel(window, now_ns, self._calibration, transforms))
 
     def _loop(self) -> Iterator[Window]:
         first_epoch = 0

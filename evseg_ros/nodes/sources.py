@@ -111,7 +111,7 @@ class LiveSource(Source):
 
     def _deliver_all(self, windows: Iterable[Window]) -> None:
         for window in windows:
-            self._deliver(Parcel(window, 0, window.host_ns, self._calibration))
+            self._deliver(Parcel(window, window.host_ns, self._calibration))
 
     def _calibrate(self, raw: bytes, _: str) -> None:
         self._calibration = self._decoder.decode_calibration(raw)

@@ -28,16 +28,16 @@ _Time = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
 
 @dataclass(frozen=True)
 class Parcel:
-    """`number` rises by one a window, and `stamp_ns` is for the outputs' headers.
+    """`stamp_ns` is for the outputs' headers. The synchronizer node sets `number`, from 1 up.
 
     `transforms` are those that a replayed recording has given since the last parcel.
     """
 
     window: Window
-    number: int
     stamp_ns: int
     calibration: Calibration | None = None
     transforms: tuple[Transform, ...] = ()
+    number: int = 0
 
 
 class _Label(BaseModel, ser_json_inf_nan="constants"):
@@ -119,7 +119,7 @@ def unpack(raw: bytes) -> Parcel:
         label.host_ns,
         label.frame_id,
     )
-    return Parcel(window, label.number, label.stamp_ns, label.calibration, label.transforms)
+    return Parcel(window, label.stamp_ns, label.calibration, label.transforms, label.number)
 
 
 def _planes(values: Array, count: int) -> bytes:

@@ -31,7 +31,7 @@ def parcels(draw):
     window = Window(start_us, end_us, size, events, frame, 10**18, 10**18 + 1, "caméra")
     link = Transform("a", "b", (0.1, 0.2, float("inf")), (0, 0, 0, 1), draw(st.integers(0, 10**18)))
     rig = draw(st.sampled_from([(), (LENS, (link,))]))
-    return Parcel(window, 5, 10**18, *rig)
+    return Parcel(window, 10**18, *rig, number=5)
 
 
 def plain(parcel):
@@ -71,4 +71,4 @@ def test_a_lying_label_never_gives_events_off_the_window(parcel, name, lie):
 def test_a_window_is_sent_in_less_than_half_of_the_drivers_bytes():
     for window in list(Synchronizer().cut(demo_start()))[1:]:
         driver_bytes = 8 * len(window.events) + window.frame.image.nbytes
-        assert len(pack(Parcel(window, 0, 0))) < driver_bytes / 2
+        assert len(pack(Parcel(window, 0))) < driver_bytes / 2
