@@ -70,7 +70,7 @@ class Diagnostics:
     def _log(self, problems: list[Problem]) -> None:
         now, logger = time.monotonic(), self._node.get_logger()
         self._logged = {key: at for key, at in self._logged.items() if now - at < _LOG_AGAIN_S}
-        causes = {(each.kind, _FIGURES.sub("", each.text)): each for each in problems}
+        causes = {(p.kind, _FIGURES.sub("", p.text)): p for p in problems if not p.is_logged}
         for cause, problem in causes.items():
             if cause not in self._logged:
                 # A known problem's new cause must last: a driver that starts passes through some.

@@ -54,7 +54,7 @@ class PromptTopics:
     @property
     def problem(self) -> Problem | None:
         is_recent = self._refusal and time.monotonic() - self._refused_at < _REFUSAL_SHOWN_S
-        return Problem("prompt", self._refusal) if is_recent else None
+        return Problem("prompt", self._refusal, is_logged=True) if is_recent else None
 
     def note(self, stamp_ns: int, result: Result) -> None:
         """Call it before the result is published, since a prompt may answer it at once."""

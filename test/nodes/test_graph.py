@@ -195,3 +195,4 @@ def test_the_tracker_obeys_each_kind_of_prompt(graph):
     graph.spin_for(0.5)
     clock.publish(Clock(clock=Time(seconds=2).to_msg()))
     graph.wait_until(lambda: "id 77" in warnings(diagnostics))
+    assert graph.log.count("id 77") == 1
