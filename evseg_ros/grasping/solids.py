@@ -25,6 +25,7 @@ _ENOUGH_WEIGHT = 2.0
 _ROUNDING_M = 0.008
 _MIN_HEIGHT_M = 0.012
 _REMATCH_GROWTH = 1.2
+_DISPUTED_SIGMAS = 2.5
 
 
 @dataclass(frozen=True)
@@ -117,16 +118,27 @@ def refine(solid: Solid, views: Sequence[View]) -> Solid:
     top, middle, bottom = (_quantile(own, share) for share in _QUANTILES)
     if floor is not None and floor > min(low, high if bottom is None else bottom) + _ROUNDING_M:
         floor = None
-    if top is None or middle is None or bottom is None or top < high - _ROUNDING_M:
+    if top is None or middle is None or bottom is None or not _can_be_top(top, solid, floor):
         return replace(solid, floor=floor)
+    dispute_m = high - top if high - top > _ROUNDING_M else 0
     high = min(max(high, middle), top)
     low = min(max(low, -np.inf if floor is None else floor), high, bottom)
     # What curves in towards its foot mostly does so towards its top too, where it has no edges.
     curve_m = _ROUNDING_M if floor is None else max(0, high + (low - floor) - top)
-    sigma = np.linalg.norm(
-        [0.006, 0.0012 * solid.drop_m**2 / baseline_m, 0.6 * (top - middle), 0.7 * curve_m]
-    )
+    match_m = 0.0012 * solid.drop_m**2 / baseline_m
+    sigma = np.linalg.norm([0.006, match_m, 0.6 * (top - middle), 0.7 * curve_m, 0.5 * dispute_m])
     return replace(solid, top=top, top_sigma=float(sigma), floor=floor, sides=(high, low))
+
+
+def _can_be_top(edges_top: float, solid: Solid, floor: float | None) -> bool:
+    """Edges below the masks' height may be only a foot or a shadow. But masks that drift by a
+    pixel, as a tracker's do, also raise that height by centimetres.
+    """
+    shortfall_m = solid.prism.high - edges_top
+    is_off_the_floor = floor is None or edges_top >= floor + _MIN_HEIGHT_M
+    return shortfall_m <= _ROUNDING_M or (
+        is_off_the_floor and shortfall_m <= _DISPUTED_SIGMAS * solid.top_sigma
+    )
 
 
 def on_plane(views: Sequence[View], floor: float) -> Solid | None:

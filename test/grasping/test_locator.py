@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evseg_ros.pipeline import Grasping
+from evseg_ros.pipeline import Grasping, Result
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
+from evseg_ros.windows.window import WINDOW_US
 from support.blocks import LENS, PAIR, Block, World, looking_down, scan, unseen
 
 ONE = Block(0.1, 0.05)
@@ -56,6 +57,17 @@ def test_masks_alone_give_the_height_with_more_doubt():
     )
     assert_fits(grasp, ONE, top_m=0.015)
     assert grasp.covariance[2, 2] > 2 * framed.covariance[2, 2]
+
+
+@pytest.mark.parametrize("drift_px", [-3, 2, 3])
+def test_frames_give_the_height_though_the_masks_drift(drift_px):
+    def drifting(result):
+        progress = 0.5 + scan(result.stamp_us / WINDOW_US)[0, 3] / 0.15
+        masks = np.roll(result.masks, -round(drift_px * progress), axis=1)
+        return Result.of_masks(result.window, masks, score=0.9)
+
+    grasp = fixed(ONE).locate(40, change=drifting)[-1].best_grasp
+    assert grasp.top == pytest.approx(ONE.height, abs=0.005)
 
 
 @pytest.mark.parametrize(
