@@ -133,8 +133,11 @@ def _segment_all(
             )
             for problem in summary["problems"]:
                 print(f"{folder}: {problem}")
-            if summary["grasps_missing"] and wants_grasps:
-                print(f"{folder}: no grasp in metres: {summary['grasps_missing']}")
+            count, missing = summary["windows_with_grasps"], summary["grasps_missing"]
+            if count:
+                print(f"{folder}: a fresh grasp in metres in {count} windows")
+            elif missing and wants_grasps:
+                print(f"{folder}: no grasp in metres: {missing}")
     return status
 
 

@@ -62,6 +62,7 @@ def write_results(
         **asdict(pipeline.synchronizer.counters),
         "provider": pipeline.perception.provider,
         "latency_ms": {"p50": writer.latency_ms(0.5), "p99": writer.latency_ms(0.99)},
+        "windows_with_grasps": writer.windows_with_grasps,
         "grasps_missing": writer.missing or None,
         "problems": [each.text for each in pipeline.stream_health.problems],
         "error": str(failure) if failure else None,
@@ -94,7 +95,7 @@ class _Writer:
         self._objects = files.enter_context(objects.open("w"))
         # A histogram, which unlike a list does not grow with the recording.
         self._latencies_ms: Counter[float] = Counter()
-        self.missing = ""
+        self.missing, self.windows_with_grasps = "", 0
         self._bag = files.enter_context(new_bag(folder / _BAG)) if mcap else None
         self._settings, self._logged_ns = settings, 0
         self._video = None
@@ -120,6 +121,7 @@ class _Writer:
             "held": [{"id": each, "grasp": grasp} for each, grasp in grasps.items()],
         }
         self.missing = result.missing
+        self.windows_with_grasps += result.best_grasp is not None
         print(json.dumps(line), file=self._objects)
         self._latencies_ms[round(result.latency_ms, 2)] += 1
         if self._video:

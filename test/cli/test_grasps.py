@@ -1,6 +1,7 @@
 """From a robot's bag to grasps in metres, with the shipped models."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,9 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.files import write_image
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.sensor.poses import Transform
 from evseg_ros.settings import Settings
-from support.blocks import PAIR, received_us, robot_stream
+from support.blocks import HOST_US, PAIR, received_us, robot_stream
 from support.streams import demo_start, read_results
 from support.wire import DRIVERS, write_bag
 
@@ -37,6 +39,20 @@ def test_a_bag_on_two_clocks_gives_grasps(tmp_path, mode, ros1):
         )
         assert abs(closing @ (np.cos(block.yaw), np.sin(block.yaw))) > 0.99
     assert json.loads((tmp_path / "out/a/summary.json").read_text())["grasps_missing"] is None
+
+
+@pytest.mark.parametrize(("tf_us", "said"), [(950_000, "a fresh grasp"), (50_000, "no grasp")])
+def test_a_bag_whose_tf_ends_early_is_judged_as_a_whole(tmp_path, capsys, tf_us, said):
+    items = [
+        each
+        for each in robot_stream()
+        if not (isinstance(each, Transform) and received_us(each) > HOST_US + tf_us)
+    ]
+    driver = replace(DRIVERS["libcaer"], frame_id="")
+    bag = write_bag(tmp_path / "a", driver, items, received_us=received_us)
+    assert main(["run", str(bag), "--out", str(tmp_path / "out")]) == 0
+    assert re.findall(r": ([a-z ]+) in metres", capsys.readouterr().out) == [said]
+    assert "TF" in json.loads((tmp_path / "out/a/summary.json").read_text())["grasps_missing"]
 
 
 def test_the_gripper_is_not_an_object(tmp_path):
