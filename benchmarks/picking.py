@@ -1,71 +1,113 @@
-"""Picks simulated objects in closed loop, and prints tables for docs/grasps.md."""
+"""Judges the grasps from simulated scans, and prints the tables of docs/grasps.md."""
 
 import argparse
 from collections import Counter, defaultdict
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from itertools import chain
-from multiprocessing import get_context
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from evseg_ros.simulation.opengl import open_opengl
+from evseg_ros.workers import cores, spread
 
-if TYPE_CHECKING:
-    from evseg_ros.evaluation.picking import Outcome
+# MuJoCo chooses its OpenGL as it is imported.
+open_opengl()
+
+from evseg_ros.evaluation.picks.recordings import CELLS, LIGHTS, Take  # noqa: E402
+from evseg_ros.evaluation.picks.rows import ROWS  # noqa: E402
+from evseg_ros.evaluation.picks.trials import Outcome, run_trial  # noqa: E402
+from evseg_ros.simulation.assets import Assets  # noqa: E402
 
 # The squared Mahalanobis distance that 95% of errors in three dimensions stay under.
 CHI_SQUARED_95 = 7.81
 
-
-def try_scene(assets: Path, modes: list[str], count: int, seed: int) -> dict[str, "Outcome"]:
-    # MuJoCo chooses its OpenGL as it is imported.
-    open_opengl()
-    from evseg_ros.evaluation.picking import run_trials
-    from evseg_ros.simulation.assets import Assets
-
-    return run_trials(Assets.find(assets, held_out=True), count, seed, modes)
+Outcomes = dict[tuple[str, str], list[Outcome]]
 
 
-def print_tables(rows: dict[str, list["Outcome"]]) -> None:
-    print("| Scene | Method | Lifted | Otherwise |\n" + "|---" * 4 + "|")
-    for name, outcomes in rows.items():
-        counts = Counter(each.fate for each in outcomes)
-        lifted = counts.pop("lifted", 0)
-        rest = ", ".join(f"{n} {fate}" for fate, n in counts.most_common())
-        print(f"| {name} | {lifted} of {len(outcomes)} | {rest} |")
-    columns = "Scene | Method | Located | Sideways | Height | Width | Yaw | In the 95% ellipsoid"
-    print(f"\n| {columns} |\n" + "|---" * 8 + "|")
-    for name, outcomes in rows.items():
-        everyone = list(chain.from_iterable(each.errors for each in outcomes))
-        if located := [each for each in everyone if each]:
-            errors = np.abs(located) * (1000, 1000, 1000, 1, 1)
-            medians, tails = np.nanpercentile(errors[:, :4], [50, 90], axis=0)
-            cells = " | ".join(f"{a:.1f} ({b:.0f})" for a, b in zip(medians, tails, strict=True))
-            within = np.mean(errors[:, 4] < CHI_SQUARED_95)
-            print(f"| {name} | {len(located) / len(everyone):.0%} | {cells} | {within:.0%} |")
+def try_scene(take: Take, names: list[str]) -> dict[tuple[str, str], Outcome]:
+    cv2.setNumThreads(1)
+    recording, outcomes = take.recording(), {}
+    for name in names:
+        for light in LIGHTS:
+            outcome = outcomes[name, light] = run_trial(take, recording, ROWS[name], light)
+            if outcome.fixture_hits or outcome.invalid:
+                print(f"{name}, {light}, seed {take.seed}: {outcome[:5]}", flush=True)
+    return outcomes
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |")
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def print_safety(outcomes: Outcomes, names: list[str]) -> None:
+    hits = "Hit the table or a wall", "Hit an object"
+    print_header("Scene", "Picks, lit", "Picks, dark", "Offered", *hits, "Cause named")
+    for name in names:
+        fates = [Counter(outcome.fate for outcome in outcomes[name, light]) for light in LIGHTS]
+        both = [outcome for light in LIGHTS for outcome in outcomes[name, light]]
+        offered, fixtures, objects = np.sum([outcome[1:4] for outcome in both], axis=0)
+        named = f"{np.mean([outcome.names_cause for outcome in both]):.0%}"
+        print_row(
+            ROWS[name].title,
+            *(counts["lifted"] for counts in fates),
+            offered,
+            fixtures,
+            f"{objects / offered:.2%}" if objects else 0,
+            named if ROWS[name].cause else "",
+        )
+
+
+def print_accuracy(outcomes: Outcomes) -> None:
+    errors_of = "Sideways, mm", "Top, mm", "Width, mm", "Yaw, degrees"
+    print_header("Scene", "Located", *errors_of, "In the 95% ellipsoid", "Map, mm", "Not lifted")
+    for (name, light), scenes in outcomes.items():
+        everyone = [errors for outcome in scenes for errors in outcome.errors]
+        located = [errors for errors in everyone if errors]
+        if not located or ROWS[name].cause:
+            continue
+        errors = np.abs(located) * (1000, 1000, 1000, 1, 1)
+        medians, tails = np.nanpercentile(errors[:, :4], [50, 90], axis=0)
+        maps_m = [outcome.map_error_m for outcome in scenes if np.isfinite(outcome.map_error_m)]
+        fates = Counter(outcome.fate for outcome in scenes if outcome.fate != "lifted")
+        print_row(
+            f"{ROWS[name].title}, {light}",
+            f"{len(located) / len(everyone):.0%}",
+            *(f"{median:.1f} ({tail:.0f})" for median, tail in zip(medians, tails, strict=True)),
+            f"{np.mean(errors[:, 4] < CHI_SQUARED_95):.0%}",
+            f"{1000 * np.median(maps_m):.1f}" if maps_m else "",
+            ", ".join(f"{count} {fate}" for fate, count in fates.most_common()),
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assets", type=Path, help="as for `evseg simulate`")
     parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--objects", type=int, nargs="+", default=[1, 6])
-    parser.add_argument("--modes", nargs="+", default=["segnet", "egmm"])
+    parser.add_argument("--first-seed", type=int, default=0, help="tune on seeds from 1000 up")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the scans between runs")
+    parser.add_argument("--workers", type=int, default=cores())
     options = parser.parse_args()
 
-    rows = defaultdict(list)
-    start = partial(cv2.setNumThreads, 1)
-    with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start) as pool:
-        for count in options.objects:
-            work = partial(try_scene, options.assets, options.modes, count)
-            for outcomes in pool.map(work, range(options.trials)):
-                for name, outcome in outcomes.items():
-                    rows[name].append(outcome)
-    print_tables(rows)
+    assets = Assets.find(options.assets, held_out=True)
+    tasks = [
+        (Take(cell, seed, assets, options.cache), names)
+        for cell in CELLS
+        if (names := [name for name in options.rows if ROWS[name].cell == cell])
+        for seed in range(options.first_seed, options.first_seed + options.trials)
+    ]
+    outcomes: Outcomes = defaultdict(list)
+    for scene in spread(try_scene, tasks, options.workers):
+        for key, outcome in scene.items():
+            outcomes[key].append(outcome)
+    print_safety(outcomes, options.rows)
+    print_accuracy(outcomes)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,9 @@
     frames_topic: ""
     # Calibration topic. Empty: `camera_info` beside the events topic.
     camera_info_topic: ""
+    # The robot's TF topic, with `_static` added for its fixed links. Empty: `/tf`, or a bag's only
+    # one.
+    tf_topic: ""
     # Exposure of frames in ROS messages, which lack it, and of `source: camera`. (0 to 1000000)
     exposure_us: 5000
 
@@ -66,11 +69,24 @@
     calibration_file: ""
     # The fixed frame that grasps are given in.
     target_frame: base_link
-    # A frame whose z points up from the table. A fixed camera needs it. Empty: `target_frame`
+    # A frame whose z points up from the table, whose height is then known. Empty: `target_frame`
     # points up, and the table's height is measured.
     support_frame: ""
-    # The table top's z in `support_frame`, in metres. (-10 to 10)
+    # The z in `support_frame` of the table top or bin floor, in metres. (-10 to 10)
     support_height: 0.0
+    # The least and greatest height of the objects, in metres. A fixed camera needs it, and
+    # `support_frame`. Zeros: unknown.
+    object_height: [0.0, 0.0]
+    # How far the camera may be from where TF puts it, in metres. (0 to 0.05)
+    mount_tolerance: 0.003
+    # How far the camera may be turned from how TF has it, in degrees. (0 to 5)
+    mount_angle_tolerance: 1.0
+    # How far the calibration's focal length may be off, as a share of it. (0 to 0.1)
+    focal_tolerance: 0.02
+    # How far the camera's clock may be from TF's, in seconds. (0 to 0.1)
+    time_tolerance: 0.03
+    # * The score that `best_grasp` needs. (0 to 1)
+    min_grasp_score: 0.1
     # How far the gripper opens, in metres. (0.005 to 0.5)
     max_opening: 0.085
     # From the fingertips to the palm, in metres. (0.005 to 0.5)

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 
@@ -11,13 +11,15 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
+from evseg_ros.grasping.estimator import GraspEstimator, Masks
+from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.grasping.gripper_mask import GripperMask
-from evseg_ros.grasping.locator import Grasp, Locator
 from evseg_ros.grasping.pixels import Outline, outlines
 from evseg_ros.health import Health
 from evseg_ros.inference.masks import Instance
 from evseg_ros.inference.providers import PROVIDERS
 from evseg_ros.inference.segmenter import Segmenter
+from evseg_ros.mapping.cloud import PointMap
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.rig import Item, Rig
 from evseg_ros.settings import GraspSettings, PerceptionSettings, Settings
@@ -51,8 +53,12 @@ class Result:
     """The scene at the window's end. `masks` is (H, W) uint16 ids; `objects` are best first.
 
     A `stale` result repeats the last one, because the window showed nothing. `refusals` says why
-    prompts for this window were not carried out. `grasps` are in metres, best first, and include
-    those held for objects out of sight. `missing` says why the objects in view have none.
+    prompts for this window were not carried out.
+
+    `grasps` are in metres, best first, and include those held for objects out of sight.
+    `best_grasp` is the first of them if it is safe to act on, and otherwise `missing` says why not.
+    `reasons` says for each object's id why its grasp cannot be used, or has an empty string.
+    `is_map_news` is true when `map` has changed, and once a second besides.
     """
 
     window: Window
@@ -62,7 +68,11 @@ class Result:
     latency_ms: float = 0.0
     refusals: tuple[str, ...] = ()
     grasps: tuple[Grasp, ...] = ()
+    best_grasp: Grasp | None = None
     missing: str = ""
+    reasons: dict[int, str] = field(default_factory=dict)
+    map: PointMap = field(default_factory=PointMap.empty)
+    is_map_news: bool = False
 
     @classmethod
     def empty(cls, window: Window) -> "Result":
@@ -75,11 +85,6 @@ class Result:
         measured = outlines([(masks == each, (0, 0)) for each in ids])
         objects = (SceneObject(n, score, "", each) for n, each in zip(ids, measured, strict=True))
         return cls(window, masks, tuple(objects))
-
-    @property
-    def best_grasp(self) -> Grasp | None:
-        """The first of `grasps`, if it can be done and this window showed its object."""
-        return next((each for each in self.grasps[:1] if each.score and not each.age_ns), None)
 
     @property
     def stamp_us(self) -> int:
@@ -158,16 +163,19 @@ class Perception:
 
 
 class Grasping:
-    """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time."""
+    """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time.
 
-    def __init__(self, settings: GraspSettings, rig: Rig) -> None:
-        self._locator = Locator(settings, rig)
+    If it `is_live`, a result waits in the same way for a map that is late.
+    """
+
+    def __init__(self, settings: GraspSettings, rig: Rig, *, is_live: bool = False) -> None:
+        self._estimator, self._is_live = GraspEstimator(settings, rig), is_live
         self._waiting: deque[Result] = deque()
 
     @property
     def health(self) -> Health:
         """The state of calibration and TF, as of the last window that was let through."""
-        return self._locator.health
+        return self._estimator.health
 
     def push(self, result: Result) -> Iterator[Result]:
         """Yields those that are ready, in order."""
@@ -176,24 +184,27 @@ class Grasping:
             yield self._locate_next(skim=True)
         for count in range(_CATCH_UP_WINDOWS + 1):
             if not self._waiting or (
-                len(self._waiting) <= _POSE_WAIT_WINDOWS
-                and self._locator.awaits_pose(self._waiting[0].window)
+                len(self._waiting) <= _POSE_WAIT_WINDOWS and self._must_wait()
             ):
                 return
-            yield self._locate_next(skim=count > 0 and len(self._waiting) > _CATCH_UP_WINDOWS)
+            yield self._locate_next(skim=count > 1 and len(self._waiting) > 2 * _CATCH_UP_WINDOWS)
 
     def finish(self) -> Iterator[Result]:
         while self._waiting:
             yield self._locate_next()
 
+    def _must_wait(self) -> bool:
+        awaits_map = self._is_live and self._estimator.awaits_map
+        return awaits_map or self._estimator.camera.awaits_pose(self._waiting[0].window)
+
     def _locate_next(self, *, skim: bool = False) -> Result:
         started, result = time.thread_time(), self._waiting.popleft()
-        objects = {each.id: (each.outline.box, each.score) for each in result.objects}
-        grasps, missing = self._locator.locate(
-            result.window, result.masks, objects, stale=result.stale, skim=skim
-        )
-        latency_ms = result.latency_ms + 1000 * (time.thread_time() - started)
-        return replace(result, grasps=grasps, missing=missing, latency_ms=latency_ms)
+        scores = {found.id: found.score for found in result.objects}
+        areas = {found.id: found.outline.area for found in result.objects}
+        masks = Masks(result.masks, scores, areas, result.stale)
+        fields = self._estimator.estimate(result.window, masks, skim=skim)._asdict()
+        work_s = fields.pop("worker_s") + time.thread_time() - started
+        return replace(result, latency_ms=result.latency_ms + 1000 * work_s, **fields)
 
 
 class Pipeline:

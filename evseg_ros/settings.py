@@ -17,11 +17,12 @@ TUNABLE = frozenset(
     {
         *("hot_pixel_filter", "noise_filter", "voxel_bins", "time_offset"),
         *("score_threshold", "scene_threshold", "min_area_px", "max_objects"),
-        *("workspace_min", "workspace_max"),
+        *("workspace_min", "workspace_max", "min_grasp_score"),
     }
 )
 
 _Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
+_Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 
 
 class _Section(BaseModel):
@@ -44,6 +45,11 @@ class InputSettings(_Section):
     )
     camera_info_topic: str = Field(
         default="", description="Calibration topic. Empty: `camera_info` beside the events topic."
+    )
+    tf_topic: str = Field(
+        default="",
+        description="The robot's TF topic, with `_static` added for its fixed links. Empty: `/tf`, "
+        "or a bag's only one.",
     )
     exposure_us: int = Field(
         default=5_000,
@@ -130,11 +136,46 @@ class GraspSettings(_Section):
     )
     support_frame: str = Field(
         default="",
-        description="A frame whose z points up from the table. A fixed camera needs it. Empty: "
+        description="A frame whose z points up from the table, whose height is then known. Empty: "
         "`target_frame` points up, and the table's height is measured.",
     )
     support_height: float = Field(
-        default=0.0, ge=-10, le=10, description="The table top's z in `support_frame`, in metres."
+        default=0.0,
+        ge=-10,
+        le=10,
+        description="The z in `support_frame` of the table top or bin floor, in metres.",
+    )
+    object_height: _Range = Field(
+        default=[0.0, 0.0],
+        description="The least and greatest height of the objects, in metres. A fixed camera "
+        "needs it, and `support_frame`. Zeros: unknown.",
+    )
+    mount_tolerance: float = Field(
+        default=0.003,
+        ge=0,
+        le=0.05,
+        description="How far the camera may be from where TF puts it, in metres.",
+    )
+    mount_angle_tolerance: float = Field(
+        default=1.0,
+        ge=0,
+        le=5,
+        description="How far the camera may be turned from how TF has it, in degrees.",
+    )
+    focal_tolerance: float = Field(
+        default=0.02,
+        ge=0,
+        le=0.1,
+        description="How far the calibration's focal length may be off, as a share of it.",
+    )
+    time_tolerance: float = Field(
+        default=0.03,
+        ge=0,
+        le=0.1,
+        description="How far the camera's clock may be from TF's, in seconds.",
+    )
+    min_grasp_score: float = Field(
+        default=0.1, ge=0, le=1, description="The score that `best_grasp` needs."
     )
     max_opening: float = Field(
         default=0.085, ge=0.005, le=0.5, description="How far the gripper opens, in metres."
@@ -168,6 +209,13 @@ class GraspSettings(_Section):
     def _check_together(self) -> "GraspSettings":
         if self.support_height and not self.support_frame:
             raise EvsegError("support_height needs a support_frame, such as base_link")
+        if any(self.object_height) and not 0 < self.object_height[0] <= self.object_height[1] <= 1:
+            raise EvsegError(
+                "object_height needs the least and then the greatest height, in metres up to 1, "
+                "such as [0.03, 0.06]"
+            )
+        if any(self.object_height) and not self.support_frame:
+            raise EvsegError("object_height needs a support_frame, such as base_link")
         if any(map(operator.ge, self.workspace_min, self.workspace_max)):
             raise EvsegError("workspace_min must lie below workspace_max in x, y and z")
         return self

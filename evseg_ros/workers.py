@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -15,11 +17,25 @@ from evseg_ros.errors import EvsegError
 _Task = TypeVar("_Task")
 _Done = TypeVar("_Done")
 _AHEAD = 3
+_BACKGROUND_NICENESS = 5
 
 
 def cores() -> int:
     """That this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def background_worker() -> ThreadPoolExecutor:
+    """Returns one thread that gives way to the others on its core."""
+
+    def give_way() -> None:
+        # Only Linux gives each thread a priority of its own.
+        if sys.platform == "linux":
+            thread = threading.get_native_id()
+            niceness = os.getpriority(os.PRIO_PROCESS, thread) + _BACKGROUND_NICENESS
+            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+
+    return ThreadPoolExecutor(1, "evseg_background", give_way)
 
 
 def mapped_ahead(work: Callable[[_Task], _Done], tasks: Iterable[_Task]) -> Iterator[_Done]:

@@ -10,7 +10,7 @@ from vision_msgs.msg import Detection3D, Detection3DArray
 
 
 def wait_for_grasp(
-    node: Node, timeout_s: float = 10.0, min_score: float = 0.3
+    node: Node, timeout_s: float = 10.0, min_score: float = 0.1
 ) -> Detection3D | None:
     """It spins the node, so call it from outside any callback."""
     asked_at = node.get_clock().now()

@@ -15,23 +15,24 @@ FRAME_MS = 75
 def animate(folder: Path, seed: int) -> list[Image.Image]:
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
-    from evseg_ros.evaluation.picking import best_command
+    from evseg_ros.evaluation.picks.trials import best_command
     from evseg_ros.output.overlay import draw_overlay
     from evseg_ros.pipeline import Pipeline, Result
     from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.cell import filmed_cell
+    from evseg_ros.simulation.cell import Setup, filmed_cell
     from evseg_ros.simulation.davis import DavisSettings
     from evseg_ros.simulation.gripper import pick, show_gripper_at
     from evseg_ros.simulation.renderer import Viewpoint
 
     rng = np.random.default_rng([seed, 6])
     frames = []
-    with filmed_cell(rng, Assets.find(folder, held_out=True), 6) as (scene, scan, renderer, flight):
+    assets = Assets.find(folder, held_out=True)
+    with filmed_cell(rng, assets, Setup(6)) as (scene, scan, renderer, flight):
         results = list(Pipeline().run(scan.stream(flight, DavisSettings(), rng)))
         command = best_command(results)
         if command is None:
             raise SystemExit("that seed gives no grasp")
-        side = Viewpoint(np.append(command.position[:2] / 2, 0.22), 0.95, 1.15, 0.3)
+        side = Viewpoint(np.append(np.divide(command.position[:2], 2), 0.22), 0.95, 1.15, 0.3)
 
         def draw(result: Result) -> None:
             seen = draw_overlay(result)[..., ::-1]
@@ -47,7 +48,7 @@ def animate(folder: Path, seed: int) -> list[Image.Image]:
         for position in np.linspace(above, np.add(command.position, (0, 0, 0.16)), 8):
             show_gripper_at(scene, position, command.yaw, command.opening)
             draw(result)
-        pick(scene, command.position, command.yaw, command.opening, lambda: draw(result))
+        pick(scene, np.array(command.position), command.yaw, command.opening, lambda: draw(result))
     return frames
 
 

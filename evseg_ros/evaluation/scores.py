@@ -24,7 +24,7 @@ from evseg_ros.evaluation.vos import (
     f_of_counts,
     jaccard,
 )
-from evseg_ros.grasping.locator import Grasp
+from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size
 

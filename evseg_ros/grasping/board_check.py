@@ -10,8 +10,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.grasping.lens import Lens
 from evseg_ros.inference.inputs import display_frame
+from evseg_ros.mapping.lens import Lens
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.poses import NoPoseError
 from evseg_ros.sensor.rig import Rig

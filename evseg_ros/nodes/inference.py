@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 from rclpy.node import Node
 
@@ -12,9 +13,9 @@ from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.intake import Intake
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.prompts import PromptTopics
-from evseg_ros.output.messages import grasp_messages, pixel_messages
+from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.topics import RESULTS
-from evseg_ros.pipeline import Grasping, Perception
+from evseg_ros.pipeline import Grasping, Perception, Result
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.parcels import Parcel
@@ -43,7 +44,7 @@ class Inferring:
         assert self._perception
         rig = Rig()
         # First, as it may refuse a file.
-        self._grasping = Grasping(self._settings, rig)
+        self._grasping = Grasping(self._settings, rig, is_live=True)
         self._perception.forget()
         self._prompts.perception = self._perception
         self._problem: Problem | None = None
@@ -53,7 +54,7 @@ class Inferring:
         self._times_ms: deque[tuple[float, float]] = deque(maxlen=_TIMED_WINDOWS)
         # Of the windows that still wait for TF.
         self._stamps_ns: deque[int] = deque()
-        self._grasp_health = Health([], {})
+        self._located: Result | None = None
         intake = Intake(self._node, self._settings, rig)
         self._active = intake, self._pool.submit(self._work, intake, self._perception)
 
@@ -94,7 +95,7 @@ class Inferring:
         problems = list(filter(None, (self._problem, self._prompts.problem)))
         return {
             "": self._active[0].health() | Health(problems, values),
-            "grasps": self._grasping.health | self._grasp_health,
+            "grasps": self._grasp_health(),
         }
 
     def _work(self, intake: Intake, perception: Perception) -> None:
@@ -109,19 +110,35 @@ class Inferring:
         result = perception.process(parcel.window)
         self._prompts.note(parcel.stamp_ns, result)
         age_ms = (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
-        *for_planners, (overlay, draw) = pixel_messages(result, parcel.stamp_ns)
-        for topic, build in for_planners:
+        for topic, build in pixel_messages(result, parcel.stamp_ns):
             self._outputs[topic].offer(build)
         self._stamps_ns.append(parcel.stamp_ns)
         for located in self._grasping.push(result):
-            for topic, build in grasp_messages(located, self._stamps_ns.popleft(), self._settings):
-                self._outputs[topic].offer(build)
-            is_news = located.missing and not self._grasping.health.problems
-            self._grasp_health = Health(
-                [Problem("no grasp", located.missing)] if is_news else [],
-                {"grasps": len(located.grasps), "windows_waiting_for_tf": len(self._stamps_ns)},
-            )
-        self._outputs[overlay].offer(draw)
+            self._publish_grasps(located, self._stamps_ns.popleft())
+        # The overlay does not wait for TF, so it shows the newest grasps that there are.
+        if newest := self._located:
+            result = replace(result, grasps=newest.grasps, best_grasp=newest.best_grasp)
+        topic, draw = overlay_message(result, parcel.stamp_ns)
+        self._outputs[topic].offer(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None
         self._windows, self._objects = self._windows + 1, len(result.objects)
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))
+
+    def _publish_grasps(self, result: Result, stamp_ns: int) -> None:
+        for topic, build in grasp_messages(result, stamp_ns, self._settings):
+            self._outputs[topic].offer(build)
+        self._located = result
+
+    def _grasp_health(self) -> Health:
+        health, result = self._grasping.health, self._located
+        if result is None:
+            return health
+        is_news = result.missing and not health.problems
+        values: dict[str, object] = {
+            "grasps": len(result.grasps),
+            "map_points": len(result.map.points),
+            "windows_waiting_for_tf": len(self._stamps_ns),
+        }
+        if not health.problems:
+            values |= {f"object_{key}": text for key, text in result.reasons.items() if text}
+        return health | Health([Problem("no grasp", result.missing)] if is_news else [], values)

@@ -12,10 +12,10 @@ from evseg_ros.nodes.sources import QUIET_AFTER_S
 from evseg_ros.nodes.subscriptions import Subscriptions, Wanted
 from evseg_ros.output.topics import WINDOWS
 from evseg_ros.sensor.definitions import TF_TYPE
-from evseg_ros.sensor.drivers import STATIC_TF_TOPIC, TF_TOPIC
+from evseg_ros.sensor.drivers import tf_topics
 from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.sensor.rig import Rig
-from evseg_ros.settings import LiveSettings
+from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.parcels import Parcel, unpack
 
 WINDOWS_TOPIC = "windows"
@@ -27,13 +27,14 @@ _TF_DEPTH = 200
 class Intake:
     """Fills its `backlog`, and the rig. A replay takes only `/tf_static` from outside."""
 
-    def __init__(self, node: Node, settings: LiveSettings, rig: Rig) -> None:
+    def __init__(self, node: Node, settings: SynchronizerSettings, rig: Rig) -> None:
         self.backlog, self._rig = Backlog(), rig
         self._decoder, self._subscriptions = MessageDecoder(0), Subscriptions(node)
         self._last_number: int | None = None
         self._heard_at, self._lost, self._lookback = time.monotonic(), 0, Lookback((0, 0))
-        for topic in [STATIC_TF_TOPIC] + [TF_TOPIC] * (not settings.is_replay):
-            receive = partial(self._take_transforms, is_static=topic == STATIC_TF_TOPIC)
+        moving, fixed = tf_topics(settings.tf_topic)
+        for topic in [fixed] + [moving] * (not settings.is_replay):
+            receive = partial(self._take_transforms, is_static=topic == fixed)
             self._subscriptions.add(
                 Wanted(topic, _TF_DEPTH, TF_TYPE.__eq__, receive, wants_past=True, rest_s=0.015)
             )

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ import numpy as np
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file, write_image
-from evseg_ros.grasping.locator import Grasp
-from evseg_ros.output.messages import grasp_messages, pixel_messages
+from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.output.topics import RESULTS
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
@@ -117,7 +116,11 @@ class _Writer:
         line = {
             "stamp_us": result.stamp_us,
             "stale": result.stale,
-            "objects": [_describe(each, grasps.pop(each.id, None)) for each in result.objects],
+            "objects": [
+                _describe(found, grasps.pop(found.id, None), result.reasons.get(found.id, ""))
+                for found in result.objects
+            ],
+            "best": result.best_grasp.id if result.best_grasp else None,
             "held": [{"id": each, "grasp": grasp} for each, grasp in grasps.items()],
         }
         self.missing = result.missing
@@ -133,8 +136,10 @@ class _Writer:
         stamp_ns = result.window.host_ns
         # A player sorts by this time, which must not turn back when the recording's clock does.
         self._logged_ns = max(stamp_ns, self._logged_ns + 1000 * WINDOW_US // 2)
-        for topic, build in chain(
-            pixel_messages(result, stamp_ns), grasp_messages(result, stamp_ns, self._settings)
+        for topic, build in (
+            *pixel_messages(result, stamp_ns),
+            overlay_message(result, stamp_ns),
+            *grasp_messages(result, stamp_ns, self._settings),
         ):
             kind = RESULTS[topic].type_name
             bag.write(f"{_NAMESPACE}/{topic}", kind, self._logged_ns, serialise(kind, build()))
@@ -144,7 +149,9 @@ class _Writer:
         return float(values[np.searchsorted(np.cumsum(counts), quantile * counts.sum())])
 
 
-def _describe(scene_object: SceneObject, in_metres: dict[str, Any] | None) -> dict[str, Any]:
+def _describe(
+    scene_object: SceneObject, in_metres: dict[str, Any] | None, reason: str
+) -> dict[str, Any]:
     outline, grasp = scene_object.outline, scene_object.outline.grasp
     return {
         "id": scene_object.id,
@@ -158,6 +165,7 @@ def _describe(scene_object: SceneObject, in_metres: dict[str, Any] | None) -> di
             "width": round(grasp.width, 2),
         },
         "grasp": in_metres,
+        "reason": reason or None,
     }
 
 
@@ -170,6 +178,7 @@ def _describe_grasp(grasp: Grasp) -> dict[str, Any]:
         "opening": round(grasp.opening, 5),
         "top": round(grasp.top, 5),
         "score": round(grasp.score, 3),
+        "reason": grasp.reason or None,
         "method": grasp.method,
         "age": round(grasp.age_ns / 1e9, 6),
         "covariance": grasp.covariance.ravel().round(10).tolist(),

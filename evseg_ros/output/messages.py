@@ -3,31 +3,34 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from evseg_ros.grasping.locator import Grasp
+import numpy as np
+
+from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.mapping.cloud import PointMap
+from evseg_ros.output.markers import NO_POSE, grasp_pose, markers
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.pipeline import Result, SceneObject
-from evseg_ros.sensor.definitions import Fields, header, image, pose
+from evseg_ros.sensor.definitions import Fields, header, image
 from evseg_ros.settings import GraspSettings
 
 # A topic, and how to build its message should anyone want it.
 Message = tuple[str, Callable[[], Fields]]
 
-_BEST, _OTHER, _HELD, _IMPOSSIBLE = (0, 1, 0.2), (0.2, 0.6, 1), (0.6, 0.6, 0.6), (1, 0.2, 0.2)
-_LINE_M, _TEXT_M = 0.004, 0.02
-_FLICKER_NS = 10**8
-_LIFETIME_S = 1
-# From visualization_msgs/Marker.
-_DELETE_ALL, _LINE_STRIP, _TEXT_VIEW_FACING = 3, 4, 9
-_NO_POSE = {"orientation": {"w": 1.0}}
+# From sensor_msgs/PointField.
+_FLOAT32 = 7
+_POINT_FIELDS = "x", "y", "z", "sigma"
 
 
 def pixel_messages(result: Result, stamp_ns: int) -> Iterator[Message]:
-    """The overlay comes last."""
     head = header(stamp_ns, result.window.frame_id)
     yield "masks", lambda: image(head, result.masks, "mono16")
     for topic, box in (("centroids", _grasp_box), ("detections", _upright_box)):
         yield topic, partial(_detections, head, result, box)
-    yield "overlay", lambda: image(head, draw_overlay(result), "bgr8")
+
+
+def overlay_message(result: Result, stamp_ns: int) -> Message:
+    head = header(stamp_ns, result.window.frame_id)
+    return "overlay", lambda: image(head, draw_overlay(result), "bgr8")
 
 
 def grasp_messages(result: Result, stamp_ns: int, settings: GraspSettings) -> Iterator[Message]:
@@ -35,8 +38,13 @@ def grasp_messages(result: Result, stamp_ns: int, settings: GraspSettings) -> It
     detections = (_grasp(each, stamp_ns, settings) for each in grasps)
     yield "grasps", lambda: {"header": head, "detections": detections}
     if result.best_grasp:
-        yield "best_grasp", lambda: {"header": head, "pose": _pose(grasps[0], settings.tool_offset)}
-    yield "markers", lambda: {"markers": list(_markers(head, grasps, settings.finger_length))}
+        yield (
+            "best_grasp",
+            lambda: {"header": head, "pose": grasp_pose(grasps[0], settings.tool_offset)},
+        )
+    yield "markers", lambda: {"markers": list(markers(head, result, settings.finger_length))}
+    if result.is_map_news:
+        yield "points", partial(_cloud, head, result.map)
 
 
 def _detections(head: Fields, result: Result, box: Callable[[SceneObject], Fields]) -> Fields:
@@ -48,7 +56,7 @@ def _detections(head: Fields, result: Result, box: Callable[[SceneObject], Field
             "results": [
                 {
                     "hypothesis": {"class_id": each.class_name, "score": each.score},
-                    "pose": {"pose": _NO_POSE},
+                    "pose": {"pose": NO_POSE},
                 }
             ],
         }
@@ -74,41 +82,29 @@ def _upright_box(scene_object: SceneObject) -> Fields:
 
 
 def _grasp(grasp: Grasp, stamp_ns: int, settings: GraspSettings) -> Fields:
-    link = {"pose": _pose(grasp, settings.tool_offset), "covariance": grasp.covariance.ravel()}
+    link = {"pose": grasp_pose(grasp, settings.tool_offset), "covariance": grasp.covariance.ravel()}
     size = {"x": grasp.opening, "y": grasp.width, "z": 2 * grasp.depth}
     return {
         "header": header(stamp_ns - grasp.age_ns, settings.target_frame),
         "id": str(grasp.id),
         "results": [{"hypothesis": {"class_id": grasp.method, "score": grasp.score}, "pose": link}],
-        "bbox": {"center": _pose(grasp), "size": size},
+        "bbox": {"center": grasp_pose(grasp), "size": size},
     }
 
 
-def _markers(head: Fields, grasps: tuple[Grasp, ...], finger_m: float) -> Iterator[Fields]:
-    yield {"header": head, "action": _DELETE_ALL, "pose": _NO_POSE}
-    for rank, grasp in enumerate(grasps):
-        shade = _HELD if grasp.age_ns > _FLICKER_NS else _OTHER if rank else _BEST
-        colour = dict(zip("rgba", (*(shade if grasp.score else _IMPOSSIBLE), 1), strict=True))
-        common = {"header": head, "id": grasp.id, "color": colour, "lifetime": {"sec": _LIFETIME_S}}
-        side, palm = grasp.opening / 2, -finger_m
-        corners = [(-side, 0), (-side, palm), (0, palm), (0, 1.6 * palm)]
-        corners += [(0, palm), (side, palm), (side, 0)]
-        yield common | {
-            "ns": "fingers",
-            "type": _LINE_STRIP,
-            "pose": _pose(grasp),
-            "scale": {"x": _LINE_M},
-            "points": [{"y": y, "z": z} for y, z in corners],
-        }
-        yield common | {
-            "ns": "labels",
-            "type": _TEXT_VIEW_FACING,
-            "pose": _pose(grasp, 2 * finger_m),
-            "scale": {"z": _TEXT_M},
-            "text": f"{grasp.id}:{grasp.score:.2f}",
-        }
-
-
-def _pose(grasp: Grasp, back_m: float = 0.0) -> Fields:
-    place = (grasp.pose[:3, 3] - back_m * grasp.pose[:3, 2]).tolist()
-    return dict(zip(("position", "orientation"), pose(place, grasp.orientation), strict=True))
+def _cloud(head: Fields, point_map: PointMap) -> Fields:
+    rows = np.column_stack([point_map.points, point_map.sigmas]).astype("<f4")
+    fields = [
+        {"name": name, "offset": rows.itemsize * index, "datatype": _FLOAT32, "count": 1}
+        for index, name in enumerate(_POINT_FIELDS)
+    ]
+    return {
+        "header": head,
+        "height": 1,
+        "width": len(rows),
+        "fields": fields,
+        "point_step": rows.itemsize * len(fields),
+        "row_step": rows.nbytes,
+        "data": rows.ravel().view(np.uint8),
+        "is_dense": True,
+    }

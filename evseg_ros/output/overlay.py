@@ -12,6 +12,7 @@ from evseg_ros.windows.window import Window
 
 _OFF_BGR, _ON_BGR = (255, 140, 60), (90, 130, 255)
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+_BEST_BGR, _IMPOSSIBLE_BGR = (50, 255, 0), (40, 40, 255)
 _GOLDEN_RATIO = 0.618034
 _FINGER_PX = 4
 
@@ -28,14 +29,22 @@ def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) ->
         cv2.copyTo(cv2.add(patch // 2, (*(part / 2 for part in colour), 0)), mask, patch)
         contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(patch, contours, -1, colour)
-    for each in result.objects:
-        x, y = (
-            np.rint((np.array(each.outline.grasp.point) + 0.5) * scale - 0.5).astype(int).tolist()
-        )
-        if with_grasps:
-            _draw_grasp(canvas, each, scale)
+    grasps = {grasp.id: grasp for grasp in result.grasps} if with_grasps else {}
+    for found in result.objects:
+        middle = _scaled(np.array(found.outline.grasp.point), scale)
+        x, y = np.rint(middle).astype(int).tolist()
+        grasp, label = grasps.get(found.id), f"{found.id} {found.class_name}".strip()
+        if grasp and not grasp.score:
+            cv2.drawMarker(canvas, (x, y), _IMPOSSIBLE_BGR, cv2.MARKER_TILTED_CROSS, 9 * scale, 2)
+        elif grasp and grasp.fingers_px is not None:
+            is_best = result.best_grasp is not None and result.best_grasp.id == found.id
+            label += " best" * is_best
+            fingers = _scaled(grasp.fingers_px, scale)
+            _draw_fingers(canvas, fingers, scale, _BEST_BGR if is_best else _WHITE, 1 + is_best)
+        elif with_grasps:
+            _draw_fingers(canvas, _scaled(_fingers_on_mask(found), scale), scale, _WHITE, 1)
             cv2.circle(canvas, (x, y), 1 + scale, _WHITE, -1, cv2.LINE_AA)
-        write_on(canvas, f"{each.id} {each.class_name}", (x + 5 * with_grasps, y - 5 * with_grasps))
+        write_on(canvas, label, (x + 5 * with_grasps, y - 5 * with_grasps))
     if result.stale:
         write_on(canvas, "stale: no frames and no motion", (6, 16))
     return canvas
@@ -62,14 +71,24 @@ def colour_of(object_id: int) -> tuple[float, ...]:
     return tuple(255 * part for part in colorsys.hsv_to_rgb(object_id * _GOLDEN_RATIO % 1, 0.8, 1))
 
 
-def _draw_grasp(canvas: Array, scene_object: SceneObject, scale: int) -> None:
+def _scaled(pixels: Array, scale: int) -> Array:
+    return (pixels + 0.5) * scale - 0.5
+
+
+def _fingers_on_mask(scene_object: SceneObject) -> Array:
     grasp = scene_object.outline.grasp
-    centre = (np.array(grasp.point) + 0.5) * scale - 0.5
-    closing = np.array([np.cos(grasp.angle), np.sin(grasp.angle)]) * scale
-    finger = np.array([-closing[1], closing[0]]) * _FINGER_PX
-    tips = centre - closing * grasp.width / 2, centre + closing * grasp.width / 2
-    lines = np.rint([tips, *[(tip - finger, tip + finger) for tip in tips]]).astype(np.int32)
-    cv2.polylines(canvas, list(lines), False, _WHITE, 1, cv2.LINE_AA)
+    outwards = grasp.width / 2 * np.array([np.cos(grasp.angle), np.sin(grasp.angle)])
+    return np.asarray(grasp.point + np.array([-outwards, outwards]))
+
+
+def _draw_fingers(
+    canvas: Array, tips: Array, scale: int, colour: tuple[int, ...], thickness: int
+) -> None:
+    closing = tips[1] - tips[0]
+    finger = np.array([-closing[1], closing[0]]) * _FINGER_PX * scale / (np.hypot(*closing) + 1e-9)
+    across = np.stack([tips - finger, tips + finger], axis=1)
+    lines = np.rint(np.vstack([tips[None], across])).astype(np.int32)
+    cv2.polylines(canvas, list(lines), False, colour, thickness, cv2.LINE_AA)
 
 
 def write_on(canvas: Array, text: str, origin: tuple[int, int]) -> None:

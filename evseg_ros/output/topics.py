@@ -17,18 +17,27 @@ RESULTS = {
     ),
     "centroids": Topic(_BOXES, "Each object's [grasp in pixels](ros.md#grasps-in-pixels)"),
     "detections": Topic(_BOXES, "Each object's upright box, score, and class if the model has any"),
-    "overlay": Topic(IMAGE_TYPE, "`bgr8`: masks, ids and grasps over the frame and events"),
+    "overlay": Topic(
+        IMAGE_TYPE,
+        "`bgr8`: masks, ids and grasps over the frame and events. The best grasp is green, and "
+        "impossible ones are red crosses",
+    ),
     "grasps": Topic(
         "vision_msgs/msg/Detection3DArray",
         "Each located object's [grasp in metres](grasps.md), best first, in `target_frame`",
     ),
     "best_grasp": Topic(
         "geometry_msgs/msg/PoseStamped",
-        "The first of those, only if this window showed it there and its score is above 0",
+        "The first of those, only if it is fresh and its score reaches `min_grasp_score`",
     ),
     "markers": Topic(
         "visualization_msgs/msg/MarkerArray",
-        "The jaws: green for the best, blue for others, grey if held, red if impossible",
+        "The table, and each object's shape and jaws: green for the best, blue for others, grey "
+        "if held, red if impossible",
+    ),
+    "points": Topic(
+        "sensor_msgs/msg/PointCloud2",
+        "The [map](grasps.md#the-map) in `target_frame`, when it changes and once a second",
     ),
 }
 WINDOWS = {

@@ -10,7 +10,13 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import natural_order
 from evseg_ros.sensor.definitions import CAMERA_INFO_TYPE, IMAGE_TYPE, TF_TYPE
-from evseg_ros.sensor.drivers import NO_TOPIC, STATIC_TF_TOPIC, TF_TOPIC, camera_info_beside
+from evseg_ros.sensor.drivers import (
+    NO_TOPIC,
+    STATIC_TF_TOPIC,
+    TF_TOPIC,
+    camera_info_beside,
+    tf_topics,
+)
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.messages import (
     MessageDecoder,
@@ -75,16 +81,12 @@ def read_bag(path: Path, settings: InputSettings) -> Iterator[Item]:
         raise EvsegError(f"no events or frames among its topics ({', '.join(types) or 'none'})")
 
     info = _camera_info(settings.camera_info_topic, events or frames, types)
-    tf_topics = [
-        topic
-        for topic, kind in types.items()
-        if kind == TF_TYPE and topic.endswith((TF_TOPIC, STATIC_TF_TOPIC))
-    ]
+    moving, fixed = _tf_topics(settings.tf_topic, types)
     stamps_start = stamps_exposure_start(types.get(events, ""))
     decoder = MessageDecoder(settings.exposure_us, stamps_start=stamps_start, ros1=bag.ros1)
-    for topic, received_ns, raw in bag.messages({events, frames, info, *tf_topics}):
-        if topic in tf_topics:
-            yield from decoder.decode_transforms(raw, is_static=topic.endswith(STATIC_TF_TOPIC))
+    for topic, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
+        if topic in (moving, fixed):
+            yield from decoder.decode_transforms(raw, is_static=topic == fixed)
         elif topic == info:
             yield decoder.decode_calibration(raw)
         else:
@@ -97,6 +99,19 @@ def _camera_info(asked: str, camera_topic: str, types: dict[str, str]) -> str:
     if asked:
         return choose_topic("camera_info_topic", asked, choices)
     return own if (own := camera_info_beside(camera_topic)) in choices else ""
+
+
+def _tf_topics(asked: str, types: dict[str, str]) -> tuple[str, str]:
+    """Chooses one robot's topics, because two robots often have the same frame names."""
+    named = {"/" + topic.lstrip("/"): topic for topic, kind in types.items() if kind == TF_TYPE}
+    robots = sorted({topic.removesuffix("_static") for topic in named})
+    if not asked:
+        robots = [TF_TOPIC] if TF_TOPIC in robots else [r for r in robots if r.endswith(TF_TOPIC)]
+    chosen = choose_topic("tf_topic", asked, robots)
+    if not chosen:
+        return "", ""
+    moving, fixed = tf_topics(chosen)
+    return named.get(moving, ""), named.get(fixed) or named.get(STATIC_TF_TOPIC, "")
 
 
 def _files(folder: Path) -> list[Path]:

@@ -34,6 +34,14 @@ class Calibration:
         size = Size(info.width, info.height)
         return cls(size, tuple(k.tolist()), tuple(d.tolist()), info.distortion_model)
 
+    @property
+    def is_placeholder(self) -> bool:
+        """dv-ros2 makes one up if it has none: centred, with the width as its focal length."""
+        if len(self.matrix) != 9 or any(self.distortion):
+            return False
+        (fx, _, cx, _, fy, cy, *_), (width, height) = self.matrix, self.size
+        return fx == fy == width and max(abs(cx - width / 2), abs(cy - height / 2)) <= 0.5
+
     def check(self, sensor: Size | None = None) -> None:
         if not any(self.matrix):
             raise EvsegError("the camera matrix is all zeros: calibrate the camera")

@@ -39,6 +39,12 @@ def live_topics(settings: SynchronizerSettings) -> tuple[str, str, str]:
     return events, frames, settings.camera_info_topic or camera_info_beside(camera)
 
 
+def tf_topics(chosen: str) -> tuple[str, str]:
+    """Returns the topics of the moving and of the fixed links."""
+    moving = "/" + (chosen or TF_TOPIC).lstrip("/")
+    return moving, f"{moving}_static"
+
+
 def choice_of(events_topic: str) -> dict[str, str]:
     """The setting that makes the nodes read this topic."""
     drivers = {topics.events: name for name, topics in DRIVER_TOPICS.items()}

@@ -1,99 +1,49 @@
-"""A robot cell: graspable objects on a table, and a gripper whose camera scans them."""
+"""Robot cells: things to pick, what stands around them, and a gripper whose camera scans them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
+import mujoco
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
-from evseg_ros.grasping.lens import Lens
-from evseg_ros.sensor.calibration import Calibration
-from evseg_ros.sensor.data import DAVIS346, EventBatch
-from evseg_ros.sensor.poses import Transform
-from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import GraspSettings
+from evseg_ros.simulation import fixtures, shapes, textures
 from evseg_ros.simulation import scene as scenes
 from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.davis import DavisSettings, Footage
-from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.flights import Flight
 from evseg_ros.simulation.gripper import add_gripper
 from evseg_ros.simulation.layout import Pose, resting_pose, yaw
-from evseg_ros.simulation.renderer import RENDER_SIZE, Renderer, Viewpoint
-from evseg_ros.simulation.shapes import Shape
+from evseg_ros.simulation.renderer import Renderer
+from evseg_ros.simulation.scans import ARC, Scan
 from evseg_ros.simulation.themes import MIXED
-from evseg_ros.windows.window import WINDOW_US
 
-# It moves the picture's edge by 25 mm at 0.62 m.
-CALIBRATION = Calibration(DAVIS346, (307, 0, 169, 0, 307, 134, 0, 0, 1), (-0.21, 0.06, 0, 0, 0))
-SCAN_WINDOWS = 40
-
-_MOVING_US = 34 * WINDOW_US
-_RAMP_SHARE = 0.15
-_RENDERED_HALF_HEIGHT = 0.51
 _THEME = replace(MIXED, twin_shares=(0,), mesh_shares=(0.5,), bin_chance=0)
 _HEIGHTS_M, _WIDTHS_M, _LONGEST_M = (0.02, 0.12), (0.015, 0.07), 0.16
 _GAP_M = 0.005
 # Half of what the camera sees of the table from the middle of its scan, less an object's size.
 _VIEWED_M = np.array([0.28, 0.19])
-_CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
+_BELT_SPEEDS_M_S = (0.01, 0.05)
 
 
 @dataclass(frozen=True)
-class Scan:
-    """A straight, level move over the origin, which starts and ends at rest."""
+class Setup:
+    """A kind of cell.
 
-    heading: float
-    tilt: float
-    roll: float
-    length_m: float = 0.15
-    height_m: float = 0.6
+    `parts` are `graspable` (2 to 12 cm tall, and 15 to 70 mm wide where narrowest), a `pile` of
+    those, `flat` prints and parts under 5 mm thick, or a heap of 19 mm `markers`.
+    """
 
-    @classmethod
-    def draw(cls, rng: Generator) -> "Scan":
-        return cls(rng.uniform(0, 2 * np.pi), rng.uniform(-0.15, 0.15), rng.normal(0, 0.1))
-
-    def viewpoint(self, t_us: float) -> Viewpoint:
-        times = np.clip(t_us / _MOVING_US, 0, 1) - np.array([0, _RAMP_SHARE, 1 - _RAMP_SHARE])
-        done = times.clip(0) ** 2 @ (1, -1, -1) / (2 * _RAMP_SHARE * (1 - _RAMP_SHARE))
-        target_m = yaw(self.heading).apply((self.length_m * (done - 0.5), 0, 0))
-        distance_m = self.height_m / np.cos(self.tilt)
-        field = 2 * np.arctan(_RENDERED_HALF_HEIGHT)
-        return Viewpoint(target_m, distance_m, self.tilt, 0, self.roll, field)
-
-    def camera_pose(self, t_us: float) -> Array:
-        return self.viewpoint(t_us).optical_pose
-
-    def flight(self, renderer: Renderer) -> Flight:
-        """It keeps its renders, so filming it twice is quick."""
-        focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
-        places = _lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
-        speed_px = _lens().focal_px * self.length_m / self.height_m * WINDOW_US / _MOVING_US
-        lens = places.astype(np.float32)
-        return Flight(renderer, self.viewpoint, speed_px, lens, kept=4 * SCAN_WINDOWS)
-
-    def stream(self, footage: Footage, sensor: DavisSettings, rng: Generator) -> Iterator[Item]:
-        """All that a robot would give: calibration, TF, events and frames."""
-        yield CALIBRATION
-        yield Transform.from_matrix("tool0", "event_camera", _CAMERA_ON_TOOL)
-        tf_us = 0
-        for item in film(footage, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US):
-            while isinstance(item, EventBatch) and tf_us <= item.events["t_us"][-1] + WINDOW_US:
-                tool = self.camera_pose(tf_us) @ np.linalg.inv(_CAMERA_ON_TOOL)
-                yield Transform.from_matrix("base_link", "tool0", tool, 1000 * tf_us)
-                tf_us += 20_000
-            yield item
-
-
-@cache
-def _lens() -> Lens:
-    return Lens(CALIBRATION)
+    count: int
+    parts: Literal["graspable", "pile", "flat", "markers"] = "graspable"
+    around: Literal["nothing", "bin", "posts", "plain table", "belt"] = "nothing"
+    bend: float = ARC
+    scan_length_m: float = 0.15
 
 
 class Cell(NamedTuple):
@@ -104,23 +54,39 @@ class Cell(NamedTuple):
 
 
 @contextmanager
-def filmed_cell(rng: Generator, assets: Assets, count: int) -> Iterator[Cell]:
-    scene, scan = cell_scene(rng, assets, count), Scan.draw(rng)
+def filmed_cell(rng: Generator, assets: Assets, setup: Setup) -> Iterator[Cell]:
+    scene = cell_scene(rng, assets, setup)
+    scan = Scan.draw(rng, setup.bend, setup.scan_length_m)
+    advance = _run_belt(rng, scene, scan) if setup.around == "belt" else None
     with closing(Renderer(scene)) as renderer:
         renderer.relight(rng)
         renderer.expose(scan.viewpoint(0))
-        yield Cell(scene, scan, renderer, scan.flight(renderer))
+        yield Cell(scene, scan, renderer, scan.flight(renderer, advance))
 
 
-def cell_scene(rng: Generator, assets: Assets, count: int) -> scenes.Scene:
-    """Each object stands 2 to 12 cm tall, and is 15 to 70 mm wide where it is narrowest."""
+def cell_scene(rng: Generator, assets: Assets, setup: Setup) -> scenes.Scene:
+    """Bodies 1 to `setup.count` are the objects. The fixtures and the gripper follow them."""
     while True:
-        items = [_graspable(rng, assets) for _ in range(count)]
-        poses = _scatter(rng, [each.shape for each in items])
-        gripper = partial(add_gripper, size=GraspSettings())
-        scene = scenes.build_scene(rng, assets, _THEME, items, poses, 0.38, extend=gripper)
-        placed = [corners(scene, number + 1).reshape(-1, 3) for number in range(count)]
-        if all(map(_is_graspable, placed)) and np.abs(scene.data.qvel).max() < 0.05:
+        items = [_PARTS[setup.parts](rng, assets) for _ in range(setup.count)]
+        is_heaped = setup.parts in ("pile", "markers")
+        reach_m = _VIEWED_M * (0.5 if setup.around == "bin" else 1)
+        poses = (_heap if is_heaped else _scatter)(rng, [each.shape for each in items], reach_m)
+        covered = np.vstack(
+            [turn.apply(i.shape.vertices) + at for i, (at, turn) in zip(items, poses, strict=True)]
+        )
+        fixed = fixtures.BUILDERS[setup.around](rng, assets, covered[:, :2])
+
+        def extend(spec: mujoco.MjSpec) -> None:
+            for joint in spec.joints[setup.count :]:
+                spec.delete(joint)
+            add_gripper(spec, GraspSettings())
+
+        items, poses = items + [each for each, _ in fixed], poses + [pose for _, pose in fixed]
+        scene = scenes.build_scene(rng, assets, _THEME, items, poses, 0.38, extend=extend)
+        scene.object_of_geom[scene.object_of_geom > setup.count] = 0
+        placed = [corners(scene, number + 1).reshape(-1, 3) for number in range(setup.count)]
+        is_as_asked = setup.parts != "graspable" or all(map(_is_graspable, placed))
+        if is_as_asked and np.abs(scene.data.qvel).max() < (0.2 if is_heaped else 0.05):
             return scene
 
 
@@ -131,6 +97,21 @@ def corners(scene: scenes.Scene, number: int) -> Array:
     faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]]
     turn = scene.data.geom_xmat[geom].reshape(3, 3)
     return np.asarray(model.mesh_vert[mesh.vertadr + faces] @ turn.T + scene.data.geom_xpos[geom])
+
+
+def _run_belt(rng: Generator, scene: scenes.Scene, scan: Scan) -> Callable[[float], None]:
+    """Returns a function that moves the belt and its objects, along or across the scan."""
+    direction = yaw(scan.heading + np.pi / 2 * int(rng.integers(4))).apply((1, 0, 0))
+    velocity = direction * rng.uniform(*_BELT_SPEEDS_M_S)
+    count = int(scene.object_of_geom.max())
+    places = scene.data.qpos[: 7 * count].reshape(count, 7)[:, :3]
+    belt = scene.model.body_pos[count + 1]
+    start, belt_start = places.copy(), belt.copy()
+
+    def advance(t_us: float) -> None:
+        places[:], belt[:] = start + velocity * t_us / 1e6, belt_start + velocity * t_us / 1e6
+
+    return advance
 
 
 def _graspable(rng: Generator, assets: Assets) -> scenes.Item:
@@ -145,20 +126,35 @@ def _graspable(rng: Generator, assets: Assets) -> scenes.Item:
             return replace(item, shape=replace(item.shape, vertices=vertices).centred())
 
 
+def _flat(rng: Generator, assets: Assets) -> scenes.Item:
+    thickness_m = rng.choice([0.0006, rng.uniform(0.001, 0.005)])
+    extent = rng.uniform(0.02, 0.065), rng.uniform(0.04, 0.12), thickness_m
+    return scenes.Item(shapes.box(extent), textures.object_texture(rng, assets))
+
+
+def _marker(rng: Generator, assets: Assets) -> scenes.Item:
+    upright = shapes.cylinder(0.0095, 0.13)
+    lying = replace(upright, vertices=Rotation.from_euler("x", 90, True).apply(upright.vertices))
+    return scenes.Item(lying.centred(), textures.object_texture(rng, assets))
+
+
+_PARTS = {"graspable": _graspable, "pile": _graspable, "flat": _flat, "markers": _marker}
+
+
 def _is_graspable(points: Array) -> bool:
     width_m = min(cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000)[1]) / 1000
     is_tall = _HEIGHTS_M[0] <= np.ptp(points[:, 2]) <= _HEIGHTS_M[1]
     return bool(is_tall and _WIDTHS_M[0] <= width_m <= _WIDTHS_M[1])
 
 
-def _scatter(rng: Generator, shapes: list[Shape]) -> list[Pose]:
-    """In one group, anywhere in the picture. Neighbours may all but touch."""
-    spread_m = 0.055 * np.sqrt(len(shapes) - 1)
-    middle = rng.uniform(-1, 1, 2) * np.maximum(_VIEWED_M - spread_m, 0)
+def _scatter(rng: Generator, parts: list[shapes.Shape], reach_m: Array) -> list[Pose]:
+    """In one group, within `reach_m` of the origin. Neighbours may all but touch."""
+    spread_m = 0.055 * np.sqrt(len(parts) - 1)
+    middle = rng.uniform(-1, 1, 2) * np.maximum(reach_m - spread_m, 0)
     poses: list[Pose] = []
     boxes: list[cv2.typing.RotatedRect] = []
-    while len(poses) < len(shapes):
-        extent = shapes[len(poses)].extent
+    while len(poses) < len(parts):
+        extent = parts[len(poses)].extent
         xy, angle = middle + rng.uniform(-spread_m, spread_m, 2), rng.uniform(0, 360)
         box = (1000 * xy).tolist(), (1000 * (extent[:2] + _GAP_M)).tolist(), angle
         if any(cv2.rotatedRectangleIntersection(box, other)[0] for other in boxes):
@@ -167,3 +163,15 @@ def _scatter(rng: Generator, shapes: list[Shape]) -> list[Pose]:
         boxes.append(box)
         poses.append((np.append(xy, extent[2] / 2 + 0.001), Rotation.from_euler("z", angle, True)))
     return poses
+
+
+def _heap(rng: Generator, parts: list[shapes.Shape], reach_m: Array) -> list[Pose]:
+    """One above another, so that they fall into a heap."""
+    middle, tops_m = rng.uniform(-0.4, 0.4, 2) * reach_m, np.cumsum([p.extent[2] for p in parts])
+    return [
+        (
+            np.append(middle + rng.uniform(-0.065, 0.065, 2), top_m - part.extent[2] / 2 + 0.001),
+            yaw(rng.uniform(0, 2 * np.pi)),
+        )
+        for part, top_m in zip(parts, tops_m, strict=True)
+    ]

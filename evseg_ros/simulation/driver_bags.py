@@ -68,7 +68,7 @@ class DriverBag:
         elif isinstance(item, Calibration):
             self._write_calibration(item)
         else:
-            self._write_transform(item)
+            self.write_transform(item)
 
     def write_truth(self, stamp_us: int, labels: Array) -> None:
         fields = image(header(1000 * stamp_us, CAMERA_FRAME), labels.astype("<u2"), "mono16")
@@ -103,7 +103,7 @@ class DriverBag:
         }
         self._write(camera_info_beside(self._topics.events), CAMERA_INFO_TYPE, 0, fields)
 
-    def _write_transform(self, link: Transform) -> None:
+    def write_transform(self, link: Transform, namespace: str = "") -> None:
         shift, turn = pose(link.position, link.orientation)
         stamp_ns = link.stamp_ns or 0
         stamped = {
@@ -112,7 +112,7 @@ class DriverBag:
             "transform": {"translation": shift, "rotation": turn},
         }
         topic = STATIC_TF_TOPIC if link.stamp_ns is None else TF_TOPIC
-        self._write(topic, TF_TYPE, stamp_ns // 1000, {"transforms": [stamped]})
+        self._write(namespace + topic, TF_TYPE, stamp_ns // 1000, {"transforms": [stamped]})
 
 
 def events_message(name: str, events: Array, size: Size, stamp_ns: int, seq: int) -> bytes:

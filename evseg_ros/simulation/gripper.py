@@ -1,6 +1,7 @@
 """A parallel-jaw gripper in MuJoCo, which comes straight down, closes and lifts."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import mujoco
@@ -73,6 +74,27 @@ def show_gripper_at(scene: Scene, position: Array, yaw: float, opening_m: float)
     scene.model.geom_group[:] = 0
     joints = (*position[:2], position[2] - _PARKED_M, yaw, opening_m / 2, opening_m / 2)
     scene.data.qpos[-len(joints) :] = scene.data.ctrl[:] = joints
+
+
+def hit_bodies(scene: Scene, position: Array, yaw: float, opening_m: float) -> set[int]:
+    """Lists the bodies that the open gripper would touch on its way straight down to `position`.
+
+    Nothing is moved. Each body counts as its convex hull, and the table is part of body 0.
+    """
+    model, data = copy(scene.model), copy(scene.data)
+    show_gripper_at(Scene(model, data, scene.object_of_geom, 0, 0, ()), position, yaw, opening_m)
+    mujoco.mj_kinematics(model, data)
+    is_gripper = model.geom_bodyid >= model.body("hand").id
+    parts, others = np.flatnonzero(is_gripper), np.flatnonzero(~is_gripper)
+    # A box that comes straight down sweeps a taller box.
+    model.geom_size[parts, 2] += _APPROACH_M
+    data.geom_xpos[parts, 2] += _APPROACH_M
+    return {
+        int(model.geom_bodyid[other])
+        for part in parts
+        for other in others
+        if mujoco.mj_geomDistance(model, data, part, other, _BLOCKED_M, None) <= 0
+    }
 
 
 def pick(

@@ -14,8 +14,9 @@ from evseg_ros.files import write_image
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import Settings
-from support.blocks import HOST_US, PAIR, received_us, robot_stream
+from support.blocks import HOST_US, PAIR, offered, received_us, robot_stream
 from support.streams import demo_start, read_results
 from support.wire import DRIVERS, write_bag
 
@@ -29,6 +30,9 @@ def test_a_bag_on_two_clocks_gives_grasps(tmp_path, mode, ros1):
     assert main(["run", str(bag), "--out", str(tmp_path / "out"), "--mode", mode]) == 0
     lines, _ = read_results(tmp_path / "out" / "a")
     assert not any(each["grasp"] for each in lines[5]["objects"])
+    assert all("move the camera" in each["reason"] for each in lines[5]["objects"])
+    assert lines[5]["best"] is None
+    assert lines[-1]["best"] in [each["id"] for each in lines[-1]["objects"] if not each["reason"]]
     grasps = sorted((each["grasp"] for each in lines[-1]["objects"]), key=lambda g: g["position"])
     for grasp, block in zip(grasps, PAIR.values(), strict=True):
         closing = quat2mat(np.roll(grasp["orientation"], 1))[:2, 1]
@@ -53,6 +57,12 @@ def test_a_bag_whose_tf_ends_early_is_judged_as_a_whole(tmp_path, capsys, tf_us,
     assert main(["run", str(bag), "--out", str(tmp_path / "out")]) == 0
     assert re.findall(r": ([a-z ]+) in metres", capsys.readouterr().out) == [said]
     assert "TF" in json.loads((tmp_path / "out/a/summary.json").read_text())["grasps_missing"]
+
+
+def test_thin_parts_from_another_simulator_get_no_grasp(shared_data):
+    results = list(Pipeline().run(read_recording(shared_data / "cases" / "thin_parts")))
+    assert not offered(results)
+    assert "too flat" in results[-1].missing
 
 
 def test_the_gripper_is_not_an_object(tmp_path):

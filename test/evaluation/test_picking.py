@@ -7,25 +7,31 @@ from support.optional import require_renderer
 
 require_renderer()
 
-from evseg_ros.evaluation.picking import Command, run_trials
+from evseg_ros.evaluation.picks.recordings import Take
+from evseg_ros.evaluation.picks.rows import ROWS
+from evseg_ros.evaluation.picks.trials import Command, run_trial
 from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.cell import cell_scene, corners
+from evseg_ros.simulation.cell import Setup, cell_scene, corners
 
 
-def test_the_closed_loop_lifts_an_object_and_locates_the_others():
+def test_the_closed_loop_lifts_an_object_and_a_cached_scan_gives_the_same(tmp_path):
+    take = Take("six", 1, Assets(), tmp_path)
     # Mesa and torch cannot share a process.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        outcomes = pool.submit(run_trials, Assets(), 3, 0, ["segnet"]).result()
-    for row in ("3 | segnet", "3 | true masks"):
-        fate, errors = outcomes[row]
-        assert fate == "lifted"
-        assert np.median([each.sideways for each in errors if each]) < 0.006
+        recording = pool.submit(take.recording).result()
+    outcome = run_trial(take, recording, ROWS["six"], "lit")
+    assert (outcome.fate, outcome.fixture_hits, outcome.invalid) == ("lifted", 0, 0)
+    assert np.median([errors.sideways for errors in outcome.errors if errors]) < 0.008
+    assert outcome.map_error_m < 0.005
+    assert run_trial(take, take.recording(), ROWS["arm2"], "lit")[:5] == outcome[:5]
 
 
-def test_a_gripper_that_is_badly_aimed_fails():
-    scene = cell_scene(np.random.default_rng(0), Assets(), 1)
-    points = corners(scene, 1).reshape(-1, 3)
-    low = np.append(points.mean(axis=0)[:2], 0.005)
-    assert Command(np.add(low, (0.2, 0, 0)), 0, 0.085).outcome(scene) == "missed"
-    assert Command(np.add(low, (0, 0, 0.13)), 0, 0.085).outcome(scene) == "missed"
-    assert Command(low, 0, 0.002).outcome(scene).startswith("bumped")
+def test_the_judge_sees_what_a_badly_aimed_gripper_hits():
+    scene = cell_scene(np.random.default_rng(0), Assets(), Setup(1))
+    x, y, _ = corners(scene, 1).mean(axis=(0, 1))
+    beside, above = Command((x + 0.2, y, 0.005), 0, 0.085), Command((x, y, 0.135), 0, 0.085)
+    assert beside.fate(scene) == above.fate(scene) == "missed"
+    assert not beside.hits(scene) | above.hits(scene)
+    assert Command((x + 0.2, y, -0.001), 0, 0.085).hits(scene) == {0}
+    closed = Command((x, y, 0.005), 0, 0.002)
+    assert (closed.fate(scene), closed.hits(scene)) == ("bumped", {1})

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithP
 from evseg_ros.cli.main import main
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.windows.synchronizer import Synchronizer
-from support.blocks import received_us, robot_stream
+from support.blocks import PAIR, received_us, robot_stream
 from support.graph import stamp_ns
 from support.streams import ROOT, read_results
 from support.wire import DRIVERS, write_bag
@@ -52,6 +53,7 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
     masks, grasps = graph.listen("/evseg/masks"), graph.listen("/evseg/grasps", GRASPS)
     best = graph.listen("/evseg/best_grasp", "geometry_msgs/msg/PoseStamped")
     markers = graph.listen("/evseg/markers", "visualization_msgs/msg/MarkerArray")
+    clouds = graph.listen("/evseg/points", "sensor_msgs/msg/PointCloud2")
     diagnostics = graph.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray")
     clock = graph.publisher("/clock", "rosgraph_msgs/msg/Clock")
     graph.start(use_sim_time="true", tool_offset=0.1)
@@ -83,7 +85,14 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
     offered = {stamp_ns(each): each.pose for each in best}
     assert offered[stamp_ns(live)] == live.detections[0].results[0].pose.pose
     assert min(offered) > stamp_ns(grasps[5])
-    assert len(markers[40].markers) == 1 + 2 * len(offline)
+    kinds = Counter(marker.ns for marker in markers[40].markers)
+    assert kinds == {"": 1, "table": 1} | dict.fromkeys(
+        ("fingers", "labels", "shapes"), len(offline)
+    )
+    assert clouds[-1].header.frame_id == "base_link"
+    assert [field.name for field in clouds[-1].fields] == ["x", "y", "z", "sigma"]
+    heights = np.frombuffer(clouds[-1].data, "<f4").reshape(clouds[-1].width, 4)[:, 2]
+    assert np.percentile(heights, 90) == pytest.approx(PAIR[2].height, abs=0.005)
     assert "/evseg/inference: grasps" in {s.name for array in diagnostics for s in array.status}
 
 

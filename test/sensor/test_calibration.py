@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.grasping.lens import Lens
+from evseg_ros.mapping.lens import Lens
 from evseg_ros.sensor.calibration import Calibration, read_calibration
 from evseg_ros.sensor.data import DAVIS346
 

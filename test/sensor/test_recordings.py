@@ -1,5 +1,6 @@
 import re
 import tracemalloc
+from itertools import product
 
 import dv_processing as dv
 import numpy as np
@@ -7,11 +8,14 @@ import pytest
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.aedat4 import write_aedat4
+from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.clock import ClockOffset
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events
+from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import InputSettings
+from evseg_ros.simulation.driver_bags import DriverBag
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import SMALL, deliver, grey_frame, random_events
 from support.wire import DRIVERS, write_bag
@@ -119,6 +123,33 @@ def test_ambiguous_topics_are_listed_and_can_be_chosen(tmp_path):
         count_frames(bag, frames_topic="/typo")
     assert count_frames(bag, frames_topic="/rgb") == 3
     assert count_frames(bag, frames_topic="none") == 0
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "asked", "read"),
+    [
+        (["", "/arm2"], "", ""),
+        (["", "/arm2"], "arm2/tf", "/arm2"),
+        (["/arm2"], "", "/arm2"),
+        (["/arm1", "/arm2"], "", None),
+        ([""], "/arm2/tf", None),
+    ],
+)
+def test_only_one_robots_tf_is_read(tmp_path, namespaces, asked, read):
+    with new_bag(tmp_path / "bag") as writer:
+        bag = DriverBag(writer, "libcaer")
+        bag.write(grey_frame(10_000))
+        for namespace, stamp_ns in product(namespaces, (None, 0)):
+            link = Transform("base_link", f"{namespace}/tool0", (0, 0, 0), (0, 0, 0, 1), stamp_ns)
+            bag.write_transform(link, namespace)
+    items = read_recording(tmp_path / "bag", InputSettings(tf_topic=asked))
+    if read is None:
+        with pytest.raises(EvsegError, match="set tf_topic to one of"):
+            list(items)
+    else:
+        links = [item for item in items if isinstance(item, Transform)]
+        assert [link.child for link in links] == [f"{read}/tool0"] * 2
+        assert sum(link.stamp_ns is None for link in links) == 1
 
 
 def test_our_own_images_are_not_taken_for_frames(tmp_path):

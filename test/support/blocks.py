@@ -45,6 +45,12 @@ class Block:
         return np.array([(each.real, each.imag, z) for z in (0, self.height) for each in places])
 
 
+_DOTS = [
+    Block(x, y, 0.012, 0.02, 0, yaw)
+    for x, y, yaw in np.random.default_rng(0).uniform(-1, 1, (60, 3)) * (0.35, 0.25, 3)
+]
+
+
 def looking_down(x, y=0.0, z=0.6, turn=(0.08, -0.05, 0.1)):
     pose = np.eye(4)
     pose[:3, :3] = np.diag([1, -1, -1]) @ cv2.Rodrigues(np.array(turn, float))[0]
@@ -55,6 +61,12 @@ def looking_down(x, y=0.0, z=0.6, turn=(0.08, -0.05, 0.1)):
 def scan(window):
     """15 cm in 30 windows, then at rest."""
     return looking_down(-0.075 * np.cos(np.pi * min(window / 30, 1)))
+
+
+def arc(window):
+    """A third of a circle in 30 windows, between ends 15 cm apart, and then at rest."""
+    angle = -np.pi / 3 * np.cos(np.pi * min(window / 30, 1))
+    return looking_down(0.087 * np.sin(angle), 0.087 * np.cos(angle) - 0.065)
 
 
 def project(points, pose):
@@ -78,16 +90,23 @@ def blank(value, dtype):
 
 @dataclass(frozen=True)
 class World:
-    """`blocks` gives them by id, and `camera` its pose, at a time in windows."""
+    """`blocks` gives them by id, and `camera` its pose, at a time in windows.
+
+    `fixtures` are blocks without a mask. The table has `dots` printed on it, or is plain.
+    """
 
     blocks: Callable[[float], dict[int, Block]]
     camera: Callable[[float], np.ndarray] = scan
+    fixtures: tuple[Block, ...] = ()
+    dots: bool = False
     size = DAVIS346
     speed_px_per_us = 2 / WINDOW_US
 
     def light(self, t_us, *, colour=False):
         canvas, pose = blank(0.7, np.float32), self.camera(t_us / WINDOW_US)
-        blocks = self.blocks(t_us / WINDOW_US).values()
+        blocks = [*self.blocks(t_us / WINDOW_US).values(), *self.fixtures]
+        for dot in _DOTS if self.dots else ():
+            paint(canvas, dot.corners()[:4], pose, 0.45)
         for block in blocks:
             paint(canvas, block.corners(1.12)[:4], pose, 0.5)
         for block in blocks:
@@ -117,14 +136,37 @@ class World:
         )
         return Result.of_masks(window, masks, score=0.9)
 
-    def locate(self, windows, extra=(LENS,), change=lambda result: result, **settings):
-        """`change` may spoil each result's true masks."""
+    def locate(
+        self, windows, extra=(LENS,), change=lambda result: result, transforms=(), **settings
+    ):
+        """`change` may spoil each result's true masks, and `transforms` may replace the TF."""
         rig = Rig()
-        list(rig.sift([*extra, *self.transforms(windows)]))
+        list(rig.sift([*extra, *(transforms or self.transforms(windows))]))
         grasping = Grasping(Settings(**settings), rig)
         return [
             each for index in range(windows) for each in grasping.push(change(self.result(index)))
         ]
+
+
+def hits(grasp, blocks):
+    """Whether the default gripper, on its way down, would touch the table or one of the blocks."""
+    (x, y, z), closing = grasp.pose[:3, 3], grasp.pose[:2, 1]
+    parts = [((x, y) + side * closing * (grasp.opening + 0.01) / 2, 10, 20, z) for side in (-1, 1)]
+    parts.append((np.array([x, y]), 105, 40, z + 0.05))
+    degrees = np.degrees(np.arctan2(closing[1], closing[0]))
+    return z <= 0 or any(
+        block.height > bottom
+        and cv2.rotatedRectangleIntersection(
+            ((1000 * middle).tolist(), sides, degrees),
+            cv2.minAreaRect(1000 * block.corners()[:, :2].astype(np.float32)),
+        )[0]
+        for middle, *sides, bottom in parts
+        for block in blocks
+    )
+
+
+def offered(results):
+    return [grasp for r in results for grasp in r.grasps if grasp.score and not grasp.age_ns]
 
 
 def unseen(result):

@@ -1,16 +1,18 @@
-"""Compares grasps with a simulated scene's true shapes."""
+"""Compares grasps and maps with a simulated scene's true shapes."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.evaluation.picks.recordings import DEPTH_STAMP_US, Recording
 from evseg_ros.evaluation.vos import matching_id
-from evseg_ros.grasping.locator import Grasp
+from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.pipeline import Result
 from evseg_ros.settings import GraspSettings
 from evseg_ros.simulation.cell import corners
 from evseg_ros.simulation.footprints import true_footprint
+from evseg_ros.simulation.scans import true_lens
 from evseg_ros.simulation.scene import Scene
 
 _ROUND_BELOW = 1.15
@@ -39,6 +41,17 @@ def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[Errors | No
         else None
         for number in np.unique(truth)[1:].tolist()
     ]
+
+
+def map_errors(recording: Recording, points: Array) -> float:
+    """The median error in depth of the (N, 3) points, seen from the middle of the scan, or NaN."""
+    pose, depth_m = recording.scan.camera_pose(DEPTH_STAMP_US), recording.depth_m
+    seen = ((points - pose[:3, 3]) @ pose[:3, :3]).T
+    if not len(points):
+        return np.nan
+    u, v = np.rint(true_lens().pixels(seen[:, None].astype(np.float32))[0]).astype(int).T
+    is_inside = (u >= 0) & (u < depth_m.shape[1]) & (v >= 0) & (v < depth_m.shape[0])
+    return float(np.median(np.abs(seen[2, is_inside] - depth_m[v[is_inside], u[is_inside]])))
 
 
 def _errors(grasp: Grasp, triangles: Array) -> Errors:

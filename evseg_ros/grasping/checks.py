@@ -1,0 +1,168 @@
+"""Checks one object's candidate grasps against the map, and rates those that clear it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping import reasons
+from evseg_ros.grasping.candidates import Candidates
+from evseg_ros.grasping.collision import Descent, Margins, lower_gripper, reach_of
+from evseg_ros.mapping.objects import FLAT_M
+from evseg_ros.mapping.scene_map import SUPPORT_PLANE, ObjectShape, Obstacles, SceneMap
+from evseg_ros.settings import GraspSettings
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Lengths are in metres. All were tuned on the picking benchmark's seeds from 1000 up."""
+
+    # The fingertips stay this far above a table whose height the user gave.
+    given_clearance: float = 0.008
+    # These are the map's own errors, which are added to those of the rig.
+    vertical_error: float = 0.0015
+    sideways_error: float = 0.003
+    # Each open finger keeps the ample gap from its object if it can. It needs the least gap, and
+    # this share of the rig's worst error, as outlines are measured a little too wide.
+    ample_gap: float = 0.025
+    least_gap: float = 0.0045
+    gap_share: float = 0.75
+    # The fingertips reach at least this far below the top, and this far gives a firm hold.
+    least_depth: float = 0.003
+    firm_depth: float = 0.024
+    # They reach no deeper than this share of a finger's length.
+    deepest_share: float = 0.65
+    # A plain object is likely to rise by the first share of its bulge, and may by the second.
+    likely_bulge: float = 0.6
+    greatest_bulge: float = 1.15
+    least_hold: float = 0.05
+
+
+TUNING = Tuning()
+
+
+class CheckedGrasps:
+    """C candidates, each with a wide and a narrow opening. The arrays are (2, C).
+
+    `tips` is how low the fingertips can go, which is never below `lowest`. `progress` counts the
+    checks that a grasp passed before its first failure, and `qualities` is zero unless it passed
+    them all. `rig` has the bounds of the rig's errors at the object.
+    """
+
+    def __init__(
+        self,
+        shape: ObjectShape,
+        scene: SceneMap,
+        gripper: GraspSettings,
+        candidates: Candidates,
+        rig: Margins,
+    ) -> None:
+        assert scene.floor
+        self._shape, self._scene, self._gripper = shape, scene, gripper
+        self._candidates, self._is_fixed = candidates, scene.method == SUPPORT_PLANE
+        self._margins = margins = Margins(
+            rig.across + TUNING.sideways_error,
+            rig.along + TUNING.sideways_error,
+            rig.vertical + TUNING.vertical_error,
+        )
+        wanted_gaps = np.array([np.maximum(TUNING.ample_gap, margins.across), margins.across])
+        self.openings = np.minimum(candidates.widths + 2 * wanted_gaps, gripper.max_opening)
+        gaps = (self.openings - candidates.widths) / 2
+        least_m = max(TUNING.least_gap, shape.top_sigma)
+        self._least_gaps = np.hypot(TUNING.gap_share * rig.across, least_m)
+
+        floor = float(scene.floor.height_at(shape.centroid[:, None])[0])
+        floor_sigma = scene.floor.sigma_at(shape.centroid)
+        self._clearance_m = (
+            TUNING.given_clearance if scene.is_floor_given else margins.vertical + floor_sigma
+        )
+        palm_limit = self._palm_limit()
+        self.lowest = max(floor + self._clearance_m, palm_limit)
+        self._near = self._obstacles_nearby()
+        descent = self._lower(self._near)
+        self.tips = np.maximum(np.maximum(descent.fingers, descent.palm), self.lowest)
+
+        # A round object's edges are at its equator, and it rises no further than that above it.
+        bulge = 0 if self._is_fixed else TUNING.likely_bulge * min(shape.bulge, shape.top - floor)
+        self._highest_tips = shape.top + bulge - TUNING.least_depth
+        # A flat thing seems to rise by as much as the map and the floor may be off.
+        flat_m = FLAT_M + 2 * np.hypot(shape.top_sigma, floor_sigma)
+        flat_m += margins.vertical if scene.is_floor_given else 0
+        # `reason` names these in the same order.
+        checks = np.broadcast_arrays(
+            self._is_fixed or shape.top - floor > flat_m,
+            gaps >= self._least_gaps,
+            floor + self._clearance_m <= self._highest_tips,
+            palm_limit <= self._highest_tips,
+            scene.was_seen(self._landings()).all(axis=0),
+            self.tips <= self._highest_tips,
+            candidates.holds > TUNING.least_hold,
+        )
+        self.progress = np.cumprod(checks, axis=0).sum(axis=0)
+        self.qualities = self._rate(gaps, descent) * (self.progress == len(checks))
+
+    def reason(self, row: int, index: int) -> str:
+        """Names the first check that this grasp failed, or returns an empty string."""
+        is_given = self._scene.is_floor_given
+        texts = (
+            reasons.TOO_FLAT,
+            reasons.too_wide(self._candidates.widths[index], self._least_gaps[index]),
+            reasons.too_low(self._clearance_m, is_table_given=is_given),
+            reasons.RANGE_TOO_WIDE if self._is_fixed else reasons.UNMEASURED,
+            reasons.CROPPED,
+            reasons.BLOCKED,
+            reasons.NO_HOLD,
+            "",
+        )
+        text = texts[int(self.progress[row, index])]
+        return self._why_blocked() if text == reasons.BLOCKED else text
+
+    def _palm_limit(self) -> float:
+        """How low the fingertips can go before the palm might touch the object itself."""
+        shape, finger_m = self._shape, self._gripper.finger_length
+        errors_m = self._margins.vertical, 2 * shape.top_sigma, TUNING.greatest_bulge * shape.bulge
+        error_m = shape.bulge + TUNING.given_clearance if self._is_fixed else math.hypot(*errors_m)
+        return shape.top - min(finger_m - error_m, TUNING.deepest_share * finger_m)
+
+    def _obstacles_nearby(self) -> Obstacles:
+        obstacles, centroid = self._scene.obstacles, self._shape.centroid
+        reach_m = reach_of(self._gripper) + 2 * self._margins.across.max()
+        reach_m += np.abs(self._candidates.middles - complex(*centroid)).max()
+        distances = np.hypot(*(obstacles.tops[:2] - centroid[:, None])) - obstacles.radii
+        is_high = obstacles.tops[2] + self._margins.vertical > self.lowest
+        return obstacles.where(
+            (distances < reach_m) & is_high & (obstacles.owners != self._shape.id)
+        )
+
+    def _lower(self, obstacles: Obstacles) -> Descent:
+        return lower_gripper(
+            self._candidates, self.openings, obstacles, self._margins, self._gripper
+        )
+
+    def _landings(self) -> Array:
+        """Returns (3, 2, 2, C): where the outer sides of both fingers come down."""
+        outwards = (self.openings / 2 + self._gripper.finger_thickness) * self._candidates.closings
+        places = self._candidates.middles + np.array([outwards, -outwards])
+        heights = self.tips.clip(None, max(self._highest_tips, self.lowest))
+        return np.array([places.real, places.imag, np.broadcast_to(heights, places.shape)])
+
+    def _rate(self, gaps: Array, descent: Descent) -> Array:
+        shape, candidates = self._shape, self._candidates
+        firmness = ((shape.top - shape.top_sigma - self.tips) / TUNING.firm_depth).clip(0, 1)
+        room = (gaps / (self._margins.across + TUNING.sideways_error)).clip(0, 1)
+        room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
+        narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
+        trust = shape.score * (0.1 + 0.9 * shape.edge_share) * (0.2 if shape.is_cropped else 1)
+        # The fingers would also close on whatever else lies between them.
+        is_alone = np.where(descent.between > self.tips, 0.3, 1)
+        fit = np.sqrt(candidates.holds * narrowness * room * trust)
+        return np.asarray(fit * (0.2 + 0.8 * firmness) * is_alone)
+
+    def _why_blocked(self) -> str:
+        """Tells measured obstacles from space that could not be seen into."""
+        descent = self._lower(self._near.where(self._near.is_measured))
+        is_clear = np.maximum(descent.fingers, descent.palm) <= self._highest_tips
+        if not (is_clear & (self.progress == self.progress.max())).any():
+            return reasons.BLOCKED
+        return reasons.UNSEEN_FIXED if self._is_fixed else reasons.UNSEEN

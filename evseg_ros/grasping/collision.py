@@ -1,0 +1,73 @@
+"""Lowers the open gripper through the map, and finds how far it gets.
+
+The palm is taken to span the widest opening and both fingers, and to be twice as wide as a finger.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping.candidates import Candidates
+from evseg_ros.mapping.scene_map import Obstacles
+from evseg_ros.settings import GraspSettings
+
+_NOTHING = np.float32(-1e3)
+
+
+class Margins(NamedTuple):
+    """How far the map may be off: `across` and `along` the fingers for each candidate, and up."""
+
+    across: Array
+    along: Array
+    vertical: float
+
+
+class Descent(NamedTuple):
+    """The lowest z of the fingertips for each of O openings and C candidates, by what stops them.
+
+    `fingers` is (O, C), and the others are (C,). `between` is the highest thing, other than the
+    object, that the fingers would close on.
+    """
+
+    fingers: Array
+    palm: Array
+    between: Array
+
+
+def reach_of(gripper: GraspSettings) -> float:
+    """The distance from the gripper's axis to the palm's corners."""
+    return float(np.hypot(gripper.max_opening / 2 + gripper.finger_thickness, gripper.finger_width))
+
+
+def lower_gripper(
+    candidates: Candidates,
+    openings: Array,
+    obstacles: Obstacles,
+    margins: Margins,
+    gripper: GraspSettings,
+) -> Descent:
+    """`openings` is (O, C)."""
+    origin = candidates.middles[0]
+    places = (obstacles.tops[0] + 1j * obstacles.tops[1] - origin).astype(np.complex64)
+    middles = (candidates.middles - origin).astype(np.complex64)
+    local = (places - middles[:, None]) * candidates.closings.conj().astype(np.complex64)[:, None]
+    radii, heights = obstacles.radii.astype(np.float32), obstacles.tops[2].astype(np.float32)
+    across, along = np.abs(local.real), np.abs(local.imag)
+    along -= radii + margins.along[:, None].astype(np.float32)
+    slack = radii + margins.across[:, None].astype(np.float32)
+
+    def highest(is_hit: Array) -> Array:
+        return np.asarray(np.where(is_hit, heights, _NOTHING).max(axis=-1, initial=_NOTHING))
+
+    half_span = gripper.max_opening / 2 + gripper.finger_thickness
+    palm = highest((across - slack < half_span) & (along < gripper.finger_width))
+    in_line = along < gripper.finger_width / 2
+    middles_out = (openings[..., None] + gripper.finger_thickness).astype(np.float32) / 2
+    fingers = highest(
+        in_line & (np.abs(across - middles_out) < slack + gripper.finger_thickness / 2)
+    )
+    is_between = (np.abs(local.imag) < gripper.finger_width / 2) & obstacles.is_measured
+    between = highest(is_between & (across < openings.min(axis=0)[:, None] / 2))
+    palm += margins.vertical - gripper.finger_length
+    return Descent(fingers + margins.vertical, palm, between)

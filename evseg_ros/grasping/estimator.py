@@ -1,0 +1,244 @@
+"""From masks, calibration and TF to grasps in metres. Nothing is guessed.
+
+A worker builds the map and plans the grasps. Each window only checks that they still hold.
+"""
+
+import operator
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping import reasons
+from evseg_ros.grasping.camera import PosedCamera
+from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.grasping.planned_objects import PlannedObject, PlannedObjects, View
+from evseg_ros.grasping.planner import Plan, plan_grasps
+from evseg_ros.health import Health
+from evseg_ros.mapping.builder import build_map
+from evseg_ros.mapping.cameras import FOCAL, true_poses
+from evseg_ros.mapping.cloud import PointMap
+from evseg_ros.mapping.mapper import Change, Mapper
+from evseg_ros.mapping.measurement import Snapshot
+from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.scene_map import SceneMap
+from evseg_ros.sensor.rig import Rig
+from evseg_ros.settings import GraspSettings
+from evseg_ros.windows.window import Window
+from evseg_ros.workers import background_worker
+
+# A map takes effect this many windows after it was begun, so that live and offline runs agree.
+_BUILD_WINDOWS = 4
+# If ROS time moves this much against the sensor's between two windows, it has been set anew.
+_CLOCK_STEP_NS = 15 * 10**6
+# A score halves at this age.
+_HALVING_AGE_US = 250_000
+# The best keeps its place against others that are nearly as good.
+_RUNNER_UP_SHARE = 0.9
+_REPEAT_MAP_US = 10**6
+
+
+class Masks(NamedTuple):
+    """A window's ids, with each one's score and area. They are `stale` if they were only held."""
+
+    labels: Array
+    scores: dict[int, float]
+    areas: dict[int, int]
+    stale: bool
+
+
+class Estimate(NamedTuple):
+    """The fields of a `Result` that are in metres, and the seconds that the worker took."""
+
+    grasps: tuple[Grasp, ...]
+    best_grasp: Grasp | None
+    reasons: dict[int, str]
+    missing: str
+    map: PointMap
+    is_map_news: bool
+    worker_s: float
+
+
+@dataclass
+class _Job:
+    """`changes` has what the windows since `stamp_us` have shown, which the map cannot know of."""
+
+    future: Future[tuple[SceneMap, list[Plan], float]]
+    stamp_us: int
+    windows_left: int = _BUILD_WINDOWS
+    changes: list[Change] = field(default_factory=list)
+
+
+class GraspEstimator:
+    """Takes windows in order."""
+
+    def __init__(self, settings: GraspSettings, rig: Rig) -> None:
+        self._settings, self.camera = settings, PosedCamera(settings, rig)
+        self._worker = background_worker()
+        self._last: Window | None = None
+        self._to_target = np.eye(4)
+        self.health = Health([], {"calibration": "no windows yet", "tf": "no windows yet"})
+        self._forget()
+
+    def _forget(self) -> None:
+        self._mapper: Mapper | None = None
+        self._job: _Job | None = None
+        self._scene: SceneMap | None = None
+        self._planned, self._best_id = PlannedObjects(self._settings), 0
+        self._points = self._published = PointMap.empty()
+        self._told: tuple[PointMap | None, int] = None, 0
+
+    @property
+    def awaits_map(self) -> bool:
+        """Says whether the next window would have to wait for the worker."""
+        return bool(self._job and self._job.windows_left <= 1 and not self._job.future.done())
+
+    def estimate(self, window: Window, masks: Masks, *, skim: bool = False) -> Estimate:
+        """With `skim`, it only repeats what is known."""
+        if self._last and _is_discontinuous(self._last, window):
+            self._forget()
+        self._last, self.health = window, self.camera.check(window)
+        problem, worker_s = next((problem.text for problem in self.health.problems), ""), 0.0
+        if not (problem or skim):
+            worker_s = self._take_in(window, masks)
+
+        grasps, why_not = self._grasps(window)
+        best = next((g for g in grasps[:1] if not g.age_ns and not why_not.get(g.id)), None)
+        general = problem or self._why_unplanned(window)
+        by_object = {object_id: why_not.get(object_id, general) for object_id in masks.scores}
+        missing = problem
+        if masks.scores and not best:
+            missing = problem or reasons.summarise(list(by_object.values()))
+
+        is_news = self._points is not self._told[0] or window.end_us > self._told[1]
+        if is_news:
+            self._told = self._points, window.end_us + _REPEAT_MAP_US
+            self._published = self._points.moved(self._to_target)
+        return Estimate(grasps, best, by_object, missing, self._published, is_news, worker_s)
+
+    def _take_in(self, window: Window, masks: Masks) -> float:
+        pinhole, (pose, self._to_target) = self.camera.pinhole(window), self.camera.poses(window)
+        if not self._mapper or self._mapper.pinhole is not pinhole:
+            self._forget()
+            self._mapper = Mapper(pinhole, self._settings)
+            for stamp_ns, earlier_pose in self.camera.earlier_poses(window):
+                self._mapper.buffer.note_pose(stamp_ns, earlier_pose)
+        mapper, job, worker_s = self._mapper, self._job, 0.0
+        change = mapper.observe(window, pose, masks.labels, masks.scores, stale=masks.stale)
+        if change:
+            self._note_change(change)
+        if job:
+            job.changes += [change] if change else []
+            job.windows_left -= 1
+            if not job.windows_left:
+                worker_s = self._apply(job, mapper)
+        if self._scene and not masks.stale:
+            errors = self._scene.rig.evidence.still[0]
+            pose = true_poses(mapper.buffer.recent_trajectory(), np.array([window.host_ns]), errors)
+            view = View(masks.labels, masks.areas, pinhole.lens, pose[0], 1 + errors[FOCAL].item())
+            for plan in self._planned.associate(view, window.end_us):
+                self._points = self._points.without(plan.shape)
+            for planned in self._planned.objects:
+                if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
+                    planned.motion = mapper.motion_of(masks.labels == planned.id)
+        if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
+            earlier = [planned.plan for planned in self._planned.objects]
+            future = self._worker.submit(_map_and_plan, snapshot, self._settings, earlier)
+            self._job = _Job(future, window.end_us)
+        return worker_s
+
+    def _apply(self, job: _Job, mapper: Mapper) -> float:
+        self._job = None
+        self._scene, plans, worker_s = job.future.result()
+        self._points = PointMap.of(self._scene)
+        mapper.note_map(self._scene)
+        self._planned.replace_with(self._scene, plans, job.stamp_us)
+        for change in job.changes:
+            self._note_change(change)
+        return worker_s
+
+    def _note_change(self, change: Change) -> None:
+        self._planned.note_change(change)
+        if change.is_sure:
+            self._points = self._points.where(~change.hides(self._points.points))
+
+    def _is_complete(self) -> bool:
+        """Says whether the last map gave a grasp that can be used, so that no other is needed."""
+        assert self._last
+        assert self._mapper
+        return any(
+            planned.plan.quality >= max(self._settings.min_grasp_score, 1e-6)
+            and not (planned.is_changed or planned.motion is Motion.MOVING)
+            and (planned.motion is Motion.STILL or self._mapper.is_at_rest)
+            and self._last.end_us - planned.seen_us < _HALVING_AGE_US
+            for planned in self._planned.objects
+        )
+
+    def _grasps(self, window: Window) -> tuple[tuple[Grasp, ...], dict[int, str]]:
+        """Returns the grasps, best first, and why each planned object's cannot be the best."""
+        settings, grasps, why_not = self._settings, [], {}
+        for planned in self._planned.objects:
+            grasp = self._grasp(planned, window.end_us - planned.seen_us)
+            place = grasp.pose[:3, 3].tolist()
+            is_inside = all(map(operator.le, settings.workspace_min, place))
+            if is_inside and all(map(operator.ge, settings.workspace_max, place)):
+                grasps.append(grasp)
+                why_not[grasp.id] = _why_not_best(grasp, settings.min_grasp_score)
+            else:
+                why_not[grasp.id] = reasons.OUTSIDE
+        grasps.sort(key=lambda grasp: -grasp.score)
+        self._best_id = grasps[0].id if grasps else 0
+        return tuple(grasps), why_not
+
+    def _grasp(self, planned: PlannedObject, age_us: int) -> Grasp:
+        score = planned.plan.quality / (1 + age_us / _HALVING_AGE_US)
+        score *= 1 if planned.id == self._best_id else _RUNNER_UP_SHARE
+        grasp = planned.grasp(self.camera.level_frame, score, 1000 * age_us)
+        if self.camera.level_frame == self._settings.target_frame:
+            return grasp
+        return grasp.moved(self._to_target, self._settings.target_frame)
+
+    def _why_unplanned(self, window: Window) -> str:
+        """Says why a mask has no grasp at all."""
+        mapper, scene = self._mapper, self._scene
+        if not mapper:
+            return reasons.BUILDING
+        if not mapper.looks_down:
+            return reasons.does_not_look_down(self.camera.level_frame, window.frame_id)
+        if scene and scene.refusal:
+            return scene.refusal
+        if any(planned.motion is Motion.MOVING for planned in self._planned.objects):
+            return reasons.MOVING
+        if (lacking_m := mapper.lacking_baseline_m) > 0 and not any(self._settings.object_height):
+            return (
+                reasons.CHANGED
+                if scene and mapper.is_at_rest
+                else reasons.needs_baseline(lacking_m)
+            )
+        return reasons.UNMEASURED if scene and not self._job else reasons.BUILDING
+
+
+def _map_and_plan(
+    snapshot: Snapshot, settings: GraspSettings, earlier: list[Plan]
+) -> tuple[SceneMap, list[Plan], float]:
+    started = time.thread_time()
+    scene = build_map(snapshot, settings)
+    return scene, plan_grasps(scene, settings, earlier), time.thread_time() - started
+
+
+def _is_discontinuous(last: Window, window: Window) -> bool:
+    """A new `time_offset` or a step of ROS time puts earlier pictures at other poses."""
+    elapsed_ns, sensor_ns = window.host_ns - last.host_ns, 1000 * (window.end_us - last.end_us)
+    is_in_step = min(elapsed_ns, sensor_ns) > 0 and abs(elapsed_ns - sensor_ns) < _CLOCK_STEP_NS
+    return window.epoch != last.epoch or window.frame_id != last.frame_id or not is_in_step
+
+
+def _why_not_best(grasp: Grasp, min_score: float) -> str:
+    if grasp.reason:
+        return grasp.reason
+    if grasp.age_ns:
+        return reasons.NOT_IN_VIEW
+    return reasons.LOW_SCORE if grasp.score < min_score else ""

@@ -1,0 +1,53 @@
+"""A grasp as users get it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.poses import quaternion_of
+
+
+@dataclass(frozen=True)
+class Grasp:
+    """A grasp in `frame`, in metres. `pose` is 4x4, between the fingertips: z approaches, y closes.
+
+    `top` is the z of the object's top, which is `depth` above the fingertips. `width` is the
+    object's, and `opening` the gripper's on the way in. `covariance` is 6x6, as in ROS. `age_ns` is
+    zero if this window showed the object there. A `score` of zero means that the grasp must not be
+    carried out, and `reason` then says why. `prism` is (2, M, 3): the object's convex outline at
+    its bottom and at its top. `fingers_px` has the two open fingers' pixels, if it is in view.
+    """
+
+    id: int
+    frame: str
+    pose: Array
+    top: float
+    depth: float
+    width: float
+    opening: float
+    covariance: Array
+    score: float
+    method: str
+    age_ns: int
+    reason: str
+    prism: Array
+    fingers_px: Array | None
+
+    def moved(self, pose: Array, frame: str) -> "Grasp":
+        """Converts it to the `frame` in which its own, level frame has this pose."""
+        turn = np.kron(np.eye(2), pose[:3, :3])
+        return replace(
+            self,
+            frame=frame,
+            pose=pose @ self.pose,
+            top=float(pose[2] @ (*self.pose[:2, 3], self.top, 1)),
+            covariance=turn @ self.covariance @ turn.T,
+            prism=self.prism @ pose[:3, :3].T + pose[:3, 3],
+        )
+
+    @cached_property
+    def orientation(self) -> tuple[float, ...]:
+        """The pose's quaternion, as x, y, z, w."""
+        return quaternion_of(self.pose)

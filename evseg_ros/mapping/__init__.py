@@ -1,0 +1,1 @@
+"""The scene in 3D, from pictures whose camera poses are known."""

@@ -1,0 +1,125 @@
+"""Where each keyframe's camera was, given the errors of the rig.
+
+The errors are one vector, laid out by the slices below. Every method of `Cameras` takes any number
+of leading axes on it, so that derivatives come from a single call.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.keyframes import Trajectory
+
+# How late the camera's stamps are, in seconds.
+DELAY = slice(0, 1)
+# The camera's rotation vector and position, in the frame that TF gives for it.
+ROTATION, POSITION = slice(1, 4), slice(4, 7)
+# The share by which the focal length is longer than calibrated.
+FOCAL = slice(7, 8)
+# The whole scene's velocity along x and y, in m/s.
+VELOCITY = slice(8, 10)
+# For each keyframe, how far the arm's shaking has shifted its picture, in pixels.
+JITTER = slice(10, None)
+
+# This turns a vector into the matrix of its cross product.
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
+
+
+class Views(NamedTuple):
+    """The geometry of K pictures. One is the reference, whose pixels are (3, N) columns u, v, 1.
+
+    Its pixel p at inverse depth r lies at `origin + rays @ p / r` in the world, and at
+    `homographies[k] @ p + r * epipoles[k]` in picture k.
+    """
+
+    origin: Array
+    rays: Array
+    homographies: Array
+    epipoles: Array
+
+    def points(self, pixels: Array, inverse_depths: Array) -> Array:
+        """Returns (3, N) points in the world."""
+        return np.asarray(self.origin[..., None] + self.rays @ (pixels / inverse_depths))
+
+    def project(self, pixels: Array, inverse_depths: Array) -> Array:
+        """Returns (K, 2, N) pixels."""
+        seen = self.homographies @ pixels + self.epipoles[..., None] * inverse_depths
+        return np.asarray(seen[..., :2, :] / seen[..., 2:, :])
+
+    def inverse_depths(self, pixels: Array, heights: Array | float) -> Array:
+        """Of the points at these heights."""
+        return np.asarray(self.rays[2] @ pixels / (heights - self.origin[2]))
+
+    def at_height(self, pixels: Array, heights: Array | float) -> Array:
+        return self.points(pixels, self.inverse_depths(pixels, heights))
+
+    def shrunk(self, factor: int) -> "Views":
+        """The same views, for pictures that keep every so many pixels."""
+        grow, shrink = (np.diag([scale, scale, 1.0]) for scale in (factor, 1 / factor))
+        homographies = shrink @ self.homographies @ grow
+        return Views(self.origin, self.rays @ grow, homographies, self.epipoles @ shrink)
+
+    def pixels_of(self, points: Array) -> Array:
+        """Returns the reference's (2, ...) pixels for (3, ...) points in the world."""
+        seen = np.tensordot(np.linalg.inv(self.rays), (points.T - self.origin).T, 1)
+        return np.asarray(seen[:2] / np.maximum(seen[2], 1e-6))
+
+    def through_plane(self, height: float) -> Array:
+        """Returns (K, 3, 3) homographies from the reference, for a level plane."""
+        plane = self.rays[2] / (height - self.origin[2])
+        return np.asarray(self.homographies + self.epipoles[:, :, None] * plane)
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """Pictures with these stamps, from a pinhole camera with this matrix."""
+
+    trajectory: Trajectory
+    stamps_ns: Array
+    reference: int
+    matrix: Array
+
+    @property
+    def no_errors(self) -> Array:
+        return np.zeros(JITTER.start + 2 * len(self.stamps_ns))
+
+    @property
+    def times_s(self) -> Array:
+        return np.asarray((self.stamps_ns - self.stamps_ns[self.reference]) / 1e9)
+
+    def views(self, errors: Array) -> Views:
+        poses = true_poses(self.trajectory, self.stamps_ns, errors)
+        # A scene that moves looks as if the camera moved the other way.
+        poses[..., :2, 3] -= errors[..., None, VELOCITY] * self.times_s[:, None]
+        matrices = np.broadcast_to(self.matrix, (*poses.shape[:-2], 3, 3)).copy()
+        matrices[..., :2, :2] *= 1 + errors[..., FOCAL, None, None]
+        matrices[..., :2, 2] += errors[..., JITTER].reshape(*errors.shape[:-1], -1, 2)
+        to_pixels = matrices @ poses[..., :3, :3].swapaxes(-1, -2)
+        rays = np.linalg.inv(to_pixels[..., self.reference, :, :])
+        origin = poses[..., self.reference, :3, 3]
+        epipoles = to_pixels @ (origin[..., None, :] - poses[..., :3, 3])[..., None]
+        return Views(origin, rays, to_pixels @ rays[..., None, :, :], epipoles[..., 0])
+
+
+def true_poses(trajectory: Trajectory, stamps_ns: Array, errors: Array) -> Array:
+    """Returns (K, 4, 4) poses for K stamps."""
+    turn = (errors[..., ROTATION] @ _CROSS).reshape(*errors.shape[:-1], 3, 3)
+    mount = np.zeros((*errors.shape[:-1], 1, 4, 4))
+    # Two terms of the series are exact enough for a few degrees.
+    mount[..., 0, :3, :3] = turn + turn @ turn / 2
+    mount[..., 0, :3, 3] = errors[..., POSITION]
+    return np.asarray(trajectory.at(stamps_ns, -errors[..., DELAY]) @ (mount + np.eye(4)))
+
+
+def read_pixels(image: Array, pixels: Array) -> Array:
+    """Returns the values nearest to (2, ...) pixels, and zero for those outside the image."""
+    u, v = np.rint(pixels).astype(int)
+    is_inside = (u >= 0) & (u < image.shape[1]) & (v >= 0) & (v < image.shape[0])
+    return np.asarray(image[v * is_inside, u * is_inside] * is_inside)
+
+
+def homogeneous(pixels: Array) -> Array:
+    """Converts (N, 2) pixels to (3, N) columns."""
+    return np.vstack([pixels.T, np.ones(len(pixels))])

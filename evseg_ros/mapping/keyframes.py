@@ -1,0 +1,173 @@
+"""Keeps the few pictures that a map is built from, and the camera's path between them."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import dist
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+
+_MOST_KEYFRAMES = 10
+# These are shares of the distance from the camera to the scene.
+_STEP_SHARE, _REACH_SHARE = 1 / 36, 0.4
+# A keyframe is taken this often even at rest, because time shows whether the scene moves.
+_EVERY_NS = 15 * 10**7
+# When keyframes are thinned out, a wait between two of them counts as a move at this speed.
+_WAIT_WORTH_M_S, _LONGEST_USEFUL_WAIT_S = 0.12, 0.2
+_OLDEST_NS = 30 * 10**9
+# Exposures this near in time are averaged in the dark.
+_BURST_NS = 6 * 10**7
+# The cosine of the largest angle between two keyframes' optical axes.
+_MIN_ALIGNMENT = 0.9
+_TRAJECTORY_WINDOWS = 1300
+_RECENT_NS = 10**8
+
+
+class Exposure(NamedTuple):
+    """A frame's pixels or a window's event counts, with its middle in ROS time."""
+
+    image: Array
+    stamp_ns: int
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    """`burst` holds `exposure` and its neighbours in time.
+
+    `labels` has the masks of the window in which it was taken, `scores` has their scores by id, and
+    `pose` is the camera's pose in that window.
+    """
+
+    exposure: Exposure
+    burst: tuple[Exposure, ...]
+    labels: Exposure
+    scores: dict[int, float]
+    pose: Array
+
+    @property
+    def position(self) -> list[float]:
+        return list(self.pose[:3, 3].tolist())
+
+
+class Trajectory(NamedTuple):
+    """The camera's (N, 4, 4) poses by TF, at the ends of recent windows."""
+
+    stamps_ns: Array
+    poses: Array
+
+    def at(self, stamps_ns: Array | int, shift_s: Array | float = 0.0) -> Array:
+        """Poses are blended in a straight line, which is also continued past the last one."""
+        known_s = (self.stamps_ns - self.stamps_ns[-1]) / 1e9
+        wanted_s = (stamps_ns - self.stamps_ns[-1]) / 1e9 + shift_s
+        wanted_s = np.maximum(wanted_s, known_s[0])
+        after = np.searchsorted(known_s[1:-1], wanted_s) + 1
+        share = (wanted_s - known_s[after - 1]) / (known_s[after] - known_s[after - 1])
+        before = self.poses[after - 1]
+        return np.asarray(before + share[..., None, None] * (self.poses[after] - before))
+
+
+class KeyframeBuffer:
+    """Takes windows in order, with rising stamps."""
+
+    def __init__(self) -> None:
+        self.keyframes: list[Keyframe] = []
+        self._path: deque[tuple[int, Array]] = deque(maxlen=_TRAJECTORY_WINDOWS)
+        self._recent: deque[Exposure] = deque(maxlen=3)
+
+    def trajectory(self, since_ns: int) -> Trajectory:
+        stamps_ns, poses = [], []
+        for stamp_ns, pose in reversed(self._path):
+            stamps_ns.append(stamp_ns)
+            poses.append(pose)
+            if stamp_ns < since_ns and len(poses) > 1:
+                break
+        return Trajectory(np.array(stamps_ns[::-1]), np.array(poses[::-1]))
+
+    def recent_trajectory(self) -> Trajectory:
+        return self.trajectory(self._path[-1][0] - _RECENT_NS)
+
+    def note_pose(self, stamp_ns: int, pose: Array) -> None:
+        self._path.append((stamp_ns, pose))
+
+    @property
+    def known_for_s(self) -> float:
+        """How far back the trajectory reaches."""
+        return (self._path[-1][0] - self._path[0][0]) / 1e9 if self._path else 0.0
+
+    def speed_m_s(self, distance_m: float) -> float:
+        """How fast the camera's view of a scene at this distance shifted in the last window."""
+        (then_ns, before), (now_ns, after) = self._path[-2], self._path[-1]
+        shift = (after - before)[:3] * (distance_m / 2, distance_m / 2, distance_m, 1)
+        return float(np.linalg.norm(shift)) / ((now_ns - then_ns) / 1e9)
+
+    def offer(
+        self,
+        exposure: Exposure,
+        labels: Array,
+        scores: dict[int, float],
+        distance_m: float,
+        *,
+        insist: bool,
+    ) -> bool:
+        """Takes the exposure of the window whose pose was noted last. True if it is a keyframe."""
+        if self._recent and exposure.stamp_ns <= self._recent[-1].stamp_ns:
+            return False
+        if self._recent and exposure.image.dtype != self._recent[-1].image.dtype:
+            # Frames have come on or gone off, and cannot be matched with event counts.
+            self.forget()
+        self._recent.append(exposure)
+        for index, keyframe in enumerate(self.keyframes):
+            if exposure.stamp_ns - keyframe.exposure.stamp_ns < _BURST_NS:
+                self.keyframes[index] = replace(keyframe, burst=(*keyframe.burst, exposure))
+        stamp_ns, pose = self._path[-1]
+        if self.keyframes and not insist:
+            last = self.keyframes[-1]
+            is_near = dist(last.position, pose[:3, 3]) < _STEP_SHARE * distance_m
+            if is_near and stamp_ns - last.labels.stamp_ns < _EVERY_NS:
+                return False
+        burst = (near for near in self._recent if exposure.stamp_ns - near.stamp_ns < _BURST_NS)
+        new = Keyframe(exposure, tuple(burst), Exposure(labels, stamp_ns), scores, pose)
+        self._add(new, distance_m)
+        return True
+
+    def forget(self) -> None:
+        self.keyframes = []
+        self._recent.clear()
+
+    def _add(self, new: Keyframe, distance_m: float) -> None:
+        self.keyframes = [
+            old
+            for old in self.keyframes
+            if dist(old.position, new.position) < _REACH_SHARE * distance_m
+            and old.pose[:3, 2] @ new.pose[:3, 2] > _MIN_ALIGNMENT
+            and new.labels.stamp_ns - old.labels.stamp_ns < _OLDEST_NS
+        ]
+        self.keyframes.append(new)
+        if len(self.keyframes) > _MOST_KEYFRAMES:
+            del self.keyframes[self._least_needed()]
+
+    def _least_needed(self) -> int:
+        """Finds the keyframe that is closest to its two neighbours, in place and in time."""
+        places = np.array([keyframe.position for keyframe in self.keyframes])
+        waits_s = np.diff([keyframe.exposure.stamp_ns for keyframe in self.keyframes]) / 1e9
+        steps_m = np.linalg.norm(np.diff(places, axis=0), axis=1)
+        gaps = np.hypot(steps_m, _WAIT_WORTH_M_S * np.minimum(waits_s, _LONGEST_USEFUL_WAIT_S))
+        return int((gaps[:-1] + gaps[1:]).argmin()) + 1
+
+
+def bend_of(keyframes: Sequence[Keyframe]) -> float:
+    """The largest angle, up to a right one, between two of the camera's lines of motion."""
+    steps = np.diff([keyframe.position for keyframe in keyframes], axis=0)[:, :2] @ (1, 1j)
+    steps = steps[np.abs(steps) >= np.abs(steps).max() / 4]
+    return float(np.abs(np.angle((steps[:, None] * steps.conj()) ** 2)).max() / 2)
+
+
+def baseline_m(keyframes: list[Keyframe]) -> float:
+    """How far apart the camera has been, across the newest keyframe's optical axis."""
+    if not keyframes:
+        return 0.0
+    across = np.array([keyframe.position for keyframe in keyframes]) @ keyframes[-1].pose[:3, :2]
+    return float(np.linalg.norm(across[:, None] - across, axis=2).max())

@@ -1,0 +1,186 @@
+"""The quick part of mapping, done in every window: keep keyframes, and watch for changes."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import homogeneous
+from evseg_ros.mapping.cells import square
+from evseg_ros.mapping.changes import ChangeDetector
+from evseg_ros.mapping.keyframes import Exposure, Keyframe, KeyframeBuffer, baseline_m
+from evseg_ros.mapping.measurement import Snapshot
+from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.pictures import Pinhole
+from evseg_ros.mapping.rest import motion_at_rest
+from evseg_ros.mapping.scene_map import SceneMap
+from evseg_ros.mapping.schedule import LEAST_BASELINE_SHARE, Schedule, has_parallax
+from evseg_ros.settings import GraspSettings
+from evseg_ros.windows.window import Window
+
+# The scene is taken to lie this far below the camera until it has been measured.
+_USUAL_DROP_M, _LEAST_DROP_M = 0.6, 0.2
+_TYPICAL_HEIGHT_M = 0.03
+# The camera is at rest if its view of the scene shifts more slowly than this.
+_REST_M_S = 0.005
+# The pictures may lag behind TF, so they are trusted to be at rest only this much later.
+_SETTLING_NS = 11 * 10**7
+# A change matters to an object if it is within this many of the change detector's pixels.
+_NEAR_PX = 12
+_MIN_DESCENT = 0.3
+# This is the angle between neighbouring rays of a change, in radians.
+_RAY_PITCH = 0.01
+
+
+class Change(NamedTuple):
+    """The (3, N) `rays` from `origin` along which the scene looks different, in the level frame.
+
+    It `is_sure` if the camera was at rest, so that parallax cannot have caused it.
+    """
+
+    origin: Array
+    rays: Array
+    is_sure: bool
+
+    def hides(self, points: Array) -> Array:
+        """Marks the (N, 3) points that lie on one of the rays."""
+        offsets, rays = points - self.origin, self.rays.T
+        cells = (np.floor(v[:, :2] / v[:, 2:] / _RAY_PITCH) @ (1, 1j) for v in (offsets, rays))
+        of_points, of_rays = cells
+        around = np.add.outer([-1, 0, 1], [-1j, 0, 1j]).ravel()
+        return np.isin(of_points, np.add.outer(np.unique(of_rays), around))
+
+    def distances(self, place: Array, low: float, high: float) -> Array:
+        """How close each ray comes to an upright line at `place`, between these two heights."""
+        slopes = self.rays[:2] / np.minimum(self.rays[2], -1e-6)
+        offset = place[:2] - self.origin[:2]
+        nearest = (offset @ slopes) / ((slopes**2).sum(axis=0) + 1e-12)
+        rises = nearest.clip(low - self.origin[2], high - self.origin[2])
+        return np.asarray(np.hypot(*(slopes * rises - offset[:, None])))
+
+
+class Mapper:
+    """Takes the windows of one camera in order, with rising stamps."""
+
+    def __init__(self, pinhole: Pinhole, settings: GraspSettings) -> None:
+        self.pinhole = pinhole
+        self.buffer, self._detector = KeyframeBuffer(), ChangeDetector(pinhole)
+        self._schedule = Schedule(allows_fixed_camera=any(settings.object_height))
+        self._time_tolerance_s = settings.time_tolerance
+        self._floor = settings.support_height if settings.support_frame else None
+        self._pose, self._moved_ns, self.is_at_rest = np.eye(4), 0, False
+        self._rest_frames: tuple[Exposure, Exposure] | None = None
+        self._exposure_ns = self._changed_ns = -(10**18)
+
+    @property
+    def looks_down(self) -> bool:
+        return bool(-self._pose[2, 2] > _MIN_DESCENT)
+
+    @property
+    def distance_m(self) -> float:
+        drop_m = _USUAL_DROP_M if self._floor is None else self._pose[2, 3] - self._floor
+        return float(max(drop_m, _LEAST_DROP_M))
+
+    @property
+    def lacking_baseline_m(self) -> float:
+        return LEAST_BASELINE_SHARE * self.distance_m - baseline_m(self.buffer.keyframes)
+
+    def note_map(self, scene: SceneMap) -> None:
+        if scene.floor and not scene.refusal:
+            self._floor = float(scene.floor.plane[2])
+        if scene.do_objects_slide:
+            # More keyframes would only blur the evidence, as matches then fail outright.
+            self._start_anew()
+
+    def observe(
+        self, window: Window, pose: Array, labels: Array, scores: dict[int, float], *, stale: bool
+    ) -> Change | None:
+        """Takes in a window, and returns where it differs from those before."""
+        self._pose, was_at_rest = pose, self.is_at_rest
+        self.buffer.note_pose(window.host_ns, pose)
+        if not self.buffer.known_for_s:
+            return None
+        self.is_at_rest = self.buffer.speed_m_s(self.distance_m) < _REST_M_S
+        if not (self.is_at_rest and self._moved_ns):
+            self._moved_ns, self._rest_frames = window.host_ns, None
+        self._schedule.note_window(at_rest=self.is_at_rest)
+        if stale or not self.looks_down:
+            return None
+        exposure = _exposure_of(window)
+        # One frame may serve several windows, in which its stamp differs by the clock's jitter.
+        if exposure.stamp_ns - self._exposure_ns < 2 * 10**6:
+            return None
+        self._exposure_ns = exposure.stamp_ns
+        change = self._find_change(exposure, labels)
+        if window.frame and (exposure.stamp_ns - self._moved_ns) / 1e9 > self._time_tolerance_s:
+            self._rest_frames = (self._rest_frames or (exposure,))[0], exposure
+        # A late camera's first pictures may be from before the first pose that is known.
+        is_posed = self.is_at_rest or self.buffer.known_for_s > self._time_tolerance_s
+        if is_posed and (window.frame or not self.is_at_rest):
+            insist = change is not None or (self.is_at_rest and not was_at_rest)
+            self.buffer.offer(exposure, labels, scores, self.distance_m, insist=insist)
+        return change
+
+    def motion_of(self, mask: Array) -> Motion:
+        """Says what the frames since the camera stopped show of the object under this mask."""
+        if not self._rest_frames:
+            return Motion.UNKNOWN
+        motion = motion_at_rest(
+            *self._rest_frames, mask, self.distance_m / self.pinhole.lens.focal_px
+        )
+        if motion is Motion.MOVING:
+            self._start_anew()
+        return motion
+
+    def snapshot_if_due(self, *, is_complete: bool) -> Snapshot | None:
+        """`is_complete` says that the last map left nothing open."""
+        keyframes, at_rest = self.buffer.keyframes, self.is_at_rest
+        if not self._schedule.is_due(
+            keyframes, self.distance_m, at_rest=at_rest, is_complete=is_complete
+        ):
+            return None
+        self._schedule.note_build(at_rest=at_rest)
+        is_stereo = has_parallax(keyframes, self.distance_m)
+        chosen = tuple(keyframes if is_stereo else keyframes[-1:])
+        trajectory = self.buffer.trajectory(chosen[0].exposure.stamp_ns - 3 * 10**8)
+        return Snapshot(chosen, self._reference(chosen), trajectory, self.pinhole, is_stereo)
+
+    def _start_anew(self) -> None:
+        self.buffer.forget()
+        self._schedule.restart()
+
+    def _reference(self, keyframes: tuple[Keyframe, ...]) -> int:
+        """Chooses the most central keyframe of those that show the scene as it is now."""
+        places = np.array([keyframe.position for keyframe in keyframes])
+        away = np.linalg.norm(places - (places.min(axis=0) + places.max(axis=0)) / 2, axis=1)
+        stamps_ns = np.array([keyframe.exposure.stamp_ns for keyframe in keyframes])
+        is_current = stamps_ns >= min(self._changed_ns, stamps_ns[-1])
+        # The segmenter misses objects in some windows.
+        counts = np.array([len(keyframe.scores) for keyframe in keyframes])
+        away += self.distance_m * (counts < np.median(counts[counts >= min(1, counts.max())]))
+        return int(np.where(is_current, away, np.inf).argmin())
+
+    def _find_change(self, exposure: Exposure, labels: Array) -> Change | None:
+        pose = self.buffer.recent_trajectory().at(np.array(exposure.stamp_ns))
+        height = pose[2, 3] - self.distance_m + _TYPICAL_HEIGHT_M
+        is_settled = self.is_at_rest and exposure.stamp_ns - self._moved_ns > _SETTLING_NS
+        is_changed = self._detector.changes(exposure.image, pose, height, at_rest=is_settled)
+        if is_changed is None:
+            return None
+        self._changed_ns = exposure.stamp_ns
+        near = cv2.dilate(is_changed.view(np.uint8), square(_NEAR_PX))
+        if is_settled and self._detector.shrink(labels)[near > 0].any():
+            # The earlier keyframes show objects that are no longer there.
+            self._start_anew()
+            self._rest_frames = None
+        pixels = homogeneous(np.argwhere(is_changed)[:, ::-1])
+        rays = pose[:3, :3] @ np.linalg.inv(self._detector.matrix) @ pixels
+        return Change(pose[:3, 3], rays, is_settled)
+
+
+def _exposure_of(window: Window) -> Exposure:
+    if window.frame:
+        return Exposure(window.frame.image, window.frame_host_ns)
+    middle_ns = window.host_ns - 500 * (window.end_us - window.start_us)
+    return Exposure(window.event_frame.sum(axis=0), middle_ns)

@@ -1,0 +1,168 @@
+"""Gives each mask a shape in 3D, from its outline and the heights that were measured on it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import homogeneous
+from evseg_ros.mapping.cells import Cells, square
+from evseg_ros.mapping.measurement import Measurement
+from evseg_ros.mapping.motion import EdgeMotion, Motion
+from evseg_ros.mapping.scene_map import ObjectShape
+from evseg_ros.mapping.stereo import CELL_PX
+from evseg_ros.mapping.table import Table
+
+# Anything lower is a print or a sheet.
+FLAT_M = 0.006
+
+_MIN_POINTS = 6
+_MOST_SAMPLES = 40
+# A mask's outline may miss its object's edge by this much.
+_SLACK_PX = 2
+# A plain area belongs to an object if its mask covers this share of it.
+_MIN_COVER = 0.3
+_FOLLOWS_PX = 4
+
+
+class Silhouette(NamedTuple):
+    """A mask's (3, M) outline pixels, its convex `hull` among them, and pixels spread over it."""
+
+    outline: Array
+    hull: Array
+    samples: Array
+    area_px: int
+    is_cropped: bool
+
+
+def completed_labels(measurement: Measurement, cells: Cells) -> Array:
+    """Extends masks that stop in the middle of a plain area, as no object ends without an edge."""
+    numbers, areas = cells.regions
+    is_open = np.zeros(len(areas), bool)
+    is_open[numbers[cells.is_rim]] = is_open[0] = True
+    owners = np.zeros(len(areas), cells.labels.dtype)
+    for object_id in np.unique(cells.labels[cells.labels > 0]):
+        covered = np.bincount(numbers[cells.labels == object_id], minlength=len(areas))
+        owners[(covered >= _MIN_COVER * areas) & (covered > 1) & ~is_open] = object_id
+    height, width = measurement.labels.shape
+    added = owners[numbers].repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)[:height, :width]
+    return np.asarray(
+        np.where(measurement.labels, measurement.labels, added) * measurement.is_valid
+    )
+
+
+def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
+    is_inner = cv2.erode(is_valid.view(np.uint8), square(2), borderValue=0)
+    found = {}
+    for object_id in (np.flatnonzero(np.bincount(labels[::2, ::2].ravel())[1:]) + 1).tolist():
+        mask = (labels == object_id).view(np.uint8)
+        contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        longest = max(map(len, contours))
+        # Specks far from the object would swell its hull.
+        outline = np.vstack([contour[:, 0] for contour in contours if len(contour) > longest / 3])
+        inside = cv2.findNonZero(mask).reshape(-1, 2)
+        spread = inside[np.linspace(0, len(inside) - 1, _MOST_SAMPLES).astype(int)]
+        is_cropped = not is_inner[outline[:, 1], outline[:, 0]].all()
+        hull = cv2.convexHull(outline)[:, 0]
+        found[object_id] = Silhouette(
+            homogeneous(outline), homogeneous(hull), homogeneous(spread), len(inside), is_cropped
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class ShapeEstimator:
+    """`owners` has the id of the mask that each edge lies on or beside, or 0."""
+
+    measurement: Measurement
+    floor: Table
+    owners: Array
+    scores: dict[int, float]
+
+    @classmethod
+    def of(
+        cls, measurement: Measurement, labels: Array, floor: Table, scores: dict[int, float]
+    ) -> "ShapeEstimator":
+        on, beside = map(measurement.edges.read, (labels, cv2.dilate(labels, square(_SLACK_PX))))
+        return cls(measurement, floor, np.where(on, on, beside), scores)
+
+    def measured(
+        self, object_id: int, silhouette: Silhouette, motion: EdgeMotion
+    ) -> ObjectShape | None:
+        """Returns None if too few of the object's edges were measured."""
+        measurement, views = self.measurement, self.measurement.views
+        is_own = (self.owners == object_id) & measurement.is_measured
+        points, sigmas = measurement.points[:, is_own], measurement.sigmas[is_own]
+        if len(sigmas) < _MIN_POINTS:
+            return None
+        floors = self.floor.height_at(points)
+        order = np.argsort(points[2] - 2.5 * sigmas)
+        highest = order[-max(3, len(order) // 6) :]
+        top = float(np.median(points[2, highest]))
+        bottom = min(top, max(points[2, order[len(order) // 12]], floors.mean()))
+        # An upright object lies within its silhouette both at its top and at its bottom.
+        at_top, at_bottom = (_hull(views.at_height(silhouette.hull, z)) for z in (top, bottom))
+        _, core = cv2.intersectConvexConvex(at_top, at_bottom)
+        raised = points[:2, points[2] - floors > FLAT_M + sigmas]
+        known = raised if core is None else np.hstack([raised, core.reshape(-1, 2).T / 1000])
+        outline = _hull(known) if known.shape[1] > 2 else at_top
+
+        own_pixels = measurement.edges.pixels[:, is_own]
+        # Between its measured edges, a round object may rise by as much as they are far away.
+        plain_px = _distances(silhouette.samples, own_pixels).max()
+        _, sides, _ = cv2.minAreaRect(outline)
+        boxiness = cv2.contourArea(outline) / (sides[0] * sides[1] + 1e-6)
+        roundness = np.interp(boxiness, (0.82, 0.95), (1, 0.3))
+        pixel_m = self._pixel_m(silhouette, top)
+        return ObjectShape(
+            object_id,
+            self.scores.get(object_id, 1.0),
+            outline.astype(float) / 1000,
+            float(bottom),
+            top,
+            float(np.hypot(np.median(sigmas[highest]), points[2, highest].std()) / 1.5),
+            float(max(roundness * plain_px * pixel_m, (points[2] - sigmas)[order[-2]] - top)),
+            views.at_height(silhouette.samples, (2 * top + bottom) / 3),
+            silhouette.area_px * pixel_m**2,
+            float(np.mean(_distances(silhouette.outline[:, ::3], own_pixels) < _FOLLOWS_PX)),
+            silhouette.is_cropped,
+            motion.velocity(is_own).motion,
+        )
+
+    def assumed(self, object_id: int, silhouette: Silhouette, heights: list[float]) -> ObjectShape:
+        """The shape covers every object with this silhouette whose height is within `heights`."""
+        views, floor = self.measurement.views, self.floor.plane[2]
+        least, greatest = floor + np.array(heights)
+        top = (least + greatest) / 2
+        extremes = [views.at_height(silhouette.hull, z) for z in ((floor + least) / 2, greatest)]
+        return ObjectShape(
+            object_id,
+            self.scores.get(object_id, 1.0),
+            _hull(np.hstack(extremes)).astype(float) / 1000,
+            floor,
+            least,
+            0.0,
+            greatest - least,
+            views.at_height(silhouette.samples, top),
+            silhouette.area_px * self._pixel_m(silhouette, top) ** 2,
+            1.0,
+            silhouette.is_cropped,
+            Motion.STILL,
+        )
+
+    def _pixel_m(self, silhouette: Silhouette, height: float) -> float:
+        inverse_depths = self.measurement.views.inverse_depths(silhouette.samples, height)
+        return float(1 / (inverse_depths.mean() * self.measurement.cameras.matrix[0, 0]))
+
+
+def _hull(points: Array) -> Array:
+    """Returns (M, 2) corners in millimetres, which suit OpenCV's tolerances better than metres."""
+    return cv2.convexHull(np.ascontiguousarray(1000 * points[:2].T, np.float32))[:, 0]
+
+
+def _distances(pixels: Array, others: Array) -> Array:
+    """From each of the pixels to the nearest of the others."""
+    squares = (pixels[0, :, None] - others[0]) ** 2 + (pixels[1, :, None] - others[1]) ** 2
+    return np.asarray(np.sqrt(squares.min(axis=1)))

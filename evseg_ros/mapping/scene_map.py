@@ -1,0 +1,131 @@
+"""What is known of the scene in 3D. All of it is in metres, in a frame whose z points up."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.adjustment import Evidence
+from evseg_ros.mapping.cameras import Views, read_pixels
+from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.table import Table
+
+TRIANGULATION, SUPPORT_PLANE = "triangulation", "support_plane"
+
+
+class Obstacles(NamedTuple):
+    """N upright columns, each solid from the floor up to its point in `tops` (3, N).
+
+    A column may reach `radii` further sideways. `owners` has its object's id, or 0, and
+    `is_measured` is false where it only stands for space that the camera could not see into.
+    """
+
+    tops: Array
+    radii: Array
+    owners: Array
+    is_measured: Array
+
+    @classmethod
+    def of(cls, tops: Array, radii: Array | float, owners: Array | int, known: bool) -> "Obstacles":
+        count = tops.shape[1]
+        return cls(
+            tops, radii + np.zeros(count), owners + np.zeros(count, int), np.full(count, known)
+        )
+
+    @classmethod
+    def none(cls) -> "Obstacles":
+        return cls.of(np.zeros((3, 0)), 0.0, 0, known=True)
+
+    @classmethod
+    def join(cls, parts: list["Obstacles"]) -> "Obstacles":
+        return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
+
+    def where(self, is_kept: Array) -> "Obstacles":
+        return Obstacles(*(array[..., is_kept] for array in self))
+
+
+@dataclass(frozen=True)
+class ObjectShape:
+    """An object as a convex `outline` (M, 2), raised from its `bottom` to its `top`.
+
+    The top was measured at edges, so a plain, rounded object may `bulge` above it. `samples`
+    (3, S) are spread over its mask, each standing for `sample_area` in square metres at a right
+    angle to the camera's axis. `edge_share` is how much of the mask's outline follows a measured
+    edge, and `is_cropped` says that the picture's border cut the mask.
+    """
+
+    id: int
+    score: float
+    outline: Array
+    bottom: float
+    top: float
+    top_sigma: float
+    bulge: float
+    samples: Array
+    sample_area: float
+    edge_share: float
+    is_cropped: bool
+    motion: Motion
+
+    @cached_property
+    def prism(self) -> Array:
+        """The (2, M, 3) corners of its bottom and its top."""
+        return np.array([np.insert(self.outline, 2, z, axis=1) for z in (self.bottom, self.top)])
+
+    def covers(self, place: Array, slack_m: float = 0.0) -> bool:
+        """Says whether the place lies within its outline, seen from above."""
+        outline_mm, place_mm = 1000 * self.outline.astype(np.float32), 1000 * place[:2]
+        return cv2.pointPolygonTest(outline_mm, place_mm.tolist(), True) >= -1000 * slack_m
+
+    @cached_property
+    def centroid(self) -> Array:
+        moments = cv2.moments(self.outline.astype(np.float32) * 1000)
+        if moments["m00"] < 1:
+            return np.asarray(self.outline.mean(axis=0))
+        return np.asarray(np.divide([moments["m10"], moments["m01"]], 1000 * moments["m00"]))
+
+
+class RigErrors(NamedTuple):
+    """How far the errors of the lens, the mount and the clock may have moved any point."""
+
+    evidence: Evidence
+    field: Array
+
+    def bound(self, point: Array, directions: Array) -> Array:
+        """The most that the point is off by, along each of these (..., 3) unit vectors."""
+        return self.evidence.bound(directions @ (np.append(point, 1) @ self.field))
+
+    def covariance(self, point: Array) -> Array:
+        return self.evidence.covariance(np.append(point, 1) @ self.field)
+
+
+@dataclass(frozen=True)
+class SceneMap:
+    """`points` (3, N) are the measured ones, and `sigmas` the uncertainties of their heights.
+
+    Nothing lies below the `floor`, which is None if nothing was measured. `views` and `is_valid`
+    say what the reference picture covered. `refusal` says why nothing here may be grasped.
+    `do_objects_slide` says that they move although their surroundings stand still.
+    `reference_age_ns` is how old the reference picture was when the map was begun.
+    """
+
+    reference_age_ns: int
+    method: str
+    points: Array
+    sigmas: Array
+    floor: Table | None
+    is_floor_given: bool
+    obstacles: Obstacles
+    objects: tuple[ObjectShape, ...]
+    rig: RigErrors
+    views: Views
+    is_valid: Array
+    refusal: str
+    do_objects_slide: bool
+
+    def was_seen(self, points: Array) -> Array:
+        """Marks the (3, ...) points that lay inside the reference picture."""
+        return read_pixels(self.is_valid, self.views.pixels_of(points))

@@ -1,0 +1,62 @@
+"""Decides in which windows a map is worth building."""
+
+from evseg_ros.mapping.keyframes import Keyframe, baseline_m
+
+# These baselines are shares of the distance to the scene. The shorter one must do once the camera
+# has stopped, and a camera that moves on waits for the longer one.
+LEAST_BASELINE_SHARE, _GOOD_BASELINE_SHARE = 1 / 12, 1 / 6
+_MIN_KEYFRAMES = 3
+_EVERY_WINDOWS, _RETRY_WINDOWS = 40, 8
+# A map that could not show the scene to be still is built again so many times at rest.
+_MOST_RETRIES = 3
+# A fixed camera watches this long for motion before it trusts a picture.
+_FIXED_WINDOWS = 16
+
+
+class Schedule:
+    """Takes windows in order. A scene and a camera at rest cost no maps at all."""
+
+    def __init__(self, *, allows_fixed_camera: bool) -> None:
+        self._allows_fixed_camera = allows_fixed_camera
+        self.restart()
+
+    def restart(self) -> None:
+        """Call this when the keyframes have been dropped."""
+        self._since_build, self._since_restart = _EVERY_WINDOWS, 0
+        self._builds = self._builds_at_rest = 0
+
+    def note_window(self, *, at_rest: bool) -> None:
+        self._since_build += 1
+        self._since_restart += 1
+        if not at_rest:
+            self._builds_at_rest = 0
+
+    def is_due(
+        self, keyframes: list[Keyframe], distance_m: float, *, at_rest: bool, is_complete: bool
+    ) -> bool:
+        """`is_complete` says that the last map left nothing open."""
+        may_retry = not is_complete and self._since_build >= _RETRY_WINDOWS
+        if at_rest:
+            is_time = not self._builds_at_rest or (
+                may_retry and self._builds_at_rest <= _MOST_RETRIES
+            )
+        else:
+            wait = _EVERY_WINDOWS if is_complete else _EVERY_WINDOWS // 2
+            is_time = self._since_build >= wait or (may_retry and self._builds == 1)
+        if not (is_time and keyframes):
+            return False
+        share = LEAST_BASELINE_SHARE if at_rest else _GOOD_BASELINE_SHARE
+        if has_parallax(keyframes, distance_m, share):
+            return True
+        return self._allows_fixed_camera and at_rest and self._since_restart >= _FIXED_WINDOWS
+
+    def note_build(self, *, at_rest: bool) -> None:
+        self._since_build = 0
+        self._builds += 1
+        self._builds_at_rest += at_rest
+
+
+def has_parallax(
+    keyframes: list[Keyframe], distance_m: float, share: float = LEAST_BASELINE_SHARE
+) -> bool:
+    return len(keyframes) >= _MIN_KEYFRAMES and baseline_m(keyframes) >= share * distance_m

@@ -1,0 +1,82 @@
+"""Finds walls whose rim lies outside the picture, so that stereo cannot have measured it."""
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import read_pixels
+from evseg_ros.mapping.cells import Cells, grown
+from evseg_ros.mapping.measurement import MIN_WALL_M, Measurement
+from evseg_ros.mapping.scene_map import Obstacles
+from evseg_ros.mapping.stereo import CELL_PX
+from evseg_ros.mapping.table import Table
+
+# So many edges without a mask, as high as a wall, show that there are walls around.
+_MIN_RIM_POINTS = 25
+# Edges cannot be matched within this many cells of the picture's border.
+_BORDER_CELLS = 4
+# Such a wall may stand at any of these distances beyond the border.
+_BEYOND_M = np.arange(0, 0.1, 0.012)
+# A wall's foot is a straight edge of so many cells, across which the brightness changes this much.
+_MIN_FOOT_CELLS, _MIN_STEP = 22, 0.08
+_MOST_LINES = 12
+
+
+def unseen_walls(
+    measurement: Measurement, cells: Cells, floor: Table, is_raised: Array, ceiling: float
+) -> Obstacles:
+    """`is_raised` marks the edges that were measured above the floor."""
+    is_on_floor = measurement.is_measured & ~is_raised
+    parts = [_behind_feet(measurement, cells, floor, is_raised, ceiling)]
+    heights = measurement.heights[is_raised & ~measurement.is_masked]
+    heights = np.append(heights, measurement.faint_walls(floor.plane[2])[2, ::CELL_PX])
+    heights = heights[heights > floor.plane[2] + MIN_WALL_M]
+    if len(heights) >= _MIN_RIM_POINTS:
+        # Walls as high as those in view may stand wherever the border does not show the floor.
+        is_border = grown(cells.is_rim, _BORDER_CELLS) & ~grown(cells.is_rim, _BORDER_CELLS - 1)
+        shows_floor = grown(measurement.edges.on_grid(is_on_floor & ~measurement.is_masked), 3)
+        pixels = cells.pixels(is_border & cells.is_valid & ~shows_floor)
+        border = measurement.views.at_height(pixels, float(np.percentile(heights, 85)))
+        parts += _outwards(border, measurement.views.origin)
+    return Obstacles.of(np.hstack(parts), 0.0, 0, known=False)
+
+
+def _outwards(tops: Array, camera: Array) -> list[Array]:
+    """Repeats the (3, N) tops at the same height, further and further from the camera."""
+    directions = (tops - camera[:, None]) * [[1], [1], [0]]
+    directions /= np.linalg.norm(directions, axis=0) + 1e-9
+    return [tops + directions * beyond_m for beyond_m in _BEYOND_M]
+
+
+def _behind_feet(
+    measurement: Measurement, cells: Cells, floor: Table, is_raised: Array, ceiling: float
+) -> Array:
+    """Returns (3, N) tops of walls along straight edges beyond which the picture shows nothing."""
+    edges, views = measurement.edges, measurement.views
+    is_foot = ~is_raised & ~measurement.is_masked
+    lines = cv2.HoughLines(edges.on_grid(is_foot).view(np.uint8), 1, np.pi / 120, _MIN_FOOT_CELLS)
+    places, grid = np.array(edges.cells[::-1]), cells.pixels(cells.is_valid)
+    nadir = np.linalg.solve(views.rays, (0, 0, -1))
+    nadir = nadir[:2] / max(nadir[2], 1e-3) / CELL_PX
+    picture = cells.sample(measurement.picture)[cells.is_valid]
+    tops = [np.zeros((3, 0))]
+    for offset, angle in [] if lines is None else lines.reshape(-1, 2)[:_MOST_LINES]:
+        normal = np.array([np.cos(angle), np.sin(angle)])
+        outwards = np.sign(offset - normal @ nadir)
+        beyond = outwards * (normal @ places - offset)
+        on_line = np.count_nonzero(is_foot & (np.abs(beyond) < 1))
+        is_past = (beyond > 3) & ~measurement.is_masked
+        on_floor = np.count_nonzero(is_past & measurement.is_measured & ~is_raised)
+        if np.count_nonzero(is_past) > 0.6 * on_line or on_floor > 0.15 * on_line:
+            continue
+        away = outwards * (normal @ (grid[:2] // CELL_PX) - offset)
+        inside, outside = (picture[np.abs(away - side) < 1] for side in (-3, 3))
+        if min(len(inside), len(outside)) < _MIN_FOOT_CELLS:
+            continue
+        feet = views.at_height(grid[:, np.abs(away) < 0.7], floor.plane[2])
+        feet[2] = ceiling
+        # If even a wall this high would have its rim in view, there is none.
+        is_cut_off = ~read_pixels(measurement.is_valid, views.pixels_of(feet))
+        if abs(np.log((np.median(outside) + 1) / (np.median(inside) + 1))) > _MIN_STEP:
+            tops += _outwards(feet[:, is_cut_off], views.origin)
+    return np.hstack(tops)
