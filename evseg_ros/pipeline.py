@@ -36,6 +36,8 @@ from evseg_ros.workers import mapped_ahead
 _FIRST_FRAME_WITHIN_US = 500_000
 # How long a window may wait for its TF.
 _POSE_WAIT_WINDOWS = 40
+# A late map holds up the grasps for this long. After that, they go on from the map before.
+_MAP_WAIT_WINDOWS = 3
 # When TF comes back after a stop, working through all that waited would hold up the masks.
 _CATCH_UP_WINDOWS = 4
 
@@ -165,11 +167,11 @@ class Perception:
 class Grasping:
     """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time.
 
-    If it `is_live`, a result waits in the same way for a map that is late.
+    If it `is_live`, a result waits in the same way, but only briefly, for a map that is late.
     """
 
     def __init__(self, settings: GraspSettings, rig: Rig, *, is_live: bool = False) -> None:
-        self._estimator, self._is_live = GraspEstimator(settings, rig), is_live
+        self._estimator = GraspEstimator(settings, rig, is_live=is_live)
         self._waiting: deque[Result] = deque()
 
     @property
@@ -194,7 +196,7 @@ class Grasping:
             yield self._locate_next()
 
     def _must_wait(self) -> bool:
-        awaits_map = self._is_live and self._estimator.awaits_map
+        awaits_map = self._estimator.awaits_map and len(self._waiting) <= _MAP_WAIT_WINDOWS
         return awaits_map or self._estimator.camera.awaits_pose(self._waiting[0].window)
 
     def _locate_next(self, *, skim: bool = False) -> Result:

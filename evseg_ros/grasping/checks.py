@@ -58,7 +58,6 @@ class CheckedGrasps:
         candidates: Candidates,
         rig: Margins,
     ) -> None:
-        assert scene.floor
         self._shape, self._scene, self._gripper = shape, scene, gripper
         self._candidates, self._is_fixed = candidates, scene.method == SUPPORT_PLANE
         self._margins = margins = Margins(
@@ -72,8 +71,7 @@ class CheckedGrasps:
         least_m = max(TUNING.least_gap, shape.top_sigma)
         self._least_gaps = np.hypot(TUNING.gap_share * rig.across, least_m)
 
-        floor = float(scene.floor.height_at(shape.centroid[:, None])[0])
-        floor_sigma = scene.floor.sigma_at(shape.centroid)
+        floor, floor_sigma = scene.floor_near(shape.centroid)
         self._clearance_m = (
             TUNING.given_clearance if scene.is_floor_given else margins.vertical + floor_sigma
         )

@@ -73,9 +73,10 @@ class _Job:
 
 
 class GraspEstimator:
-    """Takes windows in order."""
+    """Takes windows in order. It waits for a map that is due, unless it `is_live`."""
 
-    def __init__(self, settings: GraspSettings, rig: Rig) -> None:
+    def __init__(self, settings: GraspSettings, rig: Rig, *, is_live: bool = False) -> None:
+        self._is_live = is_live
         self._settings, self.camera = settings, PosedCamera(settings, rig)
         self._worker = background_worker()
         self._last: Window | None = None
@@ -93,8 +94,9 @@ class GraspEstimator:
 
     @property
     def awaits_map(self) -> bool:
-        """Says whether the next window would have to wait for the worker."""
-        return bool(self._job and self._job.windows_left <= 1 and not self._job.future.done())
+        """Says whether, live, a map that is due with the next window is not yet ready."""
+        job = self._job if self._is_live else None
+        return bool(job and job.windows_left == 1 and not job.future.done())
 
     def estimate(self, window: Window, masks: Masks, *, skim: bool = False) -> Estimate:
         """With `skim`, it only repeats what is known."""
@@ -133,8 +135,8 @@ class GraspEstimator:
         if job:
             job.changes += [change] if change else []
             job.windows_left -= 1
-            if not job.windows_left:
-                worker_s = self._apply(job, mapper)
+            if job.windows_left <= 0 and (job.future.done() or not self._is_live):
+                worker_s = self._apply(job, mapper, window.end_us)
         if self._scene and not masks.stale:
             errors = self._scene.rig.evidence.still[0]
             pose = true_poses(mapper.buffer.recent_trajectory(), np.array([window.host_ns]), errors)
@@ -150,12 +152,12 @@ class GraspEstimator:
             self._job = _Job(future, window.end_us)
         return worker_s
 
-    def _apply(self, job: _Job, mapper: Mapper) -> float:
+    def _apply(self, job: _Job, mapper: Mapper, now_us: int) -> float:
         self._job = None
         self._scene, plans, worker_s = job.future.result()
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)
-        self._planned.replace_with(self._scene, plans, job.stamp_us)
+        self._planned.replace_with(self._scene, plans, job.stamp_us, now_us)
         for change in job.changes:
             self._note_change(change)
         return worker_s

@@ -95,8 +95,8 @@ class PlannedObjects:
         self.objects: list[PlannedObject] = []
         self._reach_m = reach_of(gripper) + _CHANGE_MARGIN_M
 
-    def replace_with(self, scene: SceneMap, plans: list[Plan], stamp_us: int) -> None:
-        """Takes the plans of a map that was begun at this time.
+    def replace_with(self, scene: SceneMap, plans: list[Plan], begun_us: int, now_us: int) -> None:
+        """Takes the plans of a new map.
 
         Objects that the map did not see whole are kept, but are no longer offered.
         """
@@ -104,16 +104,16 @@ class PlannedObjects:
             replace(old, is_watched=False)
             for old in self.objects
             if not (scene.refusal or scene.was_seen(old.plan.shape.samples).all())
-            and stamp_us - old.seen_us < _FORGOTTEN_AFTER_US
+            and now_us - old.seen_us < _FORGOTTEN_AFTER_US
         ]
         new = []
         for plan in plans:
             # The whole view of an object from before is a better estimate than a part of it now.
             if plan.quality or not any(_overlap(old.plan, plan) for old in out_of_view):
                 before = (old.seen_us for old in self.objects if _overlap(old.plan, plan))
-                seen_us = max([stamp_us - scene.reference_age_ns // 1000, *before])
+                seen_us = max([begun_us - scene.reference_age_ns // 1000, *before])
                 shape, facts = plan.shape, (scene.method, scene.refusal)
-                new.append(PlannedObject(shape.id, plan, *facts, seen_us, stamp_us, shape.motion))
+                new.append(PlannedObject(shape.id, plan, *facts, seen_us, now_us, shape.motion))
         kept = [old for old in out_of_view if not any(_overlap(old.plan, n.plan) for n in new)]
         self.objects = new + kept
 

@@ -20,7 +20,7 @@ from evseg_ros.mapping.scene_map import (
     RigErrors,
     SceneMap,
 )
-from evseg_ros.mapping.table import Table, correct_by_table, find_table, lowest_level
+from evseg_ros.mapping.table import Table, correct_by_table, find_table, ground_points, lowest_level
 from evseg_ros.settings import GraspSettings
 
 # The rig's errors are worked out for points between the table and this far above it.
@@ -70,6 +70,7 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
         measurement.points[:, measurement.is_measured],
         measurement.sigmas[measurement.is_measured],
         floor,
+        ground_points(measurement, table) if table else np.zeros((3, 0)),
         given is not None,
         obstacles,
         tuple(shapes),

@@ -50,7 +50,7 @@ def faint_lines(
     marks[tuple(edges.pixels[1::-1, is_free].astype(int))] = 1
     found = cv2.HoughLinesP(marks, 2, np.pi / 90, _MIN_VOTES, None, _MIN_LENGTH_PX, _MAX_GAP_PX)
     points = [np.zeros((4, 0))]
-    if found is None:
+    if found is None or not is_free.any():
         return points[0]
     parallax = Parallax.of(edges, views, plane)
     matches = sweep(Aligned(pictures, is_valid), reference, edges, parallax, limits, noise)

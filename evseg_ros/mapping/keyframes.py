@@ -97,12 +97,6 @@ class KeyframeBuffer:
         """How far back the trajectory reaches."""
         return (self._path[-1][0] - self._path[0][0]) / 1e9 if self._path else 0.0
 
-    def speed_m_s(self, distance_m: float) -> float:
-        """How fast the camera's view of a scene at this distance shifted in the last window."""
-        (then_ns, before), (now_ns, after) = self._path[-2], self._path[-1]
-        shift = (after - before)[:3] * (distance_m / 2, distance_m / 2, distance_m, 1)
-        return float(np.linalg.norm(shift)) / ((now_ns - then_ns) / 1e9)
-
     def offer(
         self,
         exposure: Exposure,

@@ -22,8 +22,9 @@ from evseg_ros.windows.window import Window
 # The scene is taken to lie this far below the camera until it has been measured.
 _USUAL_DROP_M, _LEAST_DROP_M = 0.6, 0.2
 _TYPICAL_HEIGHT_M = 0.03
-# The camera is at rest if its view of the scene shifts more slowly than this.
-_REST_M_S = 0.005
+# The camera has stopped once its view of the scene shifts by less than this in a window. It rests
+# until the view has shifted by more than the jitter of an arm's encoders.
+_STOPPED_M, _JITTER_M = 0.00015, 0.0005
 # The pictures may lag behind TF, so they are trusted to be at rest only this much later.
 _SETTLING_NS = 11 * 10**7
 # A change matters to an object if it is within this many of the change detector's pixels.
@@ -97,13 +98,10 @@ class Mapper:
         self, window: Window, pose: Array, labels: Array, scores: dict[int, float], *, stale: bool
     ) -> Change | None:
         """Takes in a window, and returns where it differs from those before."""
-        self._pose, was_at_rest = pose, self.is_at_rest
-        self.buffer.note_pose(window.host_ns, pose)
+        was_at_rest = self.is_at_rest
+        self._note_pose(window, pose)
         if not self.buffer.known_for_s:
             return None
-        self.is_at_rest = self.buffer.speed_m_s(self.distance_m) < _REST_M_S
-        if not (self.is_at_rest and self._moved_ns):
-            self._moved_ns, self._rest_frames = window.host_ns, None
         self._schedule.note_window(at_rest=self.is_at_rest)
         if stale or not self.looks_down:
             return None
@@ -145,6 +143,15 @@ class Mapper:
         chosen = tuple(keyframes if is_stereo else keyframes[-1:])
         trajectory = self.buffer.trajectory(chosen[0].exposure.stamp_ns - 3 * 10**8)
         return Snapshot(chosen, self._reference(chosen), trajectory, self.pinhole, is_stereo)
+
+    def _note_pose(self, window: Window, pose: Array) -> None:
+        """While the camera rests, `_pose` stays where it stopped, so that a creep adds up."""
+        self.buffer.note_pose(window.host_ns, pose)
+        lever_m = self.distance_m
+        shift_m = np.linalg.norm((pose - self._pose)[:3] * (lever_m / 2, lever_m / 2, lever_m, 1))
+        self.is_at_rest = bool(shift_m < (_JITTER_M if self.is_at_rest else _STOPPED_M))
+        if not self.is_at_rest:
+            self._pose, self._moved_ns, self._rest_frames = pose, window.host_ns, None
 
     def _start_anew(self) -> None:
         self.buffer.forget()

@@ -15,6 +15,11 @@ from evseg_ros.mapping.table import Table
 
 TRIANGULATION, SUPPORT_PLANE = "triangulation", "support_plane"
 
+# So many points, this near to an object, show what it stands on.
+_NEAR_M, _MIN_GROUND_POINTS = 0.08, 10
+# A plain covering that is thicker than this shows as an obstacle.
+_UNSEEN_COVERING_M = 0.005
+
 
 class Obstacles(NamedTuple):
     """N upright columns, each solid from the floor up to its point in `tops` (3, N).
@@ -106,7 +111,8 @@ class RigErrors(NamedTuple):
 class SceneMap:
     """`points` (3, N) are the measured ones, and `sigmas` the uncertainties of their heights.
 
-    Nothing lies below the `floor`, which is None if nothing was measured. `views` and `is_valid`
+    Nothing lies below the `floor`, which is None if nothing was measured. If it is a
+    measured table, `ground` (3, N) has the points on it and just above it. `views` and `is_valid`
     say what the reference picture covered. `refusal` says why nothing here may be grasped.
     `do_objects_slide` says that they move although their surroundings stand still.
     `reference_age_ns` is how old the reference picture was when the map was begun.
@@ -117,6 +123,7 @@ class SceneMap:
     points: Array
     sigmas: Array
     floor: Table | None
+    ground: Array
     is_floor_given: bool
     obstacles: Obstacles
     objects: tuple[ObjectShape, ...]
@@ -125,6 +132,20 @@ class SceneMap:
     is_valid: Array
     refusal: str
     do_objects_slide: bool
+
+    def floor_near(self, place: Array) -> tuple[float, float]:
+        """Returns the height of what an object at this place stands on, and its uncertainty.
+
+        That may be a mat or a bin's floor, a little above the table that was measured elsewhere.
+        """
+        assert self.floor
+        height, sigma = self.floor.height_at(place[:, None]).item(), self.floor.sigma_at(place)
+        if self.is_floor_given or not self.ground.size:
+            return height, sigma
+        near = self.ground[:, np.hypot(*(self.ground[:2] - place[:, None])) < _NEAR_M]
+        if near.shape[1] < _MIN_GROUND_POINTS:
+            return height, sigma + _UNSEEN_COVERING_M
+        return height + max(0.0, float(np.median(near[2] - self.floor.height_at(near)))), sigma
 
     def was_seen(self, points: Array) -> Array:
         """Marks the (3, ...) points that lay inside the reference picture."""

@@ -13,7 +13,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.measurement import SHADE_PX, Measurement
 
-_BIN_M = 0.004
+_BIN_M, _THIN_M = 0.004, 0.01
 _MIN_POINTS = 30
 # A level that spreads less than this, as a standard deviation, may be part of an object.
 _MIN_SPREAD_M = 0.03
@@ -112,6 +112,12 @@ def correct_by_table(
     faint[2:] += rise[:3] @ faint[:3] + rise[3]
     corrected = replace(measurement, evidence=evidence, heights=heights, faint_points=faint)
     return corrected, table._replace(plane=table.plane + jacobian @ change)
+
+
+def ground_points(measurement: Measurement, table: Table) -> Array:
+    """Returns the (3, N) points that lie on the table, or on something thin that covers it."""
+    points = measurement.points[:, measurement.is_measured & ~measurement.is_masked]
+    return np.asarray(points[:, np.abs(points[2] - table.height_at(points)) < _THIN_M])
 
 
 def lowest_level(heights: Array, sigmas: Array, least: int = 5) -> float | None:

@@ -1,11 +1,13 @@
 """Grasps in metres, from true masks."""
 
 import re
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from evseg_ros.grasping import estimator
 from evseg_ros.pipeline import Grasping, Result
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import Transform
@@ -204,6 +206,23 @@ def test_late_tf_delays_grasps_without_changing_them_and_tf_that_stops_is_report
         )
     assert "TF for tool0 has stopped" in late[-1].missing
     assert late[-1].best_grasp is None
+
+
+def test_live_a_late_map_holds_up_the_results_only_briefly(monkeypatch):
+    release, build_map = threading.Event(), estimator.build_map
+    monkeypatch.setattr(estimator, "build_map", lambda *a: release.wait(30) and build_map(*a))
+    world, rig = fixed(ONE, camera=arc, dots=True), Rig()
+    list(rig.sift([LENS, *world.transforms(300)]))
+    grasping, results = Grasping(Settings(), rig, is_live=True), []
+    for index in range(300):
+        results += grasping.push(world.result(index))
+        assert len(results) >= index + 1 - 3
+        if index == 40:
+            assert not any(result.grasps for result in results)
+            release.set()
+        if results and results[-1].best_grasp:
+            break
+    assert_fits(results[-1].best_grasp, ONE)
 
 
 def test_a_jump_of_the_clock_forgets_everything():
