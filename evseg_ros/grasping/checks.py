@@ -28,14 +28,14 @@ class Tuning:
     ample_gap: float = 0.025
     least_gap: float = 0.0045
     gap_share: float = 0.75
-    # The fingertips reach at least this far below the top, and this far gives a firm hold.
+    # The fingertips reach at least this far below the top. This far below the shoulder, they hold
+    # firmly.
     least_depth: float = 0.003
     firm_depth: float = 0.024
     # They reach no deeper than this share of a finger's length.
     deepest_share: float = 0.65
-    # A plain object is likely to rise by the first share of its bulge, and may by the second.
+    # A plain object is likely to rise above its edges by this share of its bulge.
     likely_bulge: float = 0.6
-    greatest_bulge: float = 1.15
     least_hold: float = 0.05
 
 
@@ -119,8 +119,9 @@ class CheckedGrasps:
     def _palm_limit(self) -> float:
         """How low the fingertips can go before the palm might touch the object itself."""
         shape, finger_m = self._shape, self._gripper.finger_length
-        errors_m = self._margins.vertical, 2 * shape.top_sigma, TUNING.greatest_bulge * shape.bulge
-        error_m = shape.bulge + TUNING.given_clearance if self._is_fixed else math.hypot(*errors_m)
+        error_m = self._margins.vertical + math.hypot(2 * shape.top_sigma, shape.bulge)
+        if self._is_fixed:
+            error_m = shape.bulge + TUNING.given_clearance
         return shape.top - min(finger_m - error_m, TUNING.deepest_share * finger_m)
 
     def _obstacles_nearby(self) -> Obstacles:
@@ -147,7 +148,7 @@ class CheckedGrasps:
 
     def _rate(self, gaps: Array, descent: Descent) -> Array:
         shape, candidates = self._shape, self._candidates
-        firmness = ((shape.top - shape.top_sigma - self.tips) / TUNING.firm_depth).clip(0, 1)
+        firmness = ((shape.shoulder - shape.top_sigma - self.tips) / TUNING.firm_depth).clip(0, 1)
         room = (gaps / (self._margins.across + TUNING.sideways_error)).clip(0, 1)
         room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)

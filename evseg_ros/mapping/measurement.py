@@ -70,6 +70,7 @@ class Measurement:
     refined: Refined | None = None
     matches: Matches | None = None
     is_silent: Array | None = None
+    is_dark: bool = False
     faint_points: Array = field(default_factory=lambda: np.zeros((4, 0)))
 
     @cached_property
@@ -152,7 +153,7 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
         known[tuple(edges.pixels[1::-1, measurement.is_measured].astype(int))] = True
         is_free = is_valid & ~(cv2.dilate(known.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
         lines = faint_lines(aligned, reference, views, is_free, height, limits, slope_noise)
-        return replace(measurement, faint_points=lines)
+        return replace(measurement, is_dark=True, faint_points=lines)
     return measurement
 
 

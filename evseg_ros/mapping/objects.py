@@ -116,11 +116,15 @@ class ShapeEstimator:
         boxiness = cv2.contourArea(outline) / (sides[0] * sides[1] + 1e-6)
         roundness = np.interp(boxiness, (0.82, 0.95), (1, 0.3))
         pixel_m = self._pixel_m(silhouette, top)
+        on_outline = points[2, _distances(own_pixels, silhouette.outline[:, ::3]) < _FOLLOWS_PX]
+        # The outline follows the foot on the side towards the camera, so its higher part counts.
+        shoulder = min(top, float(np.percentile(on_outline, 70))) if len(on_outline) else top
         return ObjectShape(
             object_id,
             self.scores.get(object_id, 1.0),
             outline.astype(float) / 1000,
             float(bottom),
+            shoulder,
             top,
             float(np.hypot(np.median(sigmas[highest]), points[2, highest].std()) / 1.5),
             float(max(roundness * plain_px * pixel_m, (points[2] - sigmas)[order[-2]] - top)),
@@ -142,6 +146,7 @@ class ShapeEstimator:
             self.scores.get(object_id, 1.0),
             _hull(np.hstack(extremes)).astype(float) / 1000,
             floor,
+            least,
             least,
             0.0,
             greatest - least,

@@ -14,13 +14,13 @@ from evseg_ros.mapping.measurement import NEAREST_SHARE, Measurement
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.stereo import CELL_PX, Edges
 from evseg_ros.mapping.table import Table, lowest_level
-from evseg_ros.mapping.walls import unseen_walls
+from evseg_ros.mapping.walls import is_in_long_run, unseen_walls
 
 # An edge this close to the floor, beyond its own uncertainty, is the table's texture.
 _ON_FLOOR_M = 0.003
 # Below its rim, a wall may lean towards the objects by this much for each metre of height.
 _WALL_LEAN = 0.25
-_RAY_STEP_M, _LONGEST_POST_M = 0.012, 0.07
+_RAY_STEP_M = 0.012
 _FAINT_RADIUS_M = 0.005
 # Of this many cells along the motion, so many must hold an edge for it to be a long one.
 _RUN_CELLS, _MIN_RUN = 11, 7
@@ -69,7 +69,7 @@ def find_obstacles(
     # Such a thing may be anywhere along its ray.
     unknown = Obstacles.of(views.at_height(cells.pixels(is_unknown), ceiling), 0.0, 0, known=False)
     parts = Obstacles.join([seen, unknown])
-    out_of_view = unseen_walls(measurement, cells, floor, is_raised, ceiling)
+    out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
     walls = _leaning_walls(seen.where(seen.owners == 0), floor)
     return Obstacles.join([parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view])
 
@@ -205,22 +205,11 @@ def _hidden_behind(obstacles: Obstacles, camera: Array, floor: Table) -> Obstacl
     return Obstacles.of(tops, 0.0, obstacles.owners[sources], known=False)
 
 
-def _is_long(places: Array) -> Array:
-    """Marks the (2, N) places that belong to a wall, and not to a post."""
-    if not places.size:
-        return np.zeros(0, bool)
-    rows, columns = ((places - places.min(axis=1, keepdims=True)) / _RAY_STEP_M).astype(int)
-    is_taken = np.zeros((rows.max() + 1, columns.max() + 1), bool)
-    is_taken[rows, columns] = True
-    _, groups, boxes, _ = cv2.connectedComponentsWithStats(grown(is_taken, 1).view(np.uint8))
-    return np.asarray(boxes[groups[rows, columns], 2:4].max(axis=1) * _RAY_STEP_M > _LONGEST_POST_M)
-
-
 def _leaning_walls(rims: Obstacles, floor: Table) -> Obstacles:
     """Widens long things without a mask towards their feet, in three steps."""
     rises = rims.tops[2] - floor.height_at(rims.tops)
     is_tall = rims.is_measured & (rises > 3 * _RAY_STEP_M)
-    is_tall[is_tall] = _is_long(rims.tops[:2, is_tall])
+    is_tall[is_tall] = is_in_long_run(rims.tops[:2, is_tall])
     drops_m = rises[is_tall] * np.array([[0.2], [0.45], [0.7]])
     tops = np.tile(rims.tops[:, is_tall], 3)
     tops[2] -= drops_m.ravel()

@@ -56,6 +56,7 @@ class Obstacles(NamedTuple):
 class ObjectShape:
     """An object as a convex `outline` (M, 2), raised from its `bottom` to its `top`.
 
+    It is widest at its `shoulder`, below which fingers hold it.
     The top was measured at edges, so a plain, rounded object may `bulge` above it. `samples`
     (3, S) are spread over its mask, each standing for `sample_area` in square metres at a right
     angle to the camera's axis. `edge_share` is how much of the mask's outline follows a measured
@@ -66,6 +67,7 @@ class ObjectShape:
     score: float
     outline: Array
     bottom: float
+    shoulder: float
     top: float
     top_sigma: float
     bulge: float

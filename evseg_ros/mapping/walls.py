@@ -1,4 +1,4 @@
-"""Finds walls whose rim lies outside the picture, so that stereo cannot have measured it."""
+"""Finds walls whose rim stereo cannot have measured, as it is out of view or too faint."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import read_pixels
 from evseg_ros.mapping.cells import Cells, grown
 from evseg_ros.mapping.measurement import MIN_WALL_M, Measurement
-from evseg_ros.mapping.scene_map import Obstacles
+from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.stereo import CELL_PX
 from evseg_ros.mapping.table import Table
 
@@ -20,30 +20,71 @@ _BEYOND_M = np.arange(0, 0.1, 0.012)
 # A wall's foot is a straight edge of so many cells, across which the brightness changes this much.
 _MIN_FOOT_CELLS, _MIN_STEP = 22, 0.08
 _MOST_LINES = 12
+_GRID_M, _LONGEST_POST_M = 0.012, 0.07
+_SECTORS = 24
 
 
 def unseen_walls(
-    measurement: Measurement, cells: Cells, floor: Table, is_raised: Array, ceiling: float
+    measurement: Measurement,
+    cells: Cells,
+    shapes: list[ObjectShape],
+    floor: Table,
+    is_raised: Array,
+    ceiling: float,
 ) -> Obstacles:
     """`is_raised` marks the edges that were measured above the floor."""
-    is_on_floor = measurement.is_measured & ~is_raised
+    views, is_free = measurement.views, ~measurement.is_masked
     parts = [_behind_feet(measurement, cells, floor, is_raised, ceiling)]
-    heights = measurement.heights[is_raised & ~measurement.is_masked]
-    heights = np.append(heights, measurement.faint_walls(floor.plane[2])[2, ::CELL_PX])
-    heights = heights[heights > floor.plane[2] + MIN_WALL_M]
-    if len(heights) >= _MIN_RIM_POINTS:
+    rims = measurement.points[:, is_raised & is_free]
+    rims = np.hstack([rims, measurement.faint_walls(floor.plane[2])[:, ::CELL_PX]])
+    rims = rims[:, rims[2] > floor.plane[2] + MIN_WALL_M]
+    if len(rims.T) >= _MIN_RIM_POINTS:
+        height = float(np.percentile(rims[2], 85))
         # Walls as high as those in view may stand wherever the border does not show the floor.
         is_border = grown(cells.is_rim, _BORDER_CELLS) & ~grown(cells.is_rim, _BORDER_CELLS - 1)
-        shows_floor = grown(measurement.edges.on_grid(is_on_floor & ~measurement.is_masked), 3)
-        pixels = cells.pixels(is_border & cells.is_valid & ~shows_floor)
-        border = measurement.views.at_height(pixels, float(np.percentile(heights, 85)))
-        parts += _outwards(border, measurement.views.origin)
+        is_on_floor = measurement.is_measured & ~is_raised & is_free
+        shows_floor = grown(measurement.edges.on_grid(is_on_floor), 3)
+        border = views.at_height(cells.pixels(is_border & cells.is_valid & ~shows_floor), height)
+        parts += _outwards(border, views.origin)
+        if measurement.is_dark and shapes and is_in_long_run(rims[:2]).sum() >= _MIN_RIM_POINTS:
+            parts += _around_objects(shapes, rims, height)
     return Obstacles.of(np.hstack(parts), 0.0, 0, known=False)
 
 
-def _outwards(tops: Array, camera: Array) -> list[Array]:
-    """Repeats the (3, N) tops at the same height, further and further from the camera."""
-    directions = (tops - camera[:, None]) * [[1], [1], [0]]
+def is_in_long_run(places: Array) -> Array:
+    """Marks the (2, N) places that belong to a wall, and not to a post."""
+    if not places.size:
+        return np.zeros(0, bool)
+    rows, columns = ((places - places.min(axis=1, keepdims=True)) / _GRID_M).astype(int)
+    is_taken = np.zeros((rows.max() + 1, columns.max() + 1), bool)
+    is_taken[rows, columns] = True
+    _, groups, boxes, _ = cv2.connectedComponentsWithStats(grown(is_taken, 1).view(np.uint8))
+    return np.asarray(boxes[groups[rows, columns], 2:4].max(axis=1) * _GRID_M > _LONGEST_POST_M)
+
+
+def _around_objects(shapes: list[ObjectShape], rims: Array, height: float) -> list[Array]:
+    """Puts walls right behind the outermost objects, in the directions where none was measured.
+
+    In the dark, a bin may show only some of its walls. The objects prove how far its floor reaches.
+    """
+    corners = np.vstack([shape.outline for shape in shapes]).astype(np.float32)
+    hull = cv2.convexHull(corners)[:, 0].astype(float)
+    middle, ring = hull.mean(axis=0), np.vstack([hull, hull[:1]])
+    lengths = np.concatenate([[0], np.linalg.norm(np.diff(ring, axis=0), axis=1).cumsum()])
+    steps = np.arange(0, lengths[-1], _GRID_M / 2)
+    places = np.array([np.interp(steps, lengths, ring[:, axis]) for axis in range(2)])
+
+    def sectors(points: Array) -> Array:
+        angles = np.arctan2(points[1] - middle[1], points[0] - middle[0])
+        return np.asarray((angles / (2 * np.pi) * _SECTORS).round().astype(int) % _SECTORS)
+
+    is_open = np.bincount(sectors(rims), minlength=_SECTORS)[sectors(places)] < 2
+    return _outwards(np.insert(places[:, is_open], 2, height, axis=0), np.append(middle, 0))
+
+
+def _outwards(tops: Array, centre: Array) -> list[Array]:
+    """Repeats the (3, N) tops at the same height, further and further from the centre."""
+    directions = (tops - centre[:, None]) * [[1], [1], [0]]
     directions /= np.linalg.norm(directions, axis=0) + 1e-9
     return [tops + directions * beyond_m for beyond_m in _BEYOND_M]
 
