@@ -89,7 +89,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assets", type=Path, help="as for `evseg simulate`")
     parser.add_argument("--trials", type=int, default=100)
-    parser.add_argument("--first-seed", type=int, default=0, help="tune on seeds from 1000 up")
+    parser.add_argument(
+        "--first-seed", type=int, default=100, help="it was tuned on 0 to 99, and from 1000"
+    )
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--cache", type=Path, help="a folder that keeps the scans between runs")
     parser.add_argument("--workers", type=int, default=cores())

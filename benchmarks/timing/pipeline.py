@@ -80,8 +80,10 @@ def report(bench: Bench) -> None:
 
     def row(name: str) -> list[object]:
         p50, p99 = np.percentile(times_ms[name], [50, 99]).tolist()
-        speed = f"{np.median(times_ms[BASELINE]) / p50:.3g}" if BASELINE in times_ms else ""
-        return [name, p50, float(np.mean(times_ms[name])), p99, speed]
+        # The map's work comes in a few windows, which a median would leave out.
+        mean = float(np.mean(times_ms[name]))
+        speed = f"{np.mean(times_ms[BASELINE]) / mean:.3g}" if BASELINE in times_ms else ""
+        return [name, p50, mean, p99, speed]
 
     head = "10 objects, one core", "p50 ms", "Mean", "p99", "Speed, with YOLO as 1"
     print_table("The pipeline", head, map(row, times_ms))

@@ -16,7 +16,7 @@ from evseg_ros.settings import GraspSettings
 
 @dataclass(frozen=True)
 class Tuning:
-    """Lengths are in metres. All were tuned on the picking benchmark's seeds from 1000 up."""
+    """Lengths are in metres. All were tuned on simulated scans like the picking benchmark's."""
 
     # The fingertips stay this far above a table whose height the user gave.
     given_clearance: float = 0.008
@@ -36,7 +36,8 @@ class Tuning:
     deepest_share: float = 0.65
     # A plain object is likely to rise above its edges by this share of its bulge.
     likely_bulge: float = 0.6
-    least_hold: float = 0.05
+    # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
+    least_quality: float = 0.08
 
 
 TUNING = Tuning()
@@ -87,18 +88,19 @@ class CheckedGrasps:
         # A flat thing seems to rise by as much as the map and the floor may be off.
         flat_m = FLAT_M + 2 * np.hypot(shape.top_sigma, floor_sigma)
         flat_m += margins.vertical if scene.is_floor_given else 0
+        qualities = self._rate(gaps, descent)
         # `reason` names these in the same order.
         checks = np.broadcast_arrays(
             self._is_fixed or shape.top - floor > flat_m,
             gaps >= self._least_gaps,
             floor + self._clearance_m <= self._highest_tips,
             palm_limit <= self._highest_tips,
-            scene.was_seen(self._landings()).all(axis=0),
+            scene.was_seen(self._landings()).all(axis=0) & (not shape.is_cropped),
             self.tips <= self._highest_tips,
-            candidates.holds > TUNING.least_hold,
+            qualities >= TUNING.least_quality,
         )
         self.progress = np.cumprod(checks, axis=0).sum(axis=0)
-        self.qualities = self._rate(gaps, descent) * (self.progress == len(checks))
+        self.qualities = qualities * (self.progress == len(checks))
 
     def reason(self, row: int, index: int) -> str:
         """Names the first check that this grasp failed, or returns an empty string."""
@@ -152,7 +154,7 @@ class CheckedGrasps:
         room = (gaps / (self._margins.across + TUNING.sideways_error)).clip(0, 1)
         room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
-        trust = shape.score * (0.1 + 0.9 * shape.edge_share) * (0.2 if shape.is_cropped else 1)
+        trust = shape.score * (0.1 + 0.9 * shape.edge_share)
         # The fingers would also close on whatever else lies between them.
         is_alone = np.where(descent.between > self.tips, 0.3, 1)
         fit = np.sqrt(candidates.holds * narrowness * room * trust)

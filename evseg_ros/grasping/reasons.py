@@ -20,7 +20,7 @@ UNSEEN = (
 )
 UNSEEN_FIXED = "the edges beside it may be obstacles, and a fixed camera cannot measure them"
 RANGE_TOO_WIDE = "object_height spans more than the fingers can reach: narrow it"
-NO_HOLD = "its sides give the fingers no hold"
+NO_HOLD = "its sides give the fingers no hold at the depth that they can safely reach"
 OUTSIDE = "it is outside the workspace"
 LOW_SCORE = "its score is below min_grasp_score"
 NOT_IN_VIEW = "this window does not show it where the map has it"

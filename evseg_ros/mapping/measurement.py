@@ -62,6 +62,7 @@ class Measurement:
     is_valid: Array
     labels: Array
     slope_noise: float
+    is_dark: bool
     edges: Edges
     heights: Array
     sigmas: Array
@@ -70,7 +71,6 @@ class Measurement:
     refined: Refined | None = None
     matches: Matches | None = None
     is_silent: Array | None = None
-    is_dark: bool = False
     faint_points: Array = field(default_factory=lambda: np.zeros((4, 0)))
 
     @cached_property
@@ -105,6 +105,11 @@ class Measurement:
         """Returns the (3, N) points of those faint lines that lie well above the floor."""
         return np.asarray(self.faint_points[:3, self.faint_points[3] > floor + MIN_WALL_M])
 
+    @property
+    def gamma(self) -> float:
+        """The power of the brightness that `picture` holds."""
+        return 1.0 if self.is_dark else 0.5
+
     def is_near_mask(self, radius_px: int) -> Array:
         near = cv2.dilate((self.labels > 0).view(np.uint8), np.ones((2 * radius_px + 1,) * 2))
         return np.asarray(self.edges.read(near) > 0)
@@ -136,7 +141,7 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
     is_valid = pinhole.is_valid & _looks_down(views, pinhole)
     is_wanted = cv2.dilate((labels > 0).view(np.uint8), np.ones((41, 41), np.uint8)) > 0
     edges = find_edges(picture, is_valid, is_wanted, slope_noise)
-    seen = cameras, evidence, picture, is_valid, labels, slope_noise, edges
+    seen = cameras, evidence, picture, is_valid, labels, slope_noise, is_dark, edges
     if not (snapshot.has_parallax and len(edges.strengths)):
         nothing = np.zeros(len(edges.strengths), bool)
         return Measurement(*seen, nothing + height, nothing + np.inf, nothing, ~nothing)
@@ -153,7 +158,7 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
         known[tuple(edges.pixels[1::-1, measurement.is_measured].astype(int))] = True
         is_free = is_valid & ~(cv2.dilate(known.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
         lines = faint_lines(aligned, reference, views, is_free, height, limits, slope_noise)
-        return replace(measurement, is_dark=True, faint_points=lines)
+        return replace(measurement, faint_points=lines)
     return measurement
 
 

@@ -21,6 +21,7 @@ _ON_FLOOR_M = 0.003
 # Below its rim, a wall may lean towards the objects by this much for each metre of height.
 _WALL_LEAN = 0.25
 _RAY_STEP_M = 0.012
+_TALL_M, _CUT_OFF_CELLS = 0.09, 4
 _FAINT_RADIUS_M = 0.005
 # Of this many cells along the motion, so many must hold an edge for it to be a long one.
 _RUN_CELLS, _MIN_RUN = 11, 7
@@ -55,10 +56,15 @@ def find_obstacles(
     slants = np.hypot(*(tops[:2] - views.origin[:2, None])) / (views.origin[2] - tops[2])
     radii = slants * sigmas[is_raised]
     tops[2] += sigmas[is_raised]
+    # What rises out of the picture may go on to any height.
+    is_cut_off = grown(cells.is_rim, _CUT_OFF_CELLS)[measurement.edges.cells][is_raised]
+    is_cut_off &= tops[2] > floor.plane[2] + _TALL_M
+    cut_off = np.insert(tops[:2, is_cut_off], 2, ceiling, axis=0)
     seen = Obstacles.join(
         [
             Obstacles.of(tops, radii, owners[is_raised], known=True),
             *(_object_top(measurement, cells, shape) for shape in shapes),
+            *(_tall_outline(measurement, cells, shape, floor) for shape in shapes),
             _plain_areas(measurement, cells, floor, is_floor_given=is_floor_given),
             _beside_fixtures(measurement, is_raised, ceiling),
             Obstacles.of(measurement.faint_walls(floor.plane[2]), _FAINT_RADIUS_M, 0, known=True),
@@ -69,9 +75,12 @@ def find_obstacles(
     # Such a thing may be anywhere along its ray.
     unknown = Obstacles.of(views.at_height(cells.pixels(is_unknown), ceiling), 0.0, 0, known=False)
     parts = Obstacles.join([seen, unknown])
+    above = Obstacles.of(cut_off, 0.0, 0, known=False)
     out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
     walls = _leaning_walls(seen.where(seen.owners == 0), floor)
-    return Obstacles.join([parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view])
+    return Obstacles.join(
+        [parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view, above]
+    )
 
 
 def _object_top(measurement: Measurement, cells: Cells, shape: ObjectShape) -> Obstacles:
@@ -84,6 +93,22 @@ def _object_top(measurement: Measurement, cells: Cells, shape: ObjectShape) -> O
     places = low[:, None] + pitch_m * np.array(np.nonzero(inside)[::-1])
     top = shape.top + (shape.bulge / 2 if measurement.refined else shape.bulge)
     return Obstacles.of(np.insert(places, 2, top, axis=0), 0.0, shape.id, known=True)
+
+
+def _tall_outline(
+    measurement: Measurement, cells: Cells, shape: ObjectShape, floor: Table
+) -> Obstacles:
+    """Where a tall thing's outline was not measured, it may be the edge of its top.
+
+    Walls and posts often get a mask, and their shape then covers only what was measured of them.
+    """
+    if shape.top - floor.plane[2] < _TALL_M:
+        return Obstacles.none()
+    is_own = cells.labels == shape.id
+    is_outline = is_own & grown(~is_own, 1)
+    is_known = grown(measurement.edges.on_grid(measurement.is_measured), 1)
+    tops = measurement.views.at_height(cells.pixels(is_outline & ~is_known), shape.top)
+    return Obstacles.of(tops, 0.0, shape.id, known=False)
 
 
 def _plain_areas(
@@ -143,8 +168,9 @@ def _beside_fixtures(measurement: Measurement, is_raised: Array, ceiling: float)
 def _is_open(measurement: Measurement) -> Array:
     """Marks the strong edges that have no height, and that no mask or shade accounts for."""
     brightness = measurement.edges.read(cv2.blur(measurement.picture, (5, 5)))
+    least_slope = _STRONG_SLOPE * measurement.gamma
     is_explained = measurement.is_measured | measurement.is_masked | measurement.is_shade
-    return np.asarray(~is_explained & (measurement.edges.strengths > _STRONG_SLOPE * brightness))
+    return np.asarray(~is_explained & (measurement.edges.strengths > least_slope * brightness))
 
 
 def _counts(edges: Edges, is_counted: Array, kernel: Array) -> Array:

@@ -16,7 +16,9 @@ _WIDEST = 1.0
 _DARK_BELOW = 25
 _LIT_BLUR_PX, _DARK_BLUR_PX, _EVENT_BLUR_PX = 0.9, 1.7, 1.3
 # Even a picture without noise has aliasing. This is a share of white.
-_LEAST_NOISE = 0.004
+_LEAST_NOISE, _LEAST_ROOT_NOISE = 0.004, 0.0022
+# This share of white is added before the root, which would otherwise blow up the darkest noise.
+_PEDESTAL = 0.03
 _EVENT_NOISE = 0.3
 _NOISE_BLOCK = 8
 # What is wider than this is the scene, and not a stripe of the sensor.
@@ -54,12 +56,14 @@ class Pinhole:
 class Denoiser:
     """How one camera's images are cleaned in one light.
 
-    `noise` is a raw pixel's standard deviation, and `columns` the offset of each column.
+    `noise` is a raw pixel's standard deviation, and `columns` the offset of each column. In good
+    light the picture is the root of the pixels plus the `pedestal`, which shows black on black.
     """
 
     noise: float
     blur_px: float
     columns: Array | None = None
+    pedestal: float = 0.0
 
     @classmethod
     def fit(cls, images: Sequence[Array]) -> "Denoiser":
@@ -70,7 +74,9 @@ class Denoiser:
         white = float(np.percentile(middle[::6, ::6], 98)) + 1
         noise = max(_noise_of(middle), _LEAST_NOISE * white)
         if white > _DARK_BELOW * noise:
-            return cls(noise, _LIT_BLUR_PX)
+            pedestal = _PEDESTAL * white
+            noise = max(_noise_of(np.sqrt(middle + pedestal)), _LEAST_ROOT_NOISE * white**0.5)
+            return cls(noise, _LIT_BLUR_PX, pedestal=pedestal)
         return cls(
             noise, _DARK_BLUR_PX, _column_offsets(np.mean(list(map(to_grey, images)), axis=0))
         )
@@ -81,6 +87,8 @@ class Denoiser:
 
     def grey(self, image: Array) -> Array:
         """Float32, without the columns' offsets."""
+        if self.pedestal:
+            return cv2.sqrt(to_grey(image) + np.float32(self.pedestal))
         return to_grey(image) if self.columns is None else to_grey(image) - self.columns
 
     def smooth(self, grey: Array, pinhole: Pinhole) -> Array:

@@ -12,7 +12,7 @@ from evseg_ros.mapping.stereo import CELL_PX
 from evseg_ros.mapping.table import Table
 
 # So many edges without a mask, as high as a wall, show that there are walls around.
-_MIN_RIM_POINTS = 25
+_MIN_RIM_POINTS, _TOWERING_M = 20, 0.14
 # Edges cannot be matched within this many cells of the picture's border.
 _BORDER_CELLS = 4
 # Such a wall may stand at any of these distances beyond the border.
@@ -21,7 +21,9 @@ _BEYOND_M = np.arange(0, 0.1, 0.012)
 _MIN_FOOT_CELLS, _MIN_STEP = 22, 0.08
 _MOST_LINES = 12
 _GRID_M, _LONGEST_POST_M = 0.012, 0.07
-_SECTORS = 24
+_SECTORS = 30
+# Walls that spread this far across their main direction have a corner.
+_BENT_M = 0.02
 
 
 def unseen_walls(
@@ -38,15 +40,24 @@ def unseen_walls(
     rims = measurement.points[:, is_raised & is_free]
     rims = np.hstack([rims, measurement.faint_walls(floor.plane[2])[:, ::CELL_PX]])
     rims = rims[:, rims[2] > floor.plane[2] + MIN_WALL_M]
-    if len(rims.T) >= _MIN_RIM_POINTS:
-        height = float(np.percentile(rims[2], 85))
+    heights = measurement.heights[is_raised]
+    # Walls often get a mask, so anything as tall as a tote counts too.
+    towering = heights[heights > floor.plane[2] + _TOWERING_M]
+    found = [
+        np.percentile(part, 85) for part in (rims[2], towering) if len(part) >= _MIN_RIM_POINTS
+    ]
+    if found:
+        height = float(max(found))
         # Walls as high as those in view may stand wherever the border does not show the floor.
         is_border = grown(cells.is_rim, _BORDER_CELLS) & ~grown(cells.is_rim, _BORDER_CELLS - 1)
         is_on_floor = measurement.is_measured & ~is_raised & is_free
         shows_floor = grown(measurement.edges.on_grid(is_on_floor), 3)
         border = views.at_height(cells.pixels(is_border & cells.is_valid & ~shows_floor), height)
         parts += _outwards(border, views.origin)
-        if measurement.is_dark and shapes and is_in_long_run(rims[:2]).sum() >= _MIN_RIM_POINTS:
+        walls = rims[:2, is_in_long_run(rims[:2])]
+        is_wall = shapes and len(walls.T) >= _MIN_RIM_POINTS
+        # In good light a single straight wall is no sign of others.
+        if is_wall and (measurement.is_dark or np.linalg.eigvalsh(np.cov(walls))[0] > _BENT_M**2):
             parts += _around_objects(shapes, rims, height)
     return Obstacles.of(np.hstack(parts), 0.0, 0, known=False)
 
@@ -65,7 +76,7 @@ def is_in_long_run(places: Array) -> Array:
 def _around_objects(shapes: list[ObjectShape], rims: Array, height: float) -> list[Array]:
     """Puts walls right behind the outermost objects, in the directions where none was measured.
 
-    In the dark, a bin may show only some of its walls. The objects prove how far its floor reaches.
+    A bin may show only some of its rim. The objects prove how far its floor reaches.
     """
     corners = np.vstack([shape.outline for shape in shapes]).astype(np.float32)
     hull = cv2.convexHull(corners)[:, 0].astype(float)
@@ -118,6 +129,9 @@ def _behind_feet(
         feet[2] = ceiling
         # If even a wall this high would have its rim in view, there is none.
         is_cut_off = ~read_pixels(measurement.is_valid, views.pixels_of(feet))
-        if abs(np.log((np.median(outside) + 1) / (np.median(inside) + 1))) > _MIN_STEP:
+        if (
+            abs(np.log((np.median(outside) + 1) / (np.median(inside) + 1)))
+            > _MIN_STEP * measurement.gamma
+        ):
             tops += _outwards(feet[:, is_cut_off], views.origin)
     return np.hstack(tops)

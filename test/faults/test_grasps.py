@@ -64,6 +64,17 @@ def test_a_box_beside_something_without_a_mask_is_taken_from_the_open_side(fixtu
     assert_safe(results, [box, fixture])
 
 
+def test_a_wall_that_shows_no_edge_is_assumed_where_the_others_make_a_bin():
+    box = Block(0.07, 0, 0.04, 0.09, yaw=0)
+    seen = (
+        Block(-0.1, 0, 0.008, 0.24, 0.12, 0),
+        *(Block(0, y, 0.2, 0.008, 0.12, 0) for y in (-0.12, 0.12)),
+    )
+    results = still(box, fixtures=seen, dots=True).locate(44)
+    assert results[-1].grasps
+    assert_safe(results, [box, *seen, Block(0.1, 0, 0.008, 0.24, 0.12, 0)])
+
+
 def test_a_wall_along_a_straight_scan_blocks_though_its_height_cannot_be_measured():
     box, wall = Block(0, 0.03, 0.09, 0.04, yaw=0), Block(0, 0.07, 0.6, 0.008, 0.12, yaw=0)
     results = still(box, camera=scan, fixtures=(wall,)).locate(44)

@@ -123,9 +123,10 @@ def test_a_neighbour_turns_the_jaws_and_a_wide_block_is_never_offered():
     assert "too wide" in last.missing
 
 
-def test_a_block_cut_by_the_edge_scores_less():
+def test_a_block_cut_by_the_edge_has_no_score():
     grasps = by_id(fixed(Block(0, 0), Block(0, 0.29, yaw=0), dots=True).locate(40)[-1])
-    assert grasps[2].score < 0.6 * grasps[1].score
+    assert grasps[2].score == 0 < grasps[1].score
+    assert "cuts it off" in grasps[2].reason
 
 
 def test_an_estimate_holds_with_its_age_out_of_view_and_is_taken_up_by_a_new_id():
