@@ -5,6 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "evseg_ros"
+VERSION = Path(NAME, "__init__.py").read_text().split('__version__ = "')[1].split('"')[0]
 SHARED = {
     "config": "*.*",
     "config/recipes": "*.yaml",
@@ -15,7 +16,7 @@ SHARED = {
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version=VERSION,
     description="Real-time instance masks and grasps from a DAVIS346 event camera",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -31,10 +32,12 @@ setup(
     ],
     install_requires=[
         "dv-processing>=2.0",
-        "evt3>=0.4",
+        # It has no wheel for ARM Linux, and only Prophesee cameras need it.
+        'evt3>=0.4; platform_machine != "aarch64"',
         "h5py>=3.6",
         "jinja2>=3.1",
         "lz4>=4",
+        "mcap>=1.2",
         # onnx imports it, and this release takes over half a second to load.
         "ml-dtypes!=0.7.0",
         "numpy>=1.26",
@@ -48,6 +51,7 @@ setup(
         "scipy>=1.11",
         "tqdm>=4.60",
         "transforms3d>=0.4.2",
+        "zstandard>=0.20",
     ],
     extras_require={
         "train": [

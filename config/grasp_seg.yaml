@@ -17,7 +17,7 @@
     ### Where events and frames come from.
     # Events topic. Empty: the driver's when live, found by type in a bag.
     events_topic: ""
-    # Frames topic. Empty: beside the events when live, found by type in a bag.
+    # Frames topic. Empty: only the events' own camera's, beside them.
     frames_topic: ""
     # Calibration topic. Empty: `camera_info` beside the events topic.
     camera_info_topic: ""
@@ -65,7 +65,7 @@
     max_tracked: 16
 
     ### How grasps are found in metres.
-    # ROS's YAML, or dv-processing's JSON or XML. Empty: the driver's `CameraInfo`.
+    # From ROS, Kalibr, OpenCV or dv-processing. Empty: the driver's `CameraInfo`.
     calibration_file: ""
     # The fixed frame that grasps are given in.
     target_frame: base_link

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 
 _INTERRUPTED = 130
@@ -29,6 +30,14 @@ ROS_MODULES = (
 
 class EvsegError(Exception):
     """Bad input or set-up. The message names the cause."""
+
+
+# Takes one line about input that was used only in part.
+Notify = Callable[[str], None]
+
+
+def warn(notice: str) -> None:
+    warnings.warn(notice, stacklevel=2)
 
 
 def cause_of(error: Exception) -> str:

@@ -219,7 +219,7 @@ class Pipeline:
         # A thread's own time leaves out the others on its core, but would miss any helper's work.
         works_alone = settings.threads == 1 and self.perception.provider == PROVIDERS["cpu"]
         self._clock = time.thread_time if works_alone else time.perf_counter
-        self._rig = Rig()
+        self._rig = Rig(settings.events_topic)
         self._grasping = Grasping(settings, self._rig)
 
     @property

@@ -41,7 +41,7 @@ class InputSettings(_Section):
     )
     frames_topic: str = Field(
         default="",
-        description="Frames topic. Empty: beside the events when live, found by type in a bag.",
+        description="Frames topic. Empty: only the events' own camera's, beside them.",
     )
     camera_info_topic: str = Field(
         default="", description="Calibration topic. Empty: `camera_info` beside the events topic."
@@ -129,7 +129,7 @@ class GraspSettings(_Section):
 
     calibration_file: str = Field(
         default="",
-        description="ROS's YAML, or dv-processing's JSON or XML. Empty: the driver's `CameraInfo`.",
+        description="From ROS, Kalibr, OpenCV or dv-processing. Empty: the driver's `CameraInfo`.",
     )
     target_frame: str = Field(
         default="base_link", min_length=1, description="The fixed frame that grasps are given in."

@@ -13,7 +13,7 @@ _FLAGGED_SETTINGS = {
     "mode": "segnet finds objects in each window (the default); egmm tracks them",
     "model": "the mode's ONNX file, from `evseg export` (default: the shipped one)",
     "events_topic": "the events topic, if there are several",
-    "frames_topic": "the frames topic, if there are several; `none` ignores frames",
+    "frames_topic": "the frames topic, if it is not beside the events; `none` ignores frames",
 }
 
 

@@ -41,18 +41,19 @@ def _corners(text: str) -> tuple[int, int]:
 
 def _check(options: argparse.Namespace) -> int:
     from evseg_ros.grasping.board_check import check_board
-    from evseg_ros.sensor.calibration import read_calibration
-    from evseg_ros.sensor.recordings import read_recording
+    from evseg_ros.sensor.calibration_files import read_calibration
+    from evseg_ros.sensor.recordings import for_recording, read_recording
     from evseg_ros.sensor.rig import Rig
     from evseg_ros.windows.synchronizer import Synchronizer
 
     if not 0.001 <= options.square <= 0.5:
         raise EvsegError(f"--square {options.square:g} is not between 0.001 and 0.5 metres")
-    settings, rig = settings_from(options), Rig()
+    settings, rig = for_recording(settings_from(options), options.recording), Rig()
+    file = settings.calibration_file
     found = check_board(
-        Synchronizer(settings).cut(rig.sift(read_recording(options.recording, settings))),
+        Synchronizer(settings).cut(rig.sift(read_recording(options.recording, settings, print))),
         rig,
-        read_calibration(Path(settings.calibration_file)) if settings.calibration_file else None,
+        read_calibration(Path(file), settings.events_topic) if file else None,
         options.board,
         options.square,
         options.board_frame or settings.target_frame,

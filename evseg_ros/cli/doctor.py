@@ -48,8 +48,9 @@ def _examine(options: argparse.Namespace) -> Iterator[tuple[str, Health]]:
     yield "Model", check_model(settings)
     if options.recordings:
         from evseg_ros.doctor.recording import check_recording
+        from evseg_ros.sensor.recordings import recordings_in
 
-        for path in options.recordings:
+        for path in (found for given in options.recordings for found in recordings_in(given)):
             yield str(path), check_recording(path, settings)
         return
     yield "USB", check_cameras()

@@ -87,13 +87,12 @@ def _threshold(text: str) -> tuple[str, float]:
 def _evaluate(options: argparse.Namespace) -> int:
     from evseg_ros.evaluation.discovery import find_cases
     from evseg_ros.evaluation.figures import FIGURES
-    from evseg_ros.evaluation.report import JSON_NAME, PAGE_NAME, Report
+    from evseg_ros.evaluation.report import PAGE_NAME, Report, check_replaceable
 
     for name, _ in options.min + options.max:
         if name not in FIGURES:
             raise EvsegError(f"{name} is none of the figures: {', '.join(FIGURES)}")
-    if not options.overwrite and any((options.out / n).exists() for n in (JSON_NAME, PAGE_NAME)):
-        raise EvsegError(f"{options.out} already holds a report; --overwrite replaces it")
+    check_replaceable(options.out, overwrite=options.overwrite)
     is_shared = options.truth and not (options.truth / "instance").is_dir()
     if len(options.inputs) > 1 and (is_shared or options.masks_from):
         raise EvsegError("--masks-from, and a --truth of bare stamps, go with one recording")

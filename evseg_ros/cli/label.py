@@ -99,20 +99,17 @@ def _label(options: argparse.Namespace) -> int:
 
 
 def _by_name(options: argparse.Namespace) -> dict[str, Path]:
-    from evseg_ros.labelling.sets import files_of
-    from evseg_ros.sensor.recordings import recording_name
+    from evseg_ros.labelling.sets import check_replaceable
+    from evseg_ros.sensor.recordings import recording_name, recordings_in
 
     if options.pictures > _MAX_PICTURES:
         raise EvsegError(f"--pictures {options.pictures} is over the limit of {_MAX_PICTURES}")
     recordings: dict[str, Path] = {}
-    for path in options.recordings:
+    for path in (found for given in options.recordings for found in recordings_in(given)):
         if (name := recording_name(path)) in recordings:
             raise EvsegError(f"{recordings[name]} and {path} have one name: rename either")
-        if files_of(options.out, name) and not (options.overwrite or options.preview):
-            raise EvsegError(
-                f"{options.out} already has labels of {name}; --overwrite replaces them, "
-                "and any corrections"
-            )
+        if not options.preview:
+            check_replaceable(options.out, name, options.masks or (), overwrite=options.overwrite)
         recordings[name] = path
     return recordings
 

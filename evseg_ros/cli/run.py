@@ -1,6 +1,7 @@
 """`evseg run` and `evseg demo`."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,7 +31,8 @@ def add_commands(commands: Commands) -> None:
         type=Path,
         nargs="+",
         metavar="RECORDING",
-        help="an .aedat4 file, a ROS 2 bag (folder, .mcap or .db3) or a ROS 1 .bag",
+        help="an .aedat4 file, a ROS 2 bag (folder, .mcap or .db3), a ROS 1 .bag, or a folder of "
+        "such recordings",
     )
     run.add_argument(
         "--out",
@@ -54,7 +56,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _demo(options: argparse.Namespace) -> int:
-    from evseg_ros.output.folder import VIDEO_NAME
+    from evseg_ros.output.ownership import VIDEO
     from evseg_ros.settings import Settings
 
     status = _segment_all(
@@ -66,11 +68,12 @@ def _demo(options: argparse.Namespace) -> int:
         overwrite=options.overwrite,
     )
     if status == 0:
-        print(f"Watch {options.out / 'demo' / VIDEO_NAME}")
+        print(f"Watch {options.out / 'demo' / VIDEO}")
     return status
 
 
 def _run(options: argparse.Namespace) -> int:
+    from evseg_ros.sensor.recordings import recordings_in
     from evseg_ros.tracking.prompts import read_mask, settings_to_track
 
     settings = settings_from(options)
@@ -83,9 +86,10 @@ def _run(options: argparse.Namespace) -> int:
         except EvsegError as error:
             raise EvsegError(f"{options.init_mask}: {error}") from error
     return _segment_all(
-        options.recordings,
+        [found for path in options.recordings for found in recordings_in(path)],
         options.out,
         settings,
+        other_inputs=[path for path in (options.init_mask, options.config) if path],
         first_mask=first_mask,
         video=options.video,
         mcap=options.mcap,
@@ -98,6 +102,7 @@ def _segment_all(
     out: Path,
     settings: "Settings",
     *,
+    other_inputs: Sequence[Path] = (),
     first_mask: "MaskPrompt | None" = None,
     wants_grasps: bool = True,
     video: bool,
@@ -108,20 +113,28 @@ def _segment_all(
     import cv2
     from tqdm import tqdm
 
-    from evseg_ros.output.folder import write_results
+    from evseg_ros.output.folder import optional_files, write_results
+    from evseg_ros.output.ownership import check_replaceable
     from evseg_ros.pipeline import Pipeline
-    from evseg_ros.sensor.recordings import read_recording
+    from evseg_ros.sensor.recordings import for_recording, read_recording
 
     cv2.setNumThreads(settings.threads)
-    status = 0
-    for folder, recording in _plan(recordings, out, overwrite=overwrite).items():
-        pipeline = Pipeline(settings)
-        results = pipeline.run(read_recording(recording, settings), first_mask, ahead=True)
+    plan, status = _plan(recordings, out), 0
+    named = [Path(settings.gripper_mask).expanduser()] if settings.gripper_mask else []
+    # All is checked before any work, so that a refusal comes at once.
+    for folder in plan:
+        names, inputs = optional_files(video=video, mcap=mcap), [*recordings, *other_inputs, *named]
+        check_replaceable(folder, names, inputs, overwrite=overwrite)
+    for folder, recording in plan.items():
+        pipeline = Pipeline(for_recording(settings, recording))
+        notices: list[str] = []
+        items = read_recording(recording, settings, notices.append)
+        results = pipeline.run(items, first_mask, ahead=True)
         try:
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None
             ) as progress:
-                summary = write_results(folder, progress, pipeline, video=video, mcap=mcap)
+                summary = write_results(folder, progress, pipeline, notices, video=video, mcap=mcap)
         except EvsegError as error:
             # The reader names the file itself; what comes after it does not know the name.
             report("evseg", f"{recording}: {str(error).removeprefix(f'{recording}: ')}")
@@ -141,9 +154,8 @@ def _segment_all(
     return status
 
 
-def _plan(recordings: list[Path], out: Path, *, overwrite: bool) -> dict[Path, Path]:
-    """Each output folder's recording. Refuses before any work that would lose results."""
-    from evseg_ros.output.folder import holds_results
+def _plan(recordings: list[Path], out: Path) -> dict[Path, Path]:
+    """Maps each output folder to its recording."""
     from evseg_ros.sensor.recordings import recording_name
 
     plan: dict[Path, Path] = {}
@@ -151,7 +163,5 @@ def _plan(recordings: list[Path], out: Path, *, overwrite: bool) -> dict[Path, P
         folder = out / recording_name(recording)
         if folder in plan:
             raise EvsegError(f"{plan[folder]} and {recording} would both go to {folder}")
-        if holds_results(folder) and not overwrite:
-            raise EvsegError(f"{folder} already holds results; --overwrite replaces them")
         plan[folder] = recording
     return plan

@@ -71,7 +71,7 @@ def _simulate(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.clip_names import CLIP_NAME
+    from evseg_ros.simulation.clip_names import CLIP_NAME, SIMULATED_NAME, TRUTH_FOLDER
     from evseg_ros.simulation.clips import write_clip
     from evseg_ros.simulation.themes import THEMES
     from evseg_ros.simulation.views import write_views
@@ -86,6 +86,9 @@ def _simulate(options: argparse.Namespace) -> int:
     if options.clip:
         if (options.out / CLIP_NAME).exists():
             raise EvsegError(f"{options.out} already holds a clip")
+        truth = options.out / TRUTH_FOLDER
+        if any(truth.glob("*")) and not (truth / SIMULATED_NAME).exists():
+            raise EvsegError(f"{truth} has files that evseg did not write: choose another --out")
         if is_bag and options.out.exists() and any(options.out.iterdir()):
             raise EvsegError(f"{options.out} is not empty, and a bag needs a folder of its own")
         write_clip(

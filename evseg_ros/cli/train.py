@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -14,6 +15,10 @@ from evseg_ros.errors import EvsegError
 
 if TYPE_CHECKING:
     from evseg_ros.training.recipes import Recipe
+
+
+# The folders count by their files, and the number of workers does not change what is learnt.
+_NOT_RECORDED = "folders", "cutouts", "assets", "workers"
 
 
 def add_commands(commands: Commands) -> None:
@@ -177,12 +182,22 @@ def _train(options: argparse.Namespace) -> int:
     import cv2
     from tqdm import tqdm
 
+    from evseg_ros.training.run_record import check_finished_run, describe_run, write_record
     from evseg_ros.training.trainer import Trainer
 
     # The cores are torch's.
     cv2.setNumThreads(1)
     recipe = _recipe(options)
     trainer = Trainer(recipe, options.out)
+    if trainer.rank == 0:
+        chosen = {name: value for name, value in vars(recipe).items() if name not in _NOT_RECORDED}
+        folders = [*options.folders, *options.cutouts, *filter(None, [options.assets])]
+        description = describe_run(chosen, folders, options.out)
+        if trainer.step >= recipe.steps:
+            check_finished_run(options.out, trainer.step, description)
+            print(f"{options.out}: already trained for its {trainer.step} steps")
+            return 0
+        write_record(options.out, description)
     with tqdm(
         total=recipe.steps,
         initial=trainer.step,
@@ -200,6 +215,24 @@ def _train(options: argparse.Namespace) -> int:
     return 0
 
 
+def _check_replaceable(out: Path, run: Path, *, overwrite: bool) -> None:
+    """Only an earlier export may go. A run's own checkpoint is all that it can resume from."""
+    from evseg_ros.inference.model import is_evseg_model
+    from evseg_ros.training.checkpoints import Checkpoint
+
+    if not overwrite:
+        raise EvsegError(f"{out} exists; --overwrite replaces it, if evseg exported it")
+    is_export = False
+    with suppress(EvsegError):
+        is_export = (
+            is_evseg_model(out) if out.suffix == ".onnx" else not Checkpoint.load(out).weights
+        )
+    if not is_export or out.resolve() == run.resolve():
+        raise EvsegError(
+            f"{out} is the input, or not a file that evseg exported: choose another --out"
+        )
+
+
 def _export(options: argparse.Namespace) -> int:
     from evseg_ros.training.checkpoints import Checkpoint
     from evseg_ros.training.export import export
@@ -209,8 +242,8 @@ def _export(options: argparse.Namespace) -> int:
         raise EvsegError(f"{options.out}: the name must end in .onnx or .pt")
     if options.int8 and options.out.suffix != ".onnx":
         raise EvsegError("--int8 is for .onnx files only")
-    if options.out.exists() and not options.overwrite:
-        raise EvsegError(f"{options.out} exists; --overwrite replaces it")
+    if options.out.exists():
+        _check_replaceable(options.out, options.run, overwrite=options.overwrite)
     checkpoint = Checkpoint.load(options.run)
     options.out.parent.mkdir(parents=True, exist_ok=True)
     # The exporter's and the quantiser's notices are about their own internals.

@@ -5,7 +5,7 @@ from pathlib import Path
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.pipeline import Grasping, Result
-from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.recordings import for_recording, read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.checkup import check_whole_stream
@@ -16,11 +16,15 @@ _MIN_GOOD_SHARE = 0.8
 
 
 def check_recording(path: Path, settings: Settings) -> Health:
-    rig, synchronizer, failure = Rig(), Synchronizer(settings), Health([], {})
+    rig = Rig(for_recording(settings, path).events_topic)
+    synchronizer, failure = Synchronizer(settings), Health([], {})
+    items = read_recording(
+        path, settings, lambda text: failure.problems.append(Problem(text, text))
+    )
     judged, good, rig_health = 0, 0, Health([], {})
     try:
         grasping = Grasping(settings, rig)
-        for window in synchronizer.cut(rig.sift(read_recording(path, settings))):
+        for window in synchronizer.cut(rig.sift(items)):
             for _ in grasping.push(Result.empty(window)):
                 judged, good = judged + 1, good + (not grasping.health.problems)
                 if grasping.health.problems:

@@ -1,6 +1,6 @@
 """One thing to evaluate on: a stream, and its true masks if it has any."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -53,11 +53,16 @@ class RecordedMask(NamedTuple):
 
 
 class Material(NamedTuple):
-    """Each is in order of time. With `recorded`, those masks are scored, and no model is run."""
+    """Each is in order of time. With `recorded`, those masks are scored, and no model is run.
+
+    `notices` fills as `items` is read, with lines on what was left out. `events_topic` is a bag's.
+    """
 
     items: Iterable[Item]
     truths: Iterator[Truth]
     recorded: Iterator[RecordedMask] | None = None
+    notices: Sequence[str] = ()
+    events_topic: str = ""
 
 
 @dataclass(frozen=True)

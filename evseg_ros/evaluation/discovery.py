@@ -9,6 +9,7 @@ from evseg_ros.evaluation.cases import Case
 from evseg_ros.evaluation.esd import esd_cases
 from evseg_ros.evaluation.filmed import photo_cases, video_cases
 from evseg_ros.evaluation.recordings import is_recording, recording_case
+from evseg_ros.sensor.recordings import recordings_in
 
 
 def find_cases(
@@ -25,6 +26,12 @@ def find_cases(
         raise EvsegError(f"{path}: no such file or folder")
     if is_recording(path):
         return [recording_case(path, truth, truth_topic, masks_from)]
+    is_set = any((path / name).is_dir() for name in (lle.FRAMES, "rgb", "JPEGImages"))
+    if not is_set and (recordings := recordings_in(path)) != [path]:
+        is_shared = masks_from or (truth and not (truth / "instance").is_dir())
+        if is_shared and len(recordings) > 1:
+            raise EvsegError("--masks-from, and a --truth of bare stamps, go with one recording")
+        return [recording_case(found, truth, truth_topic, masks_from) for found in recordings]
     if truth or truth_topic or masks_from:
         raise EvsegError(f"{path}: --truth, --truth-topic and --masks-from are for recordings")
     if (path / lle.FRAMES).is_dir():

@@ -28,6 +28,9 @@ def esd_cases(folder: Path) -> list[Case]:
     cases = []
     for above in ("", "*/", "*/*/"):
         for path in sorted(folder.glob(f"{above}events/*.mat")):
+            # These two hold the same events as pictures, and their masks.
+            if path.name.endswith("events_frame.mat"):
+                continue
             match = _FOLDER_NAME.fullmatch(name := path.resolve().parents[1].name)
             conditions = (
                 dict(zip(_FACTORS, match.groups(), strict=True)) if match else {"Folder": name}

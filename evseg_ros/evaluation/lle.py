@@ -12,27 +12,30 @@ from evseg_ros.evaluation.cases import RESCALED, Case, Material, Truth
 from evseg_ros.files import read_rgb
 from evseg_ros.sensor.data import EventBatch, Frame, Size, make_events
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.pictures import pictures_in, read_annotation, read_split
+from evseg_ros.simulation.pictures import lle_lists, pictures_in, read_annotation, read_split
 from evseg_ros.windows.window import WINDOW_US
 
 FRAMES = "Lowlight_Images"
 
-_EVENTS = "Lowlight_event"
+# LLE-VOS has the first spelling, and LLE-DAVIS the second.
+_EVENTS = "Lowlight_event", "Lowlight_events"
 _EXPECTED = "expected x, y, t and p, as an N x 4 .npy or as the keys of an .npz"
 
 
 def lle_cases(folder: Path) -> Iterator[Case]:
-    """The sequences of `val.txt`, or all if there is no such list."""
+    """Takes the sequences of `val.txt`, or all if the set has no splits."""
+    lists = lle_lists(folder)
     places = {
         name: place
         for place in ("indoor", "outdoor")
-        if (folder / f"val_{place}.txt").exists()
-        for name in read_split(folder / f"val_{place}.txt")
+        if (lists / f"val_{place}.txt").exists()
+        for name in read_split(lists / f"val_{place}.txt")
     }
-    if (folder / "val.txt").exists():
-        names = read_split(folder / "val.txt")
-    else:
-        names = list(places) or sorted(p.name for p in (folder / FRAMES).iterdir() if p.is_dir())
+    names = read_split(lists / "val.txt") if (lists / "val.txt").exists() else list(places)
+    if not names:
+        if (lists / "train.txt").exists():
+            raise EvsegError(f"{folder}: has a train.txt, but no val.txt with sequences to score")
+        names = sorted(path.name for path in (folder / FRAMES).iterdir() if path.is_dir())
     for name in names:
         conditions = {"Scenes": places[name]} if name in places else {}
         title = str(folder / name)
@@ -52,7 +55,8 @@ def _load(folder: Path, name: str, _: Settings) -> Material:
         for number, path in enumerate(masks, start=1)
         if path.exists()
     )
-    return Material(_stream(paths, folder / _EVENTS / name), truths)
+    events = next((spelling for spelling in _EVENTS if (folder / spelling).is_dir()), _EVENTS[0])
+    return Material(_stream(paths, folder / events / name), truths)
 
 
 def _stream(paths: list[Path], events_folder: Path) -> Iterator[EventBatch | Frame]:

@@ -20,9 +20,10 @@ from evseg_ros.evaluation.cases import (
     Truth,
 )
 from evseg_ros.files import read_labels
-from evseg_ros.sensor.bags import Bag, choose_topic, is_bag
-from evseg_ros.sensor.drivers import NO_TOPIC, TRUTH_TOPIC
-from evseg_ros.sensor.recordings import blaming, read_recording, recording_name
+from evseg_ros.sensor.bag_files import is_bag
+from evseg_ros.sensor.bags import Bag, choose_topic
+from evseg_ros.sensor.drivers import NO_TOPIC, TRUTH_TOPIC, foreign_images
+from evseg_ros.sensor.recordings import blaming, for_recording, read_recording, recording_name
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.clip_names import CLIP_NAME, GRASPS_NAME, SIMULATED_NAME, TRUTH_FOLDER
 from evseg_ros.simulation.pictures import is_model_labelled
@@ -72,14 +73,15 @@ def _load(
     has_camera = True
     if topic or is_bag(path):
         with blaming(path):
-            bag = Bag(path)
+            bag = Bag(path, _unsaid)
             if topic:
                 topic = choose_topic("--truth-topic", topic, bag.image_topics)
             elif TRUTH_TOPIC in bag.types and not (folder and any(folder.glob("*.png"))):
                 topic = TRUTH_TOPIC
-            frames = [each for each in bag.frame_topics if each != topic]
+            frames = [name for name in foreign_images(bag.image_topics) if name != topic]
             has_camera = bool(frames or bag.event_topics)
-        if not settings.frames_topic and len(frames) < 2:
+        # The true masks are neither frames nor worth a line on being passed over.
+        if not settings.frames_topic and len(frames) < (1 if bag.event_topics else 2):
             settings = settings.model_copy(update={"frames_topic": (frames or [NO_TOPIC])[0]})
     truths: Iterator[Truth] = iter(())
     if topic:
@@ -90,12 +92,18 @@ def _load(
         truths = _with_grasps(truths, folder / GRASPS_NAME)
     masks_from = masks_from or (None if has_camera else path)
     recorded = _masks(masks_from, _masks_topic(masks_from, topic)) if masks_from else None
-    return Material(read_recording(path, settings) if has_camera else (), truths, recorded)
+    notices: list[str] = []
+    items = read_recording(path, settings, notices.append) if has_camera else ()
+    return Material(items, truths, recorded, notices, for_recording(settings, path).events_topic)
+
+
+def _unsaid(notice: str) -> None:
+    """Reading the camera's topics tells of the same damage."""
 
 
 def _masks_topic(path: Path, truth_topic: str) -> str:
     with blaming(path):
-        topics = Bag(path).image_topics
+        topics = Bag(path, _unsaid).image_topics
         found = [t for t in topics if t.endswith("/masks") and t not in (truth_topic, TRUTH_TOPIC)]
         if len(found) != 1:
             raise EvsegError(f"needs one topic such as /evseg/masks, and has {found or 'none'}")
@@ -104,7 +112,7 @@ def _masks_topic(path: Path, truth_topic: str) -> str:
 
 def _masks(path: Path, topic: str) -> Iterator[RecordedMask]:
     with blaming(path):
-        for stamp_ns, received_ns, pixels in Bag(path).images(topic):
+        for stamp_ns, received_ns, pixels in Bag(path, _unsaid).images(topic):
             if pixels.ndim != 2:
                 raise EvsegError(f"{topic} has colours, but masks must be mono8 or mono16 ids")
             yield RecordedMask(stamp_ns, received_ns, pixels.astype("u2"))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.cases import FILMED, NOTES, SPARSE
 from evseg_ros.evaluation.figures import ACCURACY, GRASPS, RUNNING, Figures, sum_up
 from evseg_ros.evaluation.trials import Row, Trial
@@ -16,6 +17,7 @@ from evseg_ros.windows.window import WINDOW_US
 FORMAT_VERSION = 1
 JSON_NAME, PAGE_NAME = "report.json", "report.html"
 
+_PAGE_TITLE = b"style-src 'unsafe-inline'\">\n<title>Evaluation</title>"
 _WORST_SHOWN = 6
 _MAX_TIMELINES = 50
 
@@ -27,6 +29,16 @@ class Table(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     names: int
+
+
+def check_replaceable(folder: Path, *, overwrite: bool) -> None:
+    """Other tools also write files of these names, and those are never replaced."""
+    marks = {JSON_NAME: b'"thresholds_missed":', PAGE_NAME: _PAGE_TITLE}
+    for name, mark in marks.items():
+        if (path := folder / name).exists() and not (path.is_file() and mark in path.read_bytes()):
+            raise EvsegError(f"{path} is not a report of evseg: move it, or choose another --out")
+    if not overwrite and any((folder / name).exists() for name in marks):
+        raise EvsegError(f"{folder} already holds a report; --overwrite replaces it")
 
 
 class Report:
@@ -41,7 +53,9 @@ class Report:
     @property
     def notes(self) -> list[str]:
         used = {mark for marks in self._marks.values() for mark in marks}
-        return [f"[{mark}]: {text}" for mark, text in NOTES.items() if mark in used]
+        trials = (trial for of_model in self._trials.values() for trial in of_model)
+        notices = dict.fromkeys(f"{t.case.name}: {text}" for t in trials for text in t.notices)
+        return [*(f"[{mark}]: {text}" for mark, text in NOTES.items() if mark in used), *notices]
 
     def overall(self) -> list[Table]:
         rows = {(model,): figures["overall"] for model, figures in self.figures.items()}
@@ -66,6 +80,7 @@ class Report:
             **details,
             "marks": self._marks,
             "errors": self.errors,
+            "notes": self.notes,
             "thresholds_missed": failures,
             "models": [{"name": model, **figures} for model, figures in self.figures.items()],
         }

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -56,6 +56,7 @@ class Trial:
     rows: list[Row] = field(default_factory=list)
     worst: list[tuple[float, int, str]] = field(default_factory=list)
     error: str = ""
+    notices: Sequence[str] = ()
 
 
 def run_trial(case: Case, settings: Settings, first_mask: bool = False) -> Trial:
@@ -70,7 +71,9 @@ def run_trial(case: Case, settings: Settings, first_mask: bool = False) -> Trial
             if not first:
                 raise EvsegError("--first-mask needs true masks")
             prompt = MaskPrompt(first.labels, first.stamp_us)
-        results = _results(material, settings, prompt)
+        trial.notices = material.notices
+        topic = {"events_topic": material.events_topic or settings.events_topic}
+        results = _results(material, settings.model_copy(update=topic), prompt)
         pairing = _Pairing(chain([first] if first else [], material.truths))
         for row, result, truth in _rows(pairing.with_truths(results)):
             trial.rows.append(row)

@@ -57,6 +57,9 @@ def check_board(
             continue
         if not (calibration := calibration or rig.calibration):
             raise EvsegError("no calibration: record CameraInfo, or set calibration_file")
+        if calibration.is_placeholder and calibration is rig.calibration:
+            raise EvsegError("no calibration: the CameraInfo is the driver's placeholder")
+        calibration = calibration.for_sensor(window.size)
         calibration.check(window.size)
         lens = lens or Lens(calibration)
         seen = lens.undistort(pixels.reshape(-1, 1, 2)).reshape(-1, 2)

@@ -11,7 +11,8 @@ from evseg_ros.grasping.gripper_mask import GripperMask
 from evseg_ros.health import Health, Problem
 from evseg_ros.mapping.lens import Lens
 from evseg_ros.mapping.pictures import Pinhole
-from evseg_ros.sensor.calibration import Calibration, read_calibration
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.calibration_files import read_calibration
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import NoPoseError
 from evseg_ros.sensor.rig import Rig
@@ -20,6 +21,9 @@ from evseg_ros.windows.window import WINDOW_US, Window
 
 _EARLIER_WINDOWS = 6
 _NO_CALIBRATION = "no calibration: publish CameraInfo, or set calibration_file"
+_NO_CALIBRATION_WITHOUT_FRAMES = (
+    "no calibration: set calibration_file, as libcaer_driver sends CameraInfo only with frames"
+)
 _PLACEHOLDER = (
     "no calibration: the CameraInfo is the driver's placeholder, with a focal length equal to the "
     "width; calibrate the lens, and set calibration_file"
@@ -39,7 +43,7 @@ class PosedCamera:
     def __init__(self, settings: GraspSettings, rig: Rig) -> None:
         self._settings, self._rig = settings, rig
         path = settings.calibration_file
-        self._from_file = read_calibration(Path(path)) if path else None
+        self._from_file = read_calibration(Path(path), rig.camera_topic) if path else None
         self._gripper = GripperMask(settings.gripper_mask)
         self.level_frame = settings.support_frame or settings.target_frame
         self._checked: tuple[Calibration, Size] | None = None
@@ -91,12 +95,15 @@ class PosedCamera:
                 self._lens_problem = _PLACEHOLDER
             else:
                 self._pinhole = self._build(calibration, window.size)
+        if not calibration and window.frame is None:
+            raise EvsegError(_NO_CALIBRATION_WITHOUT_FRAMES)
         if self._pinhole is None:
             raise EvsegError(self._lens_problem)
         return self._pinhole
 
     def _build(self, calibration: Calibration, size: Size) -> Pinhole | None:
         try:
+            calibration = calibration.for_sensor(size)
             calibration.check(size)
             lens = Lens(calibration)
         except EvsegError as error:

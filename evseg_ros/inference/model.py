@@ -1,5 +1,6 @@
 """Opens a model file, which describes itself, and runs it."""
 
+import zipfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,11 @@ class Model:
     ) -> None:
         if not path.is_file():
             raise EvsegError(f"{path}: no such model file")
+        if zipfile.is_zipfile(path) or path.suffix in (".pt", ".pth", ".ckpt"):
+            raise EvsegError(
+                f"{path}: this is a checkpoint for training, and not an ONNX model: if evseg "
+                f"trained it, run `evseg export {path} --out model.onnx`, and use that file"
+            )
         self.passed_over: list[str] = []
         for name in candidates(provider):
             try:
@@ -132,6 +138,16 @@ class Model:
             for name, shape in self.info.inputs.items()
             if name in (*PER_OBJECT, "shapes")
         }
+
+
+def is_evseg_model(path: Path) -> bool:
+    import onnx
+
+    try:
+        model = onnx.load_from_string(path.read_bytes())
+    except Exception:  # protobuf's errors differ between its back ends.
+        return False
+    return any(entry.key == METADATA_KEY for entry in model.metadata_props)
 
 
 def _read_info(metadata: Mapping[str, str], kind: str) -> ModelInfo:

@@ -1,6 +1,8 @@
 """Writes a training set that users can look over and correct."""
 
 import json
+import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from PIL import Image, PngImagePlugin
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import whole_file, write_image
+from evseg_ros.files import uninterrupted, whole_file, write_image
 from evseg_ros.labelling.hints import MAX_ID
 from evseg_ros.labelling.shots import Shot
 from evseg_ros.output.overlay import colour_of, write_on
@@ -31,14 +33,37 @@ def files_of(folder: Path, recording: str) -> list[Path]:
         path
         for layer in _LAYERS
         for path in (folder / layer).glob("*.png")
-        if path.stem.rpartition("_")[0] == recording
+        if re.fullmatch(rf"{re.escape(recording)}_-?\d+", path.stem)
     ]
 
 
+def check_replaceable(
+    folder: Path, recording: str, inputs: Sequence[Path], *, overwrite: bool
+) -> None:
+    """Refuses unless labelling this recording would lose only labels that evseg made of it."""
+    sheet = folder / "contact" / f"{recording}.png"
+    if not (files := files_of(folder, recording) + [sheet] * sheet.exists()):
+        return
+    if recording not in _origins(folder):
+        raise EvsegError(
+            f"{files[0]} is in the way, and evseg label did not write it: rename the recording, "
+            "or choose another --out"
+        )
+    if not overwrite:
+        raise EvsegError(
+            f"{folder} already has labels of {recording}; --overwrite replaces them, "
+            "and any corrections"
+        )
+    if clashes := {path.resolve() for path in inputs} & {file.resolve() for file in files}:
+        raise EvsegError(f"{min(clashes)} is an input, and would be replaced: copy it elsewhere")
+
+
 def write_preview(folder: Path, shots: Sequence[Shot]) -> None:
+    """Pictures that are there already stay, as someone may have painted on them."""
     (folder / "preview").mkdir(parents=True, exist_ok=True)
     for shot in shots:
-        write_image(folder / "preview" / f"{shot.name}.png", shot.rgb[..., ::-1])
+        if not (path := folder / "preview" / f"{shot.name}.png").exists():
+            write_image(path, shot.rgb[..., ::-1])
 
 
 def write_labelled(
@@ -57,29 +82,37 @@ def write_labelled(
         class_of_id[object_id] = names.index(name) + 1
     if classes:
         write_classes(folder, names)
-    for path in files_of(folder, recording):
-        path.unlink()
-    for shot, ids in zip(shots, labels, strict=True):
-        rgb, instance, kinds = (folder / layer / f"{shot.name}.png" for layer in _LAYERS)
-        _write_indexed(instance, ids)
-        if classes:
-            _write_indexed(kinds, class_of_id.take(ids))
-        # Last, because it is this file that makes the picture count as present.
-        rgb.parent.mkdir(exist_ok=True)
-        write_image(rgb, shot.rgb[..., ::-1])
+    with tempfile.TemporaryDirectory(prefix=".partial.", dir=folder) as scratch:
+        for shot, ids in zip(shots, labels, strict=True):
+            rgb, instance, kinds = (Path(scratch, layer, f"{shot.name}.png") for layer in _LAYERS)
+            _write_indexed(instance, ids)
+            if classes:
+                _write_indexed(kinds, class_of_id.take(ids))
+            rgb.parent.mkdir(exist_ok=True)
+            write_image(rgb, shot.rgb[..., ::-1])
+        with uninterrupted():
+            for path in files_of(folder, recording):
+                path.unlink()
+            # The pictures come last, because it is they that make a sample count as present.
+            for path in reversed(files_of(Path(scratch), recording)):
+                (folder / path.parent.name).mkdir(exist_ok=True)
+                path.replace(folder / path.relative_to(scratch))
     sheet = folder / "contact" / f"{recording}.png"
     sheet.parent.mkdir(exist_ok=True)
     write_image(sheet, _contact_sheet(shots, labels, classes))
     return sheet
 
 
-def _note_origin(folder: Path, recording: str, origin: Mapping[str, str]) -> None:
+def _origins(folder: Path) -> dict[str, object]:
     path = folder / LABELS_NAME
     try:
-        recordings = dict(json.loads(path.read_bytes())["recordings"]) if path.exists() else {}
+        return dict(json.loads(path.read_bytes())["recordings"]) if path.exists() else {}
     except (ValueError, KeyError, TypeError) as error:
         raise EvsegError(f"{path}: not as evseg label wrote it") from error
-    recordings[recording] = dict(origin)
+
+
+def _note_origin(folder: Path, recording: str, origin: Mapping[str, str]) -> None:
+    path, recordings = folder / LABELS_NAME, _origins(folder) | {recording: dict(origin)}
     folder.mkdir(parents=True, exist_ok=True)
     with whole_file(path) as partial:
         document = {"format_version": FORMAT_VERSION, "labels": MARK, "recordings": recordings}

@@ -40,7 +40,8 @@ def take_shots(
     perception = Perception(settings) if propose else None
     shots: list[Shot] = []
     due_us = None
-    for window in Synchronizer(settings).cut(Rig().sift(read_recording(path, settings))):
+    items = read_recording(path, settings, lambda notice: print(f"{path}: {notice}"))
+    for window in Synchronizer(settings).cut(Rig().sift(items)):
         result = perception.process(window) if perception else None
         if window.frame and (due_us is None or window.frame.mid_exposure_us >= due_us):
             if len(shots) == most:

@@ -19,7 +19,7 @@ _POLL_S = 0.004
 
 class CameraSource(LiveSource):
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
-        super().__init__(node, settings, deliver, settings.camera_info_topic)
+        super().__init__(node, settings, deliver, [settings.camera_info_topic])
         interval_us = None if settings.frames_topic == NO_TOPIC else WINDOW_US
         self._camera = Camera(
             partial(open_davis, settings.camera_serial, settings.exposure_us, interval_us)
@@ -33,6 +33,9 @@ class CameraSource(LiveSource):
     def close(self) -> None:
         super().close()
         self._camera.close()
+
+    def _is_alive(self) -> bool:
+        return not self._camera.problem
 
     def _explain_silence(self) -> str:
         quiet = "the camera is open, but sends nothing: move it, or plug it in again"

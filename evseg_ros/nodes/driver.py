@@ -1,40 +1,55 @@
 """Windows from a driver's topics."""
 
+from collections.abc import Callable
+
 from rclpy.node import Node
 
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
+from evseg_ros.nodes.liveness import DriverLiveness
 from evseg_ros.nodes.sources import Deliver, LiveSource
 from evseg_ros.nodes.subscriptions import Wanted
-from evseg_ros.sensor.definitions import IMAGE_TYPE
-from evseg_ros.sensor.drivers import NO_TOPIC, how_to_choose, live_topics
-from evseg_ros.sensor.messages import is_events_type, stamps_exposure_start
+from evseg_ros.sensor.drivers import (
+    NO_TOPIC,
+    foreign_images,
+    how_to_choose,
+    live_calibration_topics,
+    live_events_topic,
+    live_frame_topics,
+    passed_over,
+)
+from evseg_ros.sensor.messages import is_events_type, is_image_type, stamps_exposure_start
 from evseg_ros.settings import SynchronizerSettings
 
 _EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10
 
 
 def event_topics(node: Node) -> list[str]:
-    """All that have a publisher now."""
+    return _published_topics(node, is_events_type)
+
+
+def _published_topics(node: Node, accepts: Callable[[str], bool]) -> list[str]:
+    """Lists the topics of these types that have a publisher now."""
     return [
         topic
         for topic, kinds in sorted(node.get_topic_names_and_types())
-        if any(map(is_events_type, kinds)) and node.count_publishers(topic)
+        if any(map(accepts, kinds)) and node.count_publishers(topic)
     ]
 
 
 class DriverSource(LiveSource):
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
-        events, frames, camera_info = live_topics(settings)
-        super().__init__(node, settings, deliver, camera_info)
+        super().__init__(node, settings, deliver, live_calibration_topics(settings))
+        frames, *others = live_frame_topics(settings)
         self._inputs = [
-            self._subscriptions.add(each)
-            for each in (
-                Wanted(events, _EVENTS_DEPTH, is_events_type, self._receive),
-                Wanted(frames, _FRAMES_DEPTH, IMAGE_TYPE.__eq__, self._receive),
+            self._subscriptions.add(wanted)
+            for wanted in (
+                Wanted(live_events_topic(settings), _EVENTS_DEPTH, is_events_type, self._receive),
+                Wanted(frames, _FRAMES_DEPTH, is_image_type, self._receive, alternatives=others),
             )
-            if each.topic != NO_TOPIC
+            if wanted.topic != NO_TOPIC
         ]
+        self._liveness = DriverLiveness(node)
         self._skipped = Lookback(0)
 
     def health(self) -> Health:
@@ -45,12 +60,23 @@ class DriverSource(LiveSource):
         # Frames alone keep the output going, and would hide a wrong events topic.
         if self._is_settled and not (self._is_silent or self._inputs[0].has_publisher):
             health.problems.append(Problem("no events", self._explain_silence()))
+        lacks_frames = not (self._settings.frames_topic or self._inputs[-1].has_publisher)
+        if lacks_frames and self._is_settled and not self._is_silent:
+            others = foreign_images(_published_topics(self._node, is_image_type))
+            health.problems.extend([Problem("passed over", passed_over(others))] * bool(others))
         values: dict[str, object] = {
             "topics": ", ".join(f"{s.topic} ({s.type_name or 'absent'})" for s in self._inputs),
             "messages_refused": sum(each.refused for each in self._inputs),
             "messages_skipped": skipped,
         }
         return Health([], values) | health
+
+    def close(self) -> None:
+        super().close()
+        self._liveness.close()
+
+    def _is_alive(self) -> bool:
+        return self._liveness.is_alive(self._inputs[0].topic)
 
     def _explain_silence(self) -> str:
         first = self._inputs[0]

@@ -12,6 +12,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.service import Service
 from rclpy.waitable import Waitable
 
+from evseg_ros.nodes.rclpy_internals import stop_waking_itself
+
 _HOUSEKEEPING_PERIOD_S = 0.1
 
 
@@ -20,8 +22,7 @@ class LeanExecutor(SingleThreadedExecutor):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__()
-        # It wakes itself after each callback, for the sake of other threads. It has none.
-        self._guard.trigger = lambda: None
+        stop_waking_itself(self)
         self._housekeeping_at = 0.0
         self._is_due = self._has_looked = False
 

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 from rclpy.node import Node
 
@@ -16,12 +17,20 @@ from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.topics import RESULTS
 from evseg_ros.pipeline import Grasping, Perception, Result
+from evseg_ros.sensor.drivers import live_events_topic
+from evseg_ros.sensor.recordings import for_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.parcels import Parcel
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
 _TIMED_WINDOWS = 120
+
+
+def _events_topic(settings: Settings) -> str:
+    if settings.is_replay:
+        return for_recording(settings, Path(settings.source).expanduser()).events_topic
+    return settings.events_topic if settings.source else live_events_topic(settings)
 
 
 class Inferring:
@@ -42,7 +51,7 @@ class Inferring:
 
     def activate(self) -> None:
         assert self._perception
-        rig = Rig()
+        rig = Rig(_events_topic(self._settings))
         # First, as it may refuse a file.
         self._grasping = Grasping(self._settings, rig, is_live=True)
         self._perception.forget()

@@ -17,7 +17,7 @@ from evseg_ros.nodes.driver import DriverSource, event_topics
 from evseg_ros.nodes.intake import Intake
 from evseg_ros.nodes.sources import QUIET_AFTER_S
 from evseg_ros.pipeline import Grasping, Result
-from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_topics
+from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_events_topic
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.parcels import Parcel
@@ -65,7 +65,7 @@ def _ask_our_nodes(node: Node) -> dict[str, Health]:
 def _listen_to_drivers(node: Node, settings: Settings) -> dict[str, Health]:
     if node.count_publishers("/clock"):
         node.set_parameters([Parameter("use_sim_time", value=True)])
-    wanted, found = node.resolve_topic_name(live_topics(settings)[0]), event_topics(node)
+    wanted, found = node.resolve_topic_name(live_events_topic(settings)), event_topics(node)
     if settings.events_topic or wanted in found or not found:
         return {wanted: _listen(node, settings)}
     return {
@@ -76,7 +76,10 @@ def _listen_to_drivers(node: Node, settings: Settings) -> dict[str, Health]:
 
 
 def _listen(node: Node, settings: Settings) -> Health:
-    rig, settings = Rig(), settings.model_copy(update={"source": "", "nodes": "both"})
+    rig, settings = (
+        Rig(live_events_topic(settings)),
+        settings.model_copy(update={"source": "", "nodes": "both"}),
+    )
     grasping = Grasping(settings, rig)
 
     def take(parcel: Parcel) -> None:

@@ -1,14 +1,14 @@
 """What both nodes share: parameters, a lifecycle and diagnostics."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
-from lifecycle_msgs.srv import ChangeState
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Diagnostics
+from evseg_ros.nodes.rclpy_internals import refuse_impossible_transitions
 
 
 class Job(Protocol):
@@ -30,9 +30,7 @@ class ManagedNode(LifecycleNode):  # type: ignore[misc]
         )
         self._state = "unconfigured"
         self._failure: Exception | None = None
-        for service in self.services:
-            if service.srv_type is ChangeState:
-                service.callback = _refusing_the_impossible(service.callback)
+        refuse_impossible_transitions(self)
 
     def take_on(self, job: Job) -> None:
         self._job = job
@@ -84,16 +82,3 @@ class ManagedNode(LifecycleNode):  # type: ignore[misc]
         fix = f"`ros2 lifecycle set {self.get_fully_qualified_name()} {step}`"
         text = f"{self._state}, so it publishes nothing: {fix if step else 'launch it again'}"
         return {"": state | Health([Problem(self._state, text)], {})}
-
-
-def _refusing_the_impossible(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """rclpy raises on a transition that the state does not allow, which would end the process."""
-
-    def answer(request: Any, response: Any) -> Any:
-        try:
-            return change_state(request, response)
-        except RuntimeError:
-            response.success = False
-            return response
-
-    return answer

@@ -8,7 +8,7 @@ from pathlib import Path
 from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.health import Health
+from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.sources import WINDOW_S, Deliver, Source
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.calibration import Calibration
@@ -34,6 +34,7 @@ class ReplaySource(Source):
         self._path = shipped_file(DEMO_CLIP) if is_demo else Path(settings.source).expanduser()
         self._synchronizer = Synchronizer(settings)
         self._transforms: list[Transform] = []
+        self._notices: dict[str, Problem] = {}
         loop = self._loop()
         # Read now, so that a bad file stops the start.
         self._windows = chain([next(loop)], loop)
@@ -43,7 +44,11 @@ class ReplaySource(Source):
         """Of the present loop."""
         windows = self._synchronizer.counters.windows
         health = check_whole_stream(self._synchronizer, self._settings)
-        return health if windows >= _JUDGED_AFTER_WINDOWS else Health([], health.values)
+        problems = health.problems if windows >= _JUDGED_AFTER_WINDOWS else []
+        return Health([*self._notices.values(), *problems], health.values)
+
+    def _note(self, notice: str) -> None:
+        self._notices[notice] = Problem(notice, notice)
 
     def _deliver_next(self) -> None:
         window = next(self._windows)
@@ -62,7 +67,7 @@ class ReplaySource(Source):
             self._synchronizer = Synchronizer(self._settings)
 
     def _read(self) -> Iterator[EventBatch | Frame]:
-        for item in read_recording(self._path, self._settings):
+        for item in read_recording(self._path, self._settings, self._note):
             if isinstance(item, Calibration):
                 self._calibration = item
             elif isinstance(item, Transform):

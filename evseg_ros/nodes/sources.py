@@ -45,10 +45,10 @@ class Source(ABC):
 
 
 class LiveSource(Source):
-    """Cuts what is pushed into it, and goes on closing windows when nothing is."""
+    """Cuts what is pushed into it, and goes on closing windows while a silent camera is alive."""
 
     def __init__(
-        self, node: Node, settings: SynchronizerSettings, deliver: Deliver, camera_info_topic: str
+        self, node: Node, settings: SynchronizerSettings, deliver: Deliver, info_topics: list[str]
     ) -> None:
         super().__init__(node, settings, deliver)
         self._synchronizer = Synchronizer(settings, live=True)
@@ -56,15 +56,16 @@ class LiveSource(Source):
         self._lookback = Lookback(Counters())
         self._heard_at = self._started_at = time.monotonic()
         self._subscriptions = Subscriptions(node)
-        if camera_info_topic not in ("", NO_TOPIC):
+        if info_topics[0] not in ("", NO_TOPIC):
             self._subscriptions.add(
                 Wanted(
-                    camera_info_topic,
+                    info_topics[0],
                     1,
                     CAMERA_INFO_TYPE.__eq__,
                     self._calibrate,
                     wants_past=True,
                     rest_s=0.5,
+                    alternatives=info_topics[1:],
                 )
             )
         self._is_ticking = False
@@ -79,6 +80,10 @@ class LiveSource(Source):
 
     @abstractmethod
     def _explain_silence(self) -> str: ...
+
+    @abstractmethod
+    def _is_alive(self) -> bool:
+        """Says whether the camera is known to run, although it sends nothing."""
 
     def health(self) -> Health:
         earlier, seconds = self._lookback.swap(self._synchronizer.counters)
@@ -103,11 +108,15 @@ class LiveSource(Source):
         if not self._is_ticking:
             self._is_ticking = True
             # In ROS time, so that a paused bag is not a silent driver.
-            self._timers.every(
-                WINDOW_S, lambda: self._deliver_all(self._synchronizer.tick()), in_ros_time=True
-            )
+            self._timers.every(WINDOW_S, self._tick, in_ros_time=True)
         self._deliver_all(self._synchronizer.push(item))
         self._heard_at = time.monotonic()
+
+    def _tick(self) -> None:
+        is_alive = time.monotonic() - self._heard_at < 2 * WINDOW_S or self._is_alive()
+        # An empty window repeats the last masks under a new stamp, as if the camera had seen them.
+        windows = self._synchronizer.tick()
+        self._deliver_all(w for w in windows if is_alive or w.frame or len(w.events))
 
     def _deliver_all(self, windows: Iterable[Window]) -> None:
         for window in windows:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rclpy.node import Node
@@ -13,6 +13,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
 from evseg_ros.nodes.executor import Unhurried
 from evseg_ros.nodes.outputs import message_class
+from evseg_ros.nodes.rclpy_internals import take_raw_message
 from evseg_ros.nodes.timers import Timers
 
 _DISCOVERY_PERIOD_S = 0.1
@@ -30,7 +31,8 @@ class Wanted:
     """`receive` gets a message's bytes and its type's name, and refuses it by `EvsegError`.
 
     With `wants_past`, it also gets what publishers have kept for latecomers. With a
-    `rest_s`, messages gather for at least that long between calls.
+    `rest_s`, messages gather for at least that long between calls. While `topic` has no
+    publisher, the first of the `alternatives` that has one is read.
     """
 
     topic: str
@@ -39,13 +41,15 @@ class Wanted:
     receive: Callable[[bytes, str], None]
     wants_past: bool = False
     rest_s: float = 0.0
+    alternatives: Sequence[str] = ()
 
 
 class MatchedSubscription:
     """`skipped` counts the messages that were let go unread, to catch up."""
 
     def __init__(self, node: Node, wanted: Wanted) -> None:
-        self.topic = node.resolve_topic_name(wanted.topic)
+        self._choices = list(map(node.resolve_topic_name, (wanted.topic, *wanted.alternatives)))
+        self.topic = self._choices[0]
         self.type_name = ""
         self.has_publisher = False
         self.refused = self.skipped = 0
@@ -60,6 +64,11 @@ class MatchedSubscription:
         return self._refusal if time.monotonic() - self._refused_at < _REFUSAL_SHOWN_S else ""
 
     def refresh(self) -> None:
+        if len(self._choices) > 1:
+            best = next(filter(self._node.count_publishers, self._choices), self.topic)
+            if best != self.topic:
+                self.close()
+                self.topic, self.type_name, self._publishers = best, "", 0
         # Counting is far cheaper than asking for the details.
         count, now = self._node.count_publishers(self.topic), time.monotonic()
         if count == self._publishers and (not count or now < self._matched_at + _REMATCH_S):
@@ -135,19 +144,18 @@ class MatchedSubscription:
             return [first]
         # Each with when it was sent. The executor does not say that of the first.
         waiting, size = deque([(first, 0)]), len(first)
-        with subscription.handle:
-            for _ in range(self._wanted.depth):
-                if not (taken := subscription.handle.take_message(subscription.msg_type, True)):
-                    break
-                raw, sent_ns = taken[0], taken[1]["source_timestamp"]
-                waiting[0] = waiting[0][0], waiting[0][1] or sent_ns
-                waiting.append((raw, sent_ns))
-                size += len(raw)
-                while len(waiting) > 1 and size > (
-                    _BACKLOG_BYTES if sent_ns - waiting[0][1] > _BACKLOG_NS else _MAX_QUEUED_BYTES
-                ):
-                    size -= len(waiting.popleft()[0])
-                    self.skipped += 1
+        for _ in range(self._wanted.depth):
+            if not (taken := take_raw_message(subscription)):
+                break
+            raw, sent_ns = taken
+            waiting[0] = waiting[0][0], waiting[0][1] or sent_ns
+            waiting.append(taken)
+            size += len(raw)
+            while len(waiting) > 1 and size > (
+                _BACKLOG_BYTES if sent_ns - waiting[0][1] > _BACKLOG_NS else _MAX_QUEUED_BYTES
+            ):
+                size -= len(waiting.popleft()[0])
+                self.skipped += 1
         return [raw for raw, _ in waiting]
 
 

@@ -13,7 +13,13 @@ from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.sources import Deliver, Source
 from evseg_ros.sensor.definitions import header, image
-from evseg_ros.sensor.drivers import NO_TOPIC, live_topics
+from evseg_ros.sensor.drivers import (
+    NO_TOPIC,
+    live_calibration_topics,
+    live_events_topic,
+    live_frame_topics,
+    tf_topics,
+)
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.windows.parcels import Parcel, pack
 
@@ -46,7 +52,9 @@ class Synchronizing:
 
     def configure(self) -> None:
         """Only checks. The source is opened while it is read."""
-        topics = live_topics(self._settings)
+        settings = self._settings
+        topics = [live_events_topic(settings), *live_frame_topics(settings)]
+        topics += [*live_calibration_topics(settings), *tf_topics(settings.tf_topic)]
         if topics[0] == topics[1] == NO_TOPIC:
             raise EvsegError(f"events_topic and frames_topic cannot both be {NO_TOPIC}")
         # A replay's are names in its bag.

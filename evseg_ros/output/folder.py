@@ -1,23 +1,34 @@
 """Writes one recording's results: masks, objects, a summary, a video and a bag."""
 
 import json
-import shutil
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import whole_file, write_image
+from evseg_ros.files import uninterrupted, whole_file, write_image
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
+from evseg_ros.output.ownership import (
+    BAG,
+    INCOMPLETE,
+    MASKS,
+    NAMESPACE,
+    OBJECTS,
+    SUMMARY,
+    VIDEO,
+    own_results,
+    promote_results,
+    remove_results,
+)
 from evseg_ros.output.topics import RESULTS
+from evseg_ros.output.video import new_video
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
 from evseg_ros.sensor.bag_writer import BagWriter, new_bag
 from evseg_ros.sensor.definitions import serialise
@@ -25,36 +36,42 @@ from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
 
 FORMAT_VERSION = 1
-VIDEO_NAME = "overlay.mp4"
 
-_MASKS, _OBJECTS, _SUMMARY = "masks", "objects.jsonl", "summary.json"
-_BAG = "bag"
-_NAMESPACE = "/evseg"
 _VIDEO_MIN_WIDTH = 640
 
 
-def holds_results(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (_MASKS, _OBJECTS, _SUMMARY, VIDEO_NAME, _BAG))
+def optional_files(*, video: bool, mcap: bool) -> list[str]:
+    return [VIDEO] * video + [BAG] * mcap
 
 
 def write_results(
-    folder: Path, results: Iterable[Result], pipeline: Pipeline, *, video: bool, mcap: bool
+    folder: Path,
+    results: Iterable[Result],
+    pipeline: Pipeline,
+    notices: Sequence[str] = (),
+    *,
+    video: bool,
+    mcap: bool,
 ) -> dict[str, Any]:
-    """Returns the summary. If `results` fails partway, what came before is kept, marked as such.
+    """Returns the summary, which includes the `notices` that have gathered by the end.
 
-    Earlier results in the folder are replaced only once there is a first new one.
+    If `results` fails or is interrupted partway, what came before is kept. Earlier results in the
+    folder are replaced only once the new ones are whole.
     """
-    writer, failure = None, None
+    replaces = bool(own_results(folder))
+    target = folder / INCOMPLETE if replaces else folder
+    writer: _Writer | None = None
+    failure: EvsegError | KeyboardInterrupt | None = None
     with ExitStack() as files:
         try:
             for result in results:
                 writer = writer or _Writer(
-                    folder, result, files, pipeline.settings, video=video, mcap=mcap
+                    target, result, files, pipeline.settings, video=video, mcap=mcap
                 )
                 writer.write(result)
-        except EvsegError as error:
+        except (EvsegError, KeyboardInterrupt) as error:
             failure = error
-    if writer is None:
+    if writer is None or isinstance(failure, KeyboardInterrupt):
         raise failure or EvsegError("holds no events or frames that fit the sensor")
     summary = {
         "format_version": FORMAT_VERSION,
@@ -63,13 +80,18 @@ def write_results(
         "latency_ms": {"p50": writer.latency_ms(0.5), "p99": writer.latency_ms(0.99)},
         "windows_with_grasps": writer.windows_with_grasps,
         "grasps_missing": writer.missing or None,
-        "problems": [each.text for each in pipeline.stream_health.problems],
+        "problems": [*notices, *(problem.text for problem in pipeline.stream_health.problems)],
         "error": str(failure) if failure else None,
+        "files": optional_files(video=video, mcap=mcap),
     }
-    with whole_file(folder / _SUMMARY) as partial:
+    with whole_file(target / SUMMARY) as partial:
         partial.write_text(json.dumps(summary, indent=2) + "\n")
+    if failure and replaces:
+        raise EvsegError(f"{failure}; the earlier results stay, and the new ones are in {target}")
     if failure:
         raise failure
+    if replaces:
+        promote_results(folder)
     return summary
 
 
@@ -84,34 +106,24 @@ class _Writer:
         video: bool,
         mcap: bool,
     ) -> None:
-        for name in (_SUMMARY, _OBJECTS, VIDEO_NAME):
-            (folder / name).unlink(missing_ok=True)
-        self._masks = folder / _MASKS
-        for earlier in filter(Path.exists, (self._masks, folder / _BAG)):
-            shutil.rmtree(earlier)
-        self._masks.mkdir(parents=True)
-        objects = files.enter_context(whole_file(folder / _OBJECTS))
-        self._objects = files.enter_context(objects.open("w"))
+        remove_results(folder)
+        self._masks = folder / MASKS
+        self._masks.mkdir(parents=True, exist_ok=True)
         # A histogram, which unlike a list does not grow with the recording.
         self._latencies_ms: Counter[float] = Counter()
         self.missing, self.windows_with_grasps = "", 0
-        self._bag = files.enter_context(new_bag(folder / _BAG)) if mcap else None
+        self._bag = files.enter_context(new_bag(folder / BAG)) if mcap else None
         self._settings, self._logged_ns = settings, 0
-        self._video = None
+        self._add_to_video = None
         if video:
             width, height = first.window.size
             self._scale = 1 if width >= _VIDEO_MIN_WIDTH else 2
-            path = files.enter_context(whole_file(folder / VIDEO_NAME))
             size = width * self._scale, height * self._scale
-            self._video = cv2.VideoWriter(
-                str(path), cv2.VideoWriter.fourcc(*"mp4v"), 1e6 / WINDOW_US, size
-            )
-            files.callback(self._video.release)
-            if not self._video.isOpened():
-                raise EvsegError(f"{folder / VIDEO_NAME}: OpenCV cannot write an MPEG-4 video here")
+            self._add_to_video = files.enter_context(new_video(folder / VIDEO, size))
+        # Each line goes to the disk at once, so that even a killed run keeps them.
+        self._objects = files.enter_context((folder / OBJECTS).open("x", buffering=1))
 
     def write(self, result: Result) -> None:
-        write_image(self._masks / f"{result.stamp_us}.png", result.masks)
         grasps = {each.id: _describe_grasp(each) for each in result.grasps}
         line = {
             "stamp_us": result.stamp_us,
@@ -125,12 +137,15 @@ class _Writer:
         }
         self.missing = result.missing
         self.windows_with_grasps += result.best_grasp is not None
-        print(json.dumps(line), file=self._objects)
         self._latencies_ms[round(result.latency_ms, 2)] += 1
-        if self._video:
-            self._video.write(draw_overlay(result, self._scale))
-        if self._bag:
-            self._write_messages(self._bag, result)
+        with uninterrupted():
+            # The line comes first, as it is what marks the mask as ours.
+            self._objects.write(json.dumps(line) + "\n")
+            write_image(self._masks / f"{result.stamp_us}.png", result.masks)
+            if self._add_to_video:
+                self._add_to_video(draw_overlay(result, self._scale))
+            if self._bag:
+                self._write_messages(self._bag, result)
 
     def _write_messages(self, bag: BagWriter, result: Result) -> None:
         stamp_ns = result.window.host_ns
@@ -142,7 +157,7 @@ class _Writer:
             *grasp_messages(result, stamp_ns, self._settings),
         ):
             kind = RESULTS[topic].type_name
-            bag.write(f"{_NAMESPACE}/{topic}", kind, self._logged_ns, serialise(kind, build()))
+            bag.write(f"{NAMESPACE}/{topic}", kind, self._logged_ns, serialise(kind, build()))
 
     def latency_ms(self, quantile: float) -> float:
         values, counts = np.array(sorted(self._latencies_ms.items())).T

@@ -1,57 +1,51 @@
 """Reads and writes aedat4 files, through dv-processing."""
 
 import heapq
-import struct
+import tempfile
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 
 import dv_processing as dv
-import lz4.frame
 import numpy as np
 
-from evseg_ros.errors import EvsegError
+from evseg_ros.errors import Notify, warn
 from evseg_ros.files import whole_file
+from evseg_ros.sensor.aedat4_repair import Inspection
 from evseg_ros.sensor.data import EventBatch, Frame, Size, make_events, sensor_size
 
-_SIGNATURE = b"#!AER-DAT4.0\r\n"
-_LZ4_MAGIC = b"\x04\x22\x4d\x18"
-_MAX_PACKET_BYTES = 1 << 28
+
+def read_aedat4(path: Path, notify: Notify = warn) -> Iterator[EventBatch | Frame]:
+    """Yields all in the order that a camera would have delivered it.
+
+    `notify` is told if the file is cut short, or has damaged packets, which are left out.
+    """
+    inspection = Inspection(path)
+    first_us = last_us = None
+    with tempfile.TemporaryDirectory() as scratch:
+        readable = inspection.readable(Path(scratch))
+        for item in _items(dv.io.MonoCameraRecording(str(readable))):
+            last_us = _ready_us(item)
+            first_us = last_us if first_us is None else first_us
+            yield item
+    if damaged := inspection.damaged:
+        notify(
+            f"{len(damaged)} damaged packets were left out, the first at byte {damaged[0].start}"
+        )
+    if not inspection.is_closed and first_us is not None and last_us is not None:
+        notify(
+            f"{path.name} was not closed, or is cut short: all that can be read is used, and ends "
+            f"at {(last_us - first_us) / 1e6:.2f} s"
+        )
 
 
-def read_aedat4(path: Path) -> Iterator[EventBatch | Frame]:
-    """In the order that a camera would have delivered them."""
-    _check_lz4_packets(path)
-    recording = dv.io.MonoCameraRecording(str(path))
+def _items(recording: dv.io.MonoCameraRecording) -> Iterator[EventBatch | Frame]:
     streams: list[Iterator[EventBatch | Frame]] = []
     if recording.isEventStreamAvailable():
         streams.append(_events(recording))
     if recording.isFrameStreamAvailable():
         streams.append(map(frame_from_dv, iter(recording.getNextFrame, None)))
     return heapq.merge(*streams, key=_ready_us)
-
-
-def _check_lz4_packets(path: Path) -> None:
-    """dv-processing never returns from a damaged LZ4 packet, not even for Ctrl-C."""
-    with path.open("rb") as file:
-        if file.read(len(_SIGNATURE)) != _SIGNATURE:
-            raise EvsegError("not an aedat4 file")
-        file.seek(int.from_bytes(file.read(4), "little"), 1)
-        is_first = True
-        # Each packet has a stream id and a length before it. The index at the end has neither.
-        while len(head := file.read(8)) == 8 and not head.startswith(_LZ4_MAGIC):
-            start, (_, length) = file.tell(), struct.unpack("<iI", head)
-            packet = file.read(min(length, _MAX_PACKET_BYTES))
-            if is_first and not packet.startswith(_LZ4_MAGIC):
-                return
-            is_first = False
-            if len(packet) < length and packet[:4] == _LZ4_MAGIC[: len(packet)]:
-                # The file ends here, which dv-processing copes with.
-                return
-            try:
-                lz4.frame.decompress(packet)
-            except RuntimeError as error:
-                raise EvsegError(f"damaged in the packet at byte {start}") from error
 
 
 def _ready_us(item: EventBatch | Frame) -> int:

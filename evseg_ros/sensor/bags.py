@@ -1,20 +1,24 @@
 """Streams events, frames, calibration and TF from ROS 1 and ROS 2 bags."""
 
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
-from rosbags import rosbag1, rosbag2
-from ruamel.yaml import YAML
-
 from evseg_ros.arrays import Array
-from evseg_ros.errors import EvsegError
-from evseg_ros.files import natural_order
+from evseg_ros.errors import EvsegError, Notify, warn
+from evseg_ros.sensor.bag_files import BagFiles
+from evseg_ros.sensor.data import EventBatch, Frame, Size
 from evseg_ros.sensor.definitions import CAMERA_INFO_TYPE, IMAGE_TYPE, TF_TYPE
 from evseg_ros.sensor.drivers import (
     NO_TOPIC,
     STATIC_TF_TOPIC,
     TF_TOPIC,
-    camera_info_beside,
+    absolute,
+    calibration_topics,
+    foreign_images,
+    frame_topics,
+    is_own_image,
+    passed_over,
     tf_topics,
 )
 from evseg_ros.sensor.images import decode_pixels
@@ -22,121 +26,135 @@ from evseg_ros.sensor.messages import (
     MessageDecoder,
     header_stamp_ns,
     is_events_type,
+    is_image_type,
     stamps_exposure_start,
 )
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
 
-BAG_SUFFIXES = ".mcap", ".db3", ".bag"
-
-# A bag recorded beside the running node holds these too, and none of them is a camera frame.
-_OWN_IMAGES = ("/masks", "/overlay", "/event_frame", "/voxel_grid")
+# If so many of a topic's first messages are all bad, the topic as a whole cannot be read.
+_HOPELESS_AFTER = 10
 
 
-def is_bag(path: Path) -> bool:
-    if path.is_dir():
-        return (path / "metadata.yaml").exists() or bool(_files(path))
-    return path.suffix in BAG_SUFFIXES
-
-
-class Bag:
-    """`types` has each topic's that has messages."""
-
-    def __init__(self, path: Path) -> None:
-        self.ros1 = path.is_file() and path.suffix == ".bag"
-        self._open = rosbag1.Reader if self.ros1 else rosbag2.Reader
-        self._parts = _parts(path) if path.is_dir() else [path]
-        self.types: dict[str, str] = {}
-        for part in self._parts:
-            with self._open(part) as reader:
-                self.types |= {c.topic: c.msgtype for c in reader.connections if c.msgcount}
+class Bag(BagFiles):
+    def __init__(self, path: Path, notify: Notify = warn) -> None:
+        super().__init__(path, notify)
         self.event_topics = [topic for topic, kind in self.types.items() if is_events_type(kind)]
-        self.image_topics = [topic for topic, kind in self.types.items() if kind == IMAGE_TYPE]
-        self.frame_topics = [each for each in self.image_topics if not each.endswith(_OWN_IMAGES)]
-
-    def messages(self, topics: Container[str]) -> Iterator[tuple[str, int, bytes]]:
-        """Each one's topic, time of receipt and bytes, in the order recorded."""
-        for part in self._parts:
-            with self._open(part) as reader:
-                wanted = [c for c in reader.connections if c.topic in topics]
-                # An empty list would select every topic.
-                for connection, received_ns, raw in reader.messages(wanted) if wanted else ():
-                    yield connection.topic, received_ns, bytes(raw)
+        self.image_topics = [topic for topic, kind in self.types.items() if is_image_type(kind)]
 
     def images(self, topic: str) -> Iterator[tuple[int, int, Array]]:
-        """Each one's stamp, time of receipt and pixels."""
+        """Yields each image's stamp, time of receipt and pixels."""
         decoder = MessageDecoder(0, ros1=self.ros1)
-        for _, received_ns, raw in self.messages([topic]):
-            message = decoder.deserialise(raw, IMAGE_TYPE)
+        for _, type_name, received_ns, raw in self.messages([topic]):
+            message = decoder.deserialise(raw, type_name)
             yield header_stamp_ns(message.header), received_ns, decode_pixels(message)
 
+    def camera_topics(self, settings: InputSettings) -> tuple[str, str]:
+        """Chooses the events topic and the frames topic. Either may be an empty string."""
+        events = choose_topic("events_topic", settings.events_topic, self.event_topics)
+        if settings.frames_topic:
+            return events, choose_topic("frames_topic", settings.frames_topic, self.image_topics)
+        if events:
+            return events, self._first_of(frame_topics(events), self.image_topics)
+        # With no events there is nothing to mix up, so any camera's frames will do.
+        pictures = [topic for topic in self.image_topics if not is_own_image(topic)]
+        raw = [topic for topic in pictures if self.types[topic] == IMAGE_TYPE]
+        return "", choose_topic("frames_topic", "", raw or pictures)
 
-def read_bag(path: Path, settings: InputSettings) -> Iterator[Item]:
-    """In the order recorded."""
-    bag = Bag(path)
-    types, pictures = bag.types, bag.image_topics if settings.frames_topic else bag.frame_topics
-    events = choose_topic("events_topic", settings.events_topic, bag.event_topics)
-    frames = choose_topic("frames_topic", settings.frames_topic, pictures)
+    def calibration_topic(self, asked: str, events: str, frames: str) -> str:
+        """Unasked, it takes only the camera's own, as another camera's would give wrong grasps."""
+        choices = [topic for topic, kind in self.types.items() if kind == CAMERA_INFO_TYPE]
+        if asked:
+            return choose_topic("camera_info_topic", asked, choices)
+        return self._first_of(calibration_topics(events, frames), choices)
+
+    def tf_topics(self, asked: str) -> tuple[str, str]:
+        """Chooses one robot's topics, because two robots often have the same frame names."""
+        named = {absolute(topic): topic for topic, kind in self.types.items() if kind == TF_TYPE}
+        robots = sorted({topic.removesuffix("_static") for topic in named})
+        if not asked:
+            robots = (
+                [TF_TOPIC] if TF_TOPIC in robots else [r for r in robots if r.endswith(TF_TOPIC)]
+            )
+        if not (chosen := choose_topic("tf_topic", asked, robots)):
+            return "", ""
+        moving, fixed = tf_topics(chosen)
+        return named.get(moving, ""), named.get(fixed) or named.get(STATIC_TF_TOPIC, "")
+
+    @staticmethod
+    def _first_of(wanted: list[str], present: list[str]) -> str:
+        named = {absolute(topic): topic for topic in present}
+        return next((named[name] for name in map(absolute, wanted) if name in named), "")
+
+
+def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iterator[Item]:
+    """Yields all in the order recorded. `notify` is told of whatever is left out."""
+    bag = Bag(path, notify)
+    events, frames = bag.camera_topics(settings)
     if not events and not frames:
-        raise EvsegError(f"no events or frames among its topics ({', '.join(types) or 'none'})")
-
-    info = _camera_info(settings.camera_info_topic, events or frames, types)
-    moving, fixed = _tf_topics(settings.tf_topic, types)
-    stamps_start = stamps_exposure_start(types.get(events, ""))
+        topics = ", ".join(bag.types) or "none"
+        raise EvsegError(f"no events or frames among its topics ({topics})")
+    if not (frames or settings.frames_topic) and (others := foreign_images(bag.image_topics)):
+        notify(passed_over(others))
+    info = bag.calibration_topic(settings.camera_info_topic, events, frames)
+    moving, fixed = bag.tf_topics(settings.tf_topic)
+    stamps_start = stamps_exposure_start(bag.types.get(events, ""))
     decoder = MessageDecoder(settings.exposure_us, stamps_start=stamps_start, ros1=bag.ros1)
-    for topic, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
-        if topic in (moving, fixed):
-            yield from decoder.decode_transforms(raw, is_static=topic == fixed)
-        elif topic == info:
-            yield decoder.decode_calibration(raw)
+    tally = _Tally(essential={events, frames})
+    for topic, type_name, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
+        try:
+            items: list[Item]
+            if topic in (moving, fixed):
+                items = [*decoder.decode_transforms(raw, is_static=topic == fixed)]
+            elif topic == info:
+                items = [decoder.decode_calibration(raw)]
+            else:
+                items = [tally.check_size(topic, decoder.decode(raw, type_name, received_ns))]
+        except EvsegError as error:
+            tally.note_bad(topic, error)
         else:
-            yield decoder.decode(raw, types[topic], received_ns)
+            tally.good[topic] += 1
+            yield from items
+    tally.finish(notify)
 
 
-def _camera_info(asked: str, camera_topic: str, types: dict[str, str]) -> str:
-    """Unasked, only the camera's own: another camera's would give wrong grasps."""
-    choices = [topic for topic, kind in types.items() if kind == CAMERA_INFO_TYPE]
-    if asked:
-        return choose_topic("camera_info_topic", asked, choices)
-    return own if (own := camera_info_beside(camera_topic)) in choices else ""
+class _Tally:
+    """Counts the messages that could not be decoded. A few must not end a run."""
 
+    def __init__(self, essential: set[str]) -> None:
+        self.good: Counter[str] = Counter()
+        self._bad: Counter[str] = Counter()
+        self._essential = essential
+        self._first_errors: dict[str, EvsegError] = {}
+        self._sizes: dict[str, Size] = {}
 
-def _tf_topics(asked: str, types: dict[str, str]) -> tuple[str, str]:
-    """Chooses one robot's topics, because two robots often have the same frame names."""
-    named = {"/" + topic.lstrip("/"): topic for topic, kind in types.items() if kind == TF_TYPE}
-    robots = sorted({topic.removesuffix("_static") for topic in named})
-    if not asked:
-        robots = [TF_TOPIC] if TF_TOPIC in robots else [r for r in robots if r.endswith(TF_TOPIC)]
-    chosen = choose_topic("tf_topic", asked, robots)
-    if not chosen:
-        return "", ""
-    moving, fixed = tf_topics(chosen)
-    return named.get(moving, ""), named.get(fixed) or named.get(STATIC_TF_TOPIC, "")
+    def check_size(self, topic: str, item: EventBatch | Frame) -> EventBatch | Frame:
+        if item.size != (size := self._sizes.setdefault(topic, item.size)):
+            raise EvsegError(f"a message of {item.size} does not fit the {size} ones before it")
+        return item
 
+    def note_bad(self, topic: str, error: EvsegError) -> None:
+        self._first_errors.setdefault(topic, error)
+        self._bad[topic] += 1
+        if self._bad[topic] >= _HOPELESS_AFTER:
+            self._refuse_if_all_bad(topic)
 
-def _files(folder: Path) -> list[Path]:
-    return sorted([*folder.glob("*.mcap"), *folder.glob("*.db3")], key=natural_order)
+    def finish(self, notify: Notify) -> None:
+        for topic, count in self._bad.items():
+            self._refuse_if_all_bad(topic)
+            total, cause = count + self.good[topic], self._first_errors[topic]
+            notify(f"{count} of {total} messages on {topic} were left out; the first: {cause}")
 
-
-def _parts(folder: Path) -> list[Path]:
-    """A bag's files, opened one by one: real metadata can lack the name of their format."""
-    metadata = folder / "metadata.yaml"
-    if not metadata.exists():
-        # A recorder that was killed leaves none.
-        if not (files := _files(folder)):
-            raise EvsegError("the folder holds no ROS 2 bag")
-        return files
-    info = YAML(typ="safe").load(metadata.read_bytes())["rosbag2_bagfile_information"]
-    if info.get("compression_format"):
-        return [folder]
-    return [folder / Path(name).name for name in info["relative_file_paths"]]
+    def _refuse_if_all_bad(self, topic: str) -> None:
+        if topic in self._essential and not self.good[topic]:
+            raise EvsegError(f"{topic}: {self._first_errors[topic]}")
 
 
 def choose_topic(setting: str, asked: str, choices: list[str]) -> str:
-    """The topic to read, or an empty string."""
+    """Returns the topic to read, or an empty string."""
     if asked == NO_TOPIC:
         return ""
-    matches = [topic for topic in choices if not asked or topic.lstrip("/") == asked.lstrip("/")]
+    matches = [topic for topic in choices if not asked or absolute(topic) == absolute(asked)]
     if len(matches) > 1 or (asked and not matches):
         problem = f"{asked} is not such a topic" if asked else "several topics fit"
         raise EvsegError(f"{problem}: set {setting} to one of {', '.join([*choices, NO_TOPIC])}")

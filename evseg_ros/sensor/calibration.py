@@ -1,21 +1,28 @@
-"""A camera's lens model, from a `CameraInfo` message or a calibration file."""
+"""A camera's lens model."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
-from evseg_ros.errors import EvsegError, cause_of
+from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import Size
 
 FISHEYE = "equidistant"
+# Some files do not say what size of picture they are for.
+UNKNOWN_SIZE = Size(0, 0)
 
 # OpenCV's own model, under ROS's two names for it, takes any of these counts of coefficients.
-_COUNTS = {"plumb_bob": (0, 4, 5, 8), "rational_polynomial": (8, 12, 14), FISHEYE: (4,), "": (0,)}
-_MAX_FILE_BYTES = 1 << 20
+_COUNTS = {
+    "plumb_bob": (0, 4, 5, 8, 12, 14),
+    "rational_polynomial": (8, 12, 14),
+    FISHEYE: (4,),
+    "": (0,),
+}
+# Kalibr has its own names, which also find their way into `CameraInfo`.
+_SYNONYMS = {"radtan": "plumb_bob", "equi": FISHEYE, "fisheye": FISHEYE, "none": ""}
+_COMMON_SENSORS = Size(128, 128), Size(240, 180), Size(346, 260), Size(640, 480), Size(1280, 720)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,9 @@ class Calibration:
     matrix: tuple[float, ...]
     distortion: tuple[float, ...] = ()
     model: str = "plumb_bob"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "model", _SYNONYMS.get(self.model.lower(), self.model))
 
     @classmethod
     def from_camera_info(cls, info: Any) -> "Calibration":
@@ -42,6 +52,14 @@ class Calibration:
         (fx, _, cx, _, fy, cy, *_), (width, height) = self.matrix, self.size
         return fx == fy == width and max(abs(cx - width / 2), abs(cy - height / 2)) <= 0.5
 
+    def for_sensor(self, sensor: Size) -> "Calibration":
+        """Fills in an unknown size, unless the principal point suggests another sensor."""
+        if self.size != UNKNOWN_SIZE:
+            return self
+        centre = 2 * self.matrix[2], 2 * self.matrix[5]
+        likely = min((sensor, *_COMMON_SENSORS), key=lambda size: math.dist(size, centre))
+        return replace(self, size=likely)
+
     def check(self, sensor: Size | None = None) -> None:
         if not any(self.matrix):
             raise EvsegError("the camera matrix is all zeros: calibrate the camera")
@@ -50,9 +68,11 @@ class Calibration:
         if sensor and sensor != self.size:
             raise EvsegError(f"the calibration is for {self.size}, but the sensor is {sensor}")
         fx, _, cx, _, fy, cy, *last_row = self.matrix
-        is_centred = 0 < cx < self.size.width and 0 < cy < self.size.height
+        width, height = (math.inf, math.inf) if self.size == UNKNOWN_SIZE else self.size
+        is_centred = 0 < cx < width and 0 < cy < height
         if min(fx, fy) <= 1 or last_row != [0, 0, 1] or not is_centred:
-            raise EvsegError(f"{list(self.matrix)} is not the matrix of a {self.size} camera")
+            kind = "camera" if self.size == UNKNOWN_SIZE else f"{self.size} camera"
+            raise EvsegError(f"{list(self.matrix)} is not the matrix of a {kind}")
         if self.model not in _COUNTS:
             known = ", ".join(filter(None, _COUNTS))
             raise EvsegError(f"the distortion model {self.model!r} is not one of {known}")
@@ -60,56 +80,3 @@ class Calibration:
             raise EvsegError(
                 f"{len(self.distortion)} coefficients do not fit the model {self.model!r}"
             )
-
-
-def read_calibration(path: Path) -> Calibration:
-    """ROS's YAML, or dv-processing's JSON or XML."""
-    path = path.expanduser()
-    try:
-        if not path.is_file():
-            raise EvsegError("no such file")
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise EvsegError("too large for a calibration file")
-        calibration = (
-            _read_dv(path) if path.suffix.lower() in (".json", ".xml") else _read_ros(path)
-        )
-        calibration.check()
-    except (OSError, YAMLError, EvsegError) as error:
-        raise EvsegError(f"{path}: {error}") from error
-    return calibration
-
-
-def _read_ros(path: Path) -> Calibration:
-    document = YAML(typ="safe", pure=True).load(path.read_bytes())
-    try:
-        return Calibration(
-            Size(int(document["image_width"]), int(document["image_height"])),
-            tuple(map(float, document["camera_matrix"]["data"])),
-            tuple(map(float, document["distortion_coefficients"]["data"])),
-            str(document.get("distortion_model", "plumb_bob")),
-        )
-    except KeyError as error:
-        raise EvsegError(f"lacks {error}, which ROS's camera_calibration writes") from error
-    except (TypeError, ValueError) as error:
-        raise EvsegError(f"not as ROS's camera_calibration writes it ({error})") from error
-
-
-def _read_dv(path: Path) -> Calibration:
-    # It is large, and most users need it for nothing else.
-    import dv_processing as dv
-
-    try:
-        cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
-    except Exception as error:  # Its parsers raise all sorts.
-        raise EvsegError(f"not a dv-processing calibration ({cause_of(error)})") from error
-    if len(cameras) != 1:
-        raise EvsegError(f"holds {len(cameras)} cameras, and must hold one")
-    (camera,) = cameras.values()
-    (fx, fy), (cx, cy) = camera.focalLength, camera.principalPoint
-    kind = camera.distortionModel
-    return Calibration(
-        Size(*camera.resolution),
-        (fx, 0, cx, 0, fy, cy, 0, 0, 1),
-        () if kind == dv.camera.DistortionModel.NONE else tuple(camera.distortion),
-        FISHEYE if kind == dv.camera.DistortionModel.EQUIDISTANT else "plumb_bob",
-    )

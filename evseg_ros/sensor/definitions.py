@@ -11,6 +11,9 @@ from rosbags.typesys.store import Typestore
 
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
+# Before 2023, the same message had this name.
+OLD_PACKET_TYPE = "event_array_msgs/msg/EventArray"
+COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 TF_TYPE = "tf2_msgs/msg/TFMessage"
 
@@ -30,6 +33,7 @@ _DEFINITIONS = {
     "vision_msgs/ObjectHypothesisWithPose": "ObjectHypothesis hypothesis, "
     "geometry_msgs/PoseWithCovariance pose",
 }
+_DEFINITIONS["event_array_msgs/EventArray"] = _DEFINITIONS["event_camera_msgs/EventPacket"]
 for _space in ("2D", "3D"):
     _DEFINITIONS[f"vision_msgs/Detection{_space}"] = (
         f"{_HEADER}, ObjectHypothesisWithPose[] results, BoundingBox{_space} bbox, string id"

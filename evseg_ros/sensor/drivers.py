@@ -1,4 +1,4 @@
-"""The topic names that each DAVIS346 driver uses by default."""
+"""The topic names that DAVIS346 drivers use, and which of them belong to one camera."""
 
 from typing import NamedTuple
 
@@ -22,26 +22,90 @@ TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
 # Where `evseg simulate` puts true masks, and `evseg evaluate` looks for them.
 TRUTH_TOPIC = "/truth/masks"
 
+# Outside any namespace, `/image_raw` is usually a webcam's and `/image` a viewer's.
+_DV_FRAMES = "frame", "camera/image"
+_ALL_FRAMES = "image_raw", "image", *_DV_FRAMES
+_COMPRESSED = "/compressed"
+_OWN_IMAGES = "/masks", "/overlay", "/event_frame", "/voxel_grid"
+
+
+def absolute(topic: str) -> str:
+    return "/" + topic.lstrip("/")
+
 
 def camera_info_beside(topic: str) -> str:
     """Where ROS's convention, and each of these drivers, puts a camera's calibration."""
-    return _beside(topic, "camera_info")
+    return _beside(topic.removesuffix(_COMPRESSED), "camera_info")
 
 
-def live_topics(settings: SynchronizerSettings) -> tuple[str, str, str]:
-    """Of events, frames and calibration. Unless named, all three are one camera's."""
-    usual = DRIVER_TOPICS[settings.driver]
-    events = settings.events_topic or usual.events
-    frames = settings.frames_topic or (
-        usual.frames if events == NO_TOPIC else _beside(events, usual.frames.rpartition("/")[2])
+def frame_topics(events_topic: str) -> list[str]:
+    """Lists the topics that hold the frames of these events' own camera, the best first.
+
+    Live and in bags, no other topic is fused unless the user names it.
+    """
+    is_at_root = absolute(events_topic).count("/") == 1
+    raw = [_beside(events_topic, name) for name in (_DV_FRAMES if is_at_root else _ALL_FRAMES)]
+    return raw + [topic + _COMPRESSED for topic in raw]
+
+
+def calibration_topics(events_topic: str, frames_topic: str) -> list[str]:
+    """Lists the topics that may hold this camera's calibration, the best first."""
+    if not events_topic:
+        return [camera_info_beside(frames_topic)]
+    own = [
+        topic for topic in frame_topics(events_topic) if absolute(topic) == absolute(frames_topic)
+    ]
+    return list(dict.fromkeys(map(camera_info_beside, [events_topic, *own])))
+
+
+def are_of_one_camera(topic: str, other: str) -> bool:
+    topic, other = absolute(topic), absolute(other)
+    return _beside(topic, "") == _beside(other, "") or other in frame_topics(topic)
+
+
+def is_own_image(topic: str) -> bool:
+    """A bag that was recorded beside the running node holds its images, and perhaps true masks."""
+    return topic.removesuffix(_COMPRESSED).endswith(_OWN_IMAGES)
+
+
+def foreign_images(image_topics: list[str]) -> list[str]:
+    """Leaves out our own images, and the compressed copies of others."""
+    raw = (topic.removesuffix(_COMPRESSED) for topic in image_topics)
+    kept = (t for t, r in zip(image_topics, raw, strict=True) if t == r or r not in image_topics)
+    return [topic for topic in kept if not is_own_image(topic)]
+
+
+def passed_over(topics: list[str]) -> str:
+    return (
+        f"passed over {', '.join(topics)}, which may be a viewer's or another camera's: if it has "
+        "this camera's frames, name it as frames_topic"
     )
-    camera = frames if events == NO_TOPIC else events
-    return events, frames, settings.camera_info_topic or camera_info_beside(camera)
+
+
+def live_events_topic(settings: SynchronizerSettings) -> str:
+    return settings.events_topic or DRIVER_TOPICS[settings.driver].events
+
+
+def live_frame_topics(settings: SynchronizerSettings) -> list[str]:
+    """Lists the topics to take frames from, the best first."""
+    events, usual = live_events_topic(settings), DRIVER_TOPICS[settings.driver]
+    if settings.frames_topic:
+        return [settings.frames_topic]
+    return frame_topics(usual.events if events == NO_TOPIC else events)
+
+
+def live_calibration_topics(settings: SynchronizerSettings) -> list[str]:
+    if settings.camera_info_topic:
+        return [settings.camera_info_topic]
+    events = live_events_topic(settings)
+    events = "" if events == NO_TOPIC else events
+    beside = (calibration_topics(events, frames) for frames in live_frame_topics(settings))
+    return list(dict.fromkeys(topic for topics in beside for topic in topics))
 
 
 def tf_topics(chosen: str) -> tuple[str, str]:
     """Returns the topics of the moving and of the fixed links."""
-    moving = "/" + (chosen or TF_TOPIC).lstrip("/")
+    moving = absolute(chosen or TF_TOPIC)
     return moving, f"{moving}_static"
 
 

@@ -8,7 +8,9 @@ from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import Arrival, EventBatch, Frame, sensor_size
 from evseg_ros.sensor.definitions import (
     CAMERA_INFO_TYPE,
+    COMPRESSED_IMAGE_TYPE,
     IMAGE_TYPE,
+    OLD_PACKET_TYPE,
     PACKET_TYPE,
     TF_TYPE,
     typestore,
@@ -27,8 +29,12 @@ _MAX_LOST_PACKETS = 1_000_000
 
 
 def is_events_type(type_name: str) -> bool:
-    """Several packages define `EventArray`, all with one layout."""
+    """Several packages define `EventArray`, all but the oldest with one layout."""
     return type_name == PACKET_TYPE or type_name.endswith("/EventArray")
+
+
+def is_image_type(type_name: str) -> bool:
+    return type_name in (IMAGE_TYPE, COMPRESSED_IMAGE_TYPE)
 
 
 def stamps_exposure_start(events_type: str) -> bool:
@@ -48,13 +54,13 @@ class MessageDecoder:
 
     def decode(self, raw: bytes, type_name: str, received_ns: int) -> EventBatch | Frame:
         """`received_ns` is the ROS time at which the message came."""
-        if type_name not in (IMAGE_TYPE, PACKET_TYPE):
+        if not is_image_type(type_name) and type_name not in (PACKET_TYPE, OLD_PACKET_TYPE):
             _check_length(raw)
             batch, frame_id = decode_event_array(raw, ros1=self._ros1)
             return replace(batch, arrival=_arrival(received_ns, frame_id))
         message = self.deserialise(raw, type_name)
         stamp_ns, frame_id = header_stamp_ns(message.header), message.header.frame_id
-        if type_name == IMAGE_TYPE:
+        if is_image_type(type_name):
             middle_us = stamp_ns // 1000 + self.stamps_start * (self._exposure_us // 2)
             frame = Frame.from_pixels(decode_pixels(message), middle_us, self._exposure_us)
             return replace(frame, arrival=_arrival(received_ns, frame_id))

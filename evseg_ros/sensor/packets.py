@@ -1,8 +1,8 @@
 """Decodes the payloads of `event_camera_msgs/EventPacket`."""
 
 from functools import cache
+from typing import Any
 
-import evt3
 import numpy as np
 
 from evseg_ros.arrays import Array
@@ -10,7 +10,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import MAX_MESSAGE_EVENTS, Size, events_at, make_events
 
 _TIME_HIGH, _TIME_LOW, _COLUMN, _EVENT, _MASK_BASE, _MASK = range(6)
-_WORD_BYTES = {"libcaer": 8, "libcaer_cmp": 2, "evt3": 2}
+_WORD_BYTES = {"libcaer": 8, "libcaer_cmp": 2, "evt3": 2, "mono": 8}
 # Of the 16-bit encodings: the kind of word that is one event, and the bits of each kind of mask.
 _EVENT_WORDS = {"libcaer_cmp": (_EVENT, {_MASK: 8}), "evt3": (2, {4: 12, 5: 8})}
 _MAX_EVENTS_A_WORD = 12
@@ -23,7 +23,7 @@ class PacketDecoder:
     """One for each stream, because evt3 carries state from packet to packet."""
 
     def __init__(self) -> None:
-        self._evt3: tuple[Size, evt3.Decoder] | None = None
+        self._evt3: tuple[Size, Any] | None = None
 
     def decode(self, encoding: str, payload: Array, time_base_ns: int, size: Size) -> Array:
         """Events from (N,) uint8."""
@@ -37,8 +37,10 @@ class PacketDecoder:
             return _decode_libcaer(payload.view("<u4"), time_base_ns // 1000)
         if encoding == "libcaer_cmp":
             return _decode_libcaer_cmp(payload.view("<u2"), time_base_ns // 1000)
+        if encoding == "mono":
+            return _decode_mono(payload.view("<u4"), time_base_ns)
         if not (self._evt3 and self._evt3[0] == size):
-            self._evt3 = size, evt3.Decoder(*size)
+            self._evt3 = size, _evt3_decoder(size)
         try:
             events = self._evt3[1].feed(payload.tobytes())
         except (OSError, ValueError) as error:
@@ -46,9 +48,20 @@ class PacketDecoder:
         return make_events(events.t, events.x, events.y, events.p)
 
 
+def _evt3_decoder(size: Size) -> Any:
+    try:
+        import evt3
+    except ImportError as error:
+        raise EvsegError(
+            "the evt3 encoding of Prophesee cameras needs the package evt3: run "
+            "`pip install evt3`, which on ARM Linux needs a Rust compiler"
+        ) from error
+    return evt3.Decoder(*size)
+
+
 def _has_too_many_events(encoding: str, payload: Array) -> bool:
     """Counts without decoding: two bytes of a mask can become 200 bytes of events."""
-    if encoding == "libcaer":
+    if encoding not in _EVENT_WORDS:
         return len(payload) // _WORD_BYTES[encoding] > MAX_MESSAGE_EVENTS
     words, count = payload.view("<u2"), 0
     if len(words) * _MAX_EVENTS_A_WORD <= MAX_MESSAGE_EVENTS:
@@ -68,6 +81,13 @@ def _events_of_word(encoding: str) -> Array:
     for kind, bits in masks.items():
         counts[kind] = [(value % (1 << bits)).bit_count() for value in range(1 << 12)]
     return counts.ravel()
+
+
+def _decode_mono(words: Array, base_ns: int) -> Array:
+    """Each event has 32 bits of nanoseconds, then 16 of x, 15 of y and one of polarity."""
+    base_us, rest_ns = divmod(base_ns, 1000)
+    t_us = (words[0::2].astype(np.int64) + rest_ns) // 1000 + base_us
+    return events_at(t_us, words[1::2] & np.uint32(0x7FFFFFFF), words[1::2] >> 31)
 
 
 def _decode_libcaer(words: Array, base_us: int) -> Array:

@@ -10,9 +10,13 @@ Item = EventBatch | Frame | Calibration | Transform
 
 
 class Rig:
-    """One thread may feed it while another reads it."""
+    """One thread may feed it while another reads it.
 
-    def __init__(self) -> None:
+    `camera_topic` tells this camera from others in a calibration file that holds several.
+    """
+
+    def __init__(self, camera_topic: str = "") -> None:
+        self.camera_topic = camera_topic
         self.calibration: Calibration | None = None
         self.poses = PoseHistory()
 

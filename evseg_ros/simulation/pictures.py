@@ -53,10 +53,19 @@ def pictures_in(folder: Path) -> list[Path]:
     return sorted(paths, key=natural_order)
 
 
+def lle_lists(folder: Path) -> Path:
+    """Finds the folder of the splits. LLE-VOS has them at its top, and LLE-DAVIS as DAVIS does."""
+    places = (folder / name for name in (".", "ImageSets/2017", "ImageSets"))
+    return next(
+        (p for p in places if any(p.glob("val*.txt")) or (p / "train.txt").exists()), folder
+    )
+
+
 def find_pictures(folder: Path) -> list[Path]:
     """The files under `rgb/`, those of ESD's conditions, or the lit ones of LLE's `train.txt`."""
     if (folder / _LLE_PICTURES).is_dir():
-        places = [folder / _LLE_PICTURES / name for name in read_split(folder / "train.txt")]
+        names = read_split(lle_lists(folder) / "train.txt")
+        places = [folder / _LLE_PICTURES / name for name in names]
         paths = [
             path for each in places for path in pictures_in(each) if _annotation(path).exists()
         ]

@@ -1,6 +1,5 @@
 """A run's state on disk: enough to resume it, or to export its model."""
 
-import pickle
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from evseg_ros.training.network.widths import narrow, passages
 
 FORMAT_VERSION = 1
 CHECKPOINT_NAME = "checkpoint.pt"
+
+_ONLY_OURS = "give a run of `evseg train`, a .pt file of `evseg export`, or `--init shipped`"
 
 
 @dataclass(frozen=True)
@@ -44,18 +45,26 @@ class Checkpoint:
     def load(cls, path: Path) -> "Checkpoint":
         """`path` is the file, or the run's folder."""
         path = path / CHECKPOINT_NAME if path.is_dir() else path
+        if not path.is_file():
+            raise EvsegError(f"{path}: missing, so there is no checkpoint to read")
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)
-        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError) as error:
-            raise EvsegError(f"{path}: missing, or not a readable checkpoint") from error
-        if not isinstance(state, dict) or state.pop("version", None) != FORMAT_VERSION:
-            raise EvsegError(f"{path}: not an evseg checkpoint of format version {FORMAT_VERSION}")
-        architecture = state.pop("architecture")
-        architecture["input_size"] = Size(*architecture["input_size"])
-        tracker = state.pop("tracker", None)
-        return cls(
-            Architecture(**architecture), **state, tracker=tracker and TrackerDesign(**tracker)
+        except Exception as error:  # Unpickling other bytes raises all sorts.
+            raise EvsegError(f"{path}: not a readable checkpoint: {_ONLY_OURS}") from error
+        foreign = EvsegError(
+            f"{path}: not an evseg checkpoint of format version {FORMAT_VERSION}: {_ONLY_OURS}"
         )
+        try:
+            if state.pop("version") != FORMAT_VERSION:
+                raise foreign
+            architecture = state.pop("architecture")
+            architecture["input_size"] = Size(*architecture["input_size"])
+            tracker = state.pop("tracker", None)
+            return cls(
+                Architecture(**architecture), **state, tracker=tracker and TrackerDesign(**tracker)
+            )
+        except (KeyError, TypeError, AttributeError, RuntimeError) as error:
+            raise foreign from error
 
     def weights_only(self) -> "Checkpoint":
         """A quarter of the size: enough to export or to start a new run, but not to resume."""

@@ -222,6 +222,8 @@ def esd(root, items, change=lambda table: table, version_7_3=False):
             file["event_labeled"] = table.T
     else:
         savemat(folder / "events" / "left.mat", {"event_labeled": table})
+    for name in ("events_frame", "mask_events_frame"):
+        savemat(folder / "events" / f"{name}.mat", {name: np.zeros((2, 26, 34))})
     write_image(folder / "RGB/images/1.png", picture_at(0).rgb)
     write_image(
         folder / "RGB/masks/1.png", np.uint8([[0, 0, 0], [255, 0, 0], [0, 9, 0]])[TABLE.truth(0)]
@@ -259,7 +261,8 @@ def lle(root, items, suffix, columns=("x", "y", "t_us", "on")):
     batches = [item for item in items if isinstance(item, EventBatch)]
     frames = [item for item in items if isinstance(item, Frame)]
     for name in ("seen", "unseen"):
-        kinds = "Lowlight_Images", "Normallight_Images", "Lowlight_event", "Annotations"
+        spelling = "Lowlight_events" if suffix == ".npz" else "Lowlight_event"
+        kinds = "Lowlight_Images", "Normallight_Images", spelling, "Annotations"
         dark, lit, events, masks = (root / kind / name for kind in kinds)
         for folder in (dark, lit, events, masks):
             folder.mkdir(parents=True)
@@ -275,7 +278,9 @@ def lle(root, items, suffix, columns=("x", "y", "t_us", "on")):
             else:
                 np.savez(events / f"{index:05}", **dict(zip("xytp", table.T, strict=True)))
     for split, name in (("train", "seen"), ("val", "unseen"), ("val_indoor", "unseen")):
-        (root / f"{split}.txt").write_bytes(f"{name}\r\n\r\n".encode("utf-8-sig"))
+        lists = root / "ImageSets" / "2017" if suffix == ".npz" else root
+        lists.mkdir(parents=True, exist_ok=True)
+        (lists / f"{split}.txt").write_bytes(f"{name}\r\n\r\n".encode("utf-8-sig"))
     return root
 
 

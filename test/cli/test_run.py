@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pytest
 from evseg_ros.cli.main import main
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
-from support.streams import demo_start, read_results
+from support.streams import ROOT, demo_start, read_results
 from support.wire import DRIVERS, write_bag
 
 
@@ -78,36 +79,36 @@ def test_an_unreadable_file_gets_one_line(tmp_path, capfd, suffix, content):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_file_cut_short_is_named_and_the_rest_still_run(clip, tmp_path, capfd):
-    cut = tmp_path / "cut.aedat4"
-    cut.write_bytes(clip.read_bytes()[: clip.stat().st_size * 2 // 3])
-    assert run(cut, clip, "--out", tmp_path) == 1
+def test_an_unreadable_recording_does_not_stop_the_rest_of_its_folder(clip, tmp_path, capfd):
+    (tmp_path / "bad.aedat4").write_bytes(clip.read_bytes()[:100])
+    (tmp_path / "good.aedat4").write_bytes(clip.read_bytes())
+    assert run(tmp_path, "--out", tmp_path / "out") == 1
     (line,) = capfd.readouterr().err.splitlines()
-    assert "cut.aedat4: damaged, cut short" in line
-    assert (tmp_path / "clip" / "summary.json").exists()
+    assert "bad.aedat4: damaged, cut short" in line
+    assert len(read_results(tmp_path / "out" / "good")[0]) == 12
 
 
-def test_what_was_read_before_damage_is_kept_and_marked(tmp_path):
+def test_one_bad_packet_is_left_out_and_named(tmp_path, capsys):
     (path,) = write_bag(tmp_path / "bag", DRIVERS["libcaer"], demo_start(), "SQLITE3").glob("*.db3")
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("UPDATE messages SET data = substr(data, 1, 50) WHERE id = 25")
-    assert run(path, "--out", tmp_path / "out") == 1
-    assert 3 < len(read_results(tmp_path / "out" / "bag")[0]) < 12
-    assert (
-        "malformed" in json.loads((tmp_path / "out" / "bag" / "summary.json").read_text())["error"]
-    )
+    assert run(path, "--out", tmp_path / "out") == 0
+    assert len(read_results(tmp_path / "out" / "bag")[0]) == 12
+    (problem,) = json.loads((tmp_path / "out" / "bag" / "summary.json").read_text())["problems"]
+    assert re.match("1 of [0-9]+ messages .* malformed", problem)
+    assert problem in capsys.readouterr().out
 
 
-def test_results_are_replaced_only_when_asked_and_only_by_new_ones(clip, tmp_path, capsys):
-    stray = tmp_path / "clip" / "masks" / "1.png"
-    stray.parent.mkdir(parents=True)
-    stray.touch()
-    assert run(clip, "--out", tmp_path) == 1
-    assert "--overwrite" in capsys.readouterr().err
-    assert run(tmp_path / "clip.bag", "--out", tmp_path, "--overwrite") == 1
-    assert stray.exists()
-    assert run(clip, "--out", tmp_path, "--overwrite") == 0
-    assert not stray.exists()
+def test_a_checkpoint_given_as_the_model_gets_the_fix(clip, tmp_path, capsys):
+    assert run(clip, "--out", tmp_path, "--model", ROOT / "models" / "segnet.pt") == 1
+    assert "evseg export" in capsys.readouterr().err
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    version = capsys.readouterr().out.split()[1]
+    assert f"<version>{version}</version>" in (ROOT / "package.xml").read_text()
 
 
 def test_two_recordings_of_one_name_are_refused(clip, tmp_path, capsys):

@@ -1,5 +1,7 @@
 """Whatever keeps masks or grasps from coming is named, with its fix."""
 
+import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -18,9 +20,34 @@ from evseg_ros.sensor.data import EventBatch
 from support.blocks import LENS
 from support.graph import DIAGNOSTICS, connect, endless, offer, stream_until, values, warnings
 from support.streams import demo_start
-from support.wire import CAMERA_INFO, DRIVERS, IMAGE
+from support.wire import CAMERA_INFO, COMPRESSED_IMAGE, DRIVERS, IMAGE
 
 LIBCAER = DRIVERS["libcaer"]
+# It sends a few windows of events, and then nothing, as with frames off and the arm at rest.
+QUIET_DRIVER = """
+import signal, time, rclpy
+from evseg_ros.sensor.data import EventBatch
+from support.graph import message_type
+from support.streams import demo_start
+from support.wire import DRIVERS
+
+driver, items = DRIVERS["dvs"], [item for item in demo_start() if isinstance(item, EventBatch)]
+messages = [driver.message(item)[2] for item in items]
+rclpy.init()
+node, stops = rclpy.create_node("driver"), []
+publisher = node.create_publisher(message_type(driver.events_type), "/event_camera/events", 100)
+signal.signal(signal.SIGUSR1, lambda *_: stops.append(publisher))
+while not publisher.get_subscription_count():
+    time.sleep(0.1)
+time.sleep(1)
+for raw in messages:
+    publisher.publish(raw)
+    time.sleep(0.02)
+while True:
+    rclpy.spin_once(node, timeout_sec=0.05)
+    if stops:
+        node.destroy_publisher(stops.pop())
+"""
 
 
 def has_objects(masks):
@@ -120,6 +147,51 @@ def test_what_grasps_lack_is_reported_while_masks_go_on(graph):
     assert inference["provider"].endswith("ExecutionProvider")
     assert 0 < float(inference["work_p50_ms"]) <= float(inference["work_p99_ms"])
     assert "latency_p99_ms" in inference
+
+
+@pytest.mark.parametrize("death", ["kill", "freeze", "unpublish"])
+def test_masks_are_held_while_a_silent_driver_lives_and_stop_when_it_dies(graph, death):
+    masks = graph.listen("/evseg/masks")
+    graph.start()
+    command = [sys.executable, "-c", QUIET_DRIVER]
+    with subprocess.Popen(
+        command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ) as driver:
+        try:
+            graph.wait_until(lambda: len(masks) > 60)
+            assert has_objects(masks)
+            signals = {
+                "kill": signal.SIGKILL,
+                "freeze": signal.SIGSTOP,
+                "unpublish": signal.SIGUSR1,
+            }
+            driver.send_signal(signals[death])
+            graph.spin_for(1.5)
+            count = len(masks)
+            graph.spin_for(1.0)
+            assert len(masks) == count
+        finally:
+            driver.kill()
+
+
+def test_a_viewers_pictures_are_passed_over_and_compressed_frames_are_found(graph):
+    diagnostics = graph.listen("/diagnostics", DIAGNOSTICS)
+    viewer = replace(LIBCAER, frames_topic="/renderer/image_raw")
+    publishers = offer(graph, viewer)
+    graph.start()
+
+    def frames():
+        return int(values(diagnostics, "/evseg/synchronizer").get("frames", 0))
+
+    items = endless()
+    stream_until(graph, publishers, viewer, items, lambda: "over /renderer/image_raw" in graph.log)
+    assert not frames()
+    driver = replace(
+        LIBCAER, frames_topic="/event_camera/image_raw/compressed", frame_encoding="png"
+    )
+    publishers[driver.frames_topic] = graph.publisher(driver.frames_topic, COMPRESSED_IMAGE)
+    stream_until(graph, publishers, driver, items, frames)
+    assert "refused" not in warnings(diagnostics)
 
 
 def test_sim_time_without_a_clock_is_reported(graph):

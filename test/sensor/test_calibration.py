@@ -1,11 +1,13 @@
+import cv2
 import dv_processing as dv
 import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.mapping.lens import Lens
-from evseg_ros.sensor.calibration import Calibration, read_calibration
-from evseg_ros.sensor.data import DAVIS346
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.calibration_files import read_calibration
+from evseg_ros.sensor.data import DAVIS346, Size
 
 EXPECTED = Calibration(DAVIS346, (300, 0, 170, 0, 302, 128, 0, 0, 1), (-0.25, 0.125, 0, 0, 0))
 YAML = """image_width: 346
@@ -90,3 +92,61 @@ def test_rays_follow_the_model_into_the_corners(model, distortion, bend):
     radii = np.hypot((columns - 170) / 300, (rows - 128) / 302)
     assert lens.is_valid.all()
     assert np.abs(bend(np.hypot(*lens.rays.T[:2]).T) - radii).max() < 0.02 / 300
+
+
+def kalibr_camera(number, topic, focal_px):
+    return (
+        f"cam{number}:\n  camera_model: pinhole\n  distortion_model: radtan\n"
+        f"  distortion_coeffs: [-0.25, 0.125, 0, 0]\n  intrinsics: [{focal_px}, 302, 170, 128]\n"
+        f"  resolution: [346, 260]\n  rostopic: {topic}\n"
+    )
+
+
+def test_a_kalibr_file_gives_the_camera_of_the_topic(tmp_path):
+    path, ours = tmp_path / "camchain.yaml", kalibr_camera(1, "/right/image_raw", 300)
+    path.write_text(kalibr_camera(0, "/left/image_raw", 250) + ours)
+    found = read_calibration(path, "/right/events")
+    assert (found.matrix, found.model) == (EXPECTED.matrix, "plumb_bob")
+    for topic in ("", "/dvs/events"):
+        with pytest.raises(EvsegError, match="/left/image_raw and /right/image_raw: set events"):
+            read_calibration(path, topic)
+    path.write_text(ours.replace("cam1", "cam0"))
+    assert read_calibration(path, "/dvs/events") == found
+    path.write_text(path.read_text().replace("pinhole", "omni"))
+    with pytest.raises(EvsegError, match="omni is not pinhole"):
+        read_calibration(path)
+
+
+@pytest.mark.parametrize("suffix", [".yaml", ".yml", ".xml", ".json"])
+@pytest.mark.parametrize(
+    "names", [("camera_matrix", "distortion_coefficients"), ("K", "distCoeffs")]
+)
+def test_a_file_that_opencv_wrote(tmp_path, suffix, names):
+    path = tmp_path / f"camera{suffix}"
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_WRITE)
+    storage.write(names[0], np.reshape(EXPECTED.matrix, (3, 3)).astype(float))
+    storage.write(names[1], np.array([EXPECTED.distortion], float))
+    storage.release()
+    assert read_calibration(path).for_sensor(DAVIS346) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "300 302 170 128 -0.25 0.125 0 0 0",
+        "\ufeff# fx fy cx cy: pixels\r\n3.0e2\t302.0 170 128 -0.25 0.125 0 0 0 \r\n\r\n",
+        "300,302,170,128,-0.25,0.125,0,0,0\n",
+    ],
+)
+def test_a_one_line_file_fits_its_own_sensor_alone(tmp_path, text):
+    (tmp_path / "calib.txt").write_bytes(text.encode())
+    found = read_calibration(tmp_path / "calib.txt")
+    assert found.for_sensor(DAVIS346) == EXPECTED
+    with pytest.raises(EvsegError, match="is for 346x260, but the sensor is 640x480"):
+        found.for_sensor(Size(640, 480)).check(Size(640, 480))
+
+
+def test_decimal_commas_are_not_guessed_at(tmp_path):
+    (tmp_path / "calib.txt").write_text("300,5 302,5 170,1 128,2")
+    with pytest.raises(EvsegError, match="with decimal points"):
+        read_calibration(tmp_path / "calib.txt")

@@ -1,25 +1,28 @@
 import struct
+import sys
 import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.sensor.data import DAVIS346, EventBatch
+from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.images import decode_pixels
 from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.sensor.packets import PacketDecoder
 from evseg_ros.sensor.poses import Transform
 from support.blocks import LENS
 from support.streams import grey_frame, random_events
-from support.wire import DRIVERS, ENCODERS, encode_libcaer
+from support.wire import DRIVERS, ENCODERS, OLD_PACKET, encode_libcaer
 
 FORMATS = [*DRIVERS.values(), *(replace(DRIVERS[name], ros1=True) for name in ("dvs", "libcaer"))]
+FORMATS.append(replace(DRIVERS["mono"], events_type=OLD_PACKET, ros1=True))
 MOUNT = Transform("tool0", "camera", (0, 0, 0.1), (0, 0, 0, 1))
 
 
@@ -179,3 +182,48 @@ def test_every_image_layout_gives_the_same_picture(layout, bits, padding, is_big
     message.data = data[:-1]
     with pytest.raises(EvsegError, match="5x3"):
         decode_pixels(message)
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
+def test_a_bayer_image_gives_its_colour(pattern, bits):
+    colour = {"r": 200, "g": 120, "b": 30}
+    mosaic = np.tile(np.reshape([colour[name] for name in pattern], (2, 2)), (8, 8))
+    mosaic = mosaic.astype(f">u{bits // 8}")
+    data, name = np.frombuffer(mosaic.tobytes(), np.uint8), f"bayer_{pattern}{bits}"
+    message = SimpleNamespace(
+        encoding=name, width=16, height=16, step=2 * bits, is_bigendian=True, data=data
+    )
+    png = cv2.imencode(".png", mosaic.astype(f"u{bits // 8}"))[1].ravel()
+    for each in (message, SimpleNamespace(format=f"{name}; png compressed ", data=png)):
+        assert (decode_pixels(each) == list(colour.values())).all()
+
+
+@pytest.mark.parametrize(("encoding", "tolerance"), [("png", 0), ("jpeg", 3 * 257)])
+def test_a_compressed_frame_keeps_its_colours_and_stamp(encoding, tolerance):
+    frame = Frame.from_pixels(np.full((24, 32, 3), (200, 120, 30), np.uint8), 10**6, 0)
+    _, kind, raw = replace(DRIVERS["libcaer"], frame_encoding=encoding).message(frame)
+    decoded = MessageDecoder(0).decode(raw, kind, 0)
+    assert np.abs(decoded.image.astype(int) - frame.image).max() <= tolerance
+    assert decoded.mid_exposure_us == 10**6
+
+
+@given(st.sampled_from([".png", ".jpg"]), st.integers(0, 200), st.binary(max_size=8))
+def test_a_damaged_compressed_image_gives_pixels_or_a_refusal(suffix, place, junk):
+    data = cv2.imencode(suffix, np.eye(32, dtype=np.uint8))[1].tobytes()
+    data = np.frombuffer(data[:place] + junk + data[place + 4 :], np.uint8)
+    with suppress(EvsegError):
+        assert max(decode_pixels(SimpleNamespace(format="", data=data)).shape) <= 2048
+
+
+def test_a_huge_compressed_image_is_refused_by_its_header():
+    data = cv2.imencode(".png", np.zeros((3000, 3000), np.uint8))[1].ravel()
+    with pytest.raises(EvsegError, match="3000"):
+        decode_pixels(SimpleNamespace(format="png", data=data))
+
+
+def test_only_the_evt3_encoding_needs_that_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "evt3", None)
+    assert len(decode_payload("libcaer", encode_libcaer(batch_of(3).events, 0))) == 3
+    with pytest.raises(EvsegError, match="pip install evt3"):
+        decode_payload("evt3", bytes(8))

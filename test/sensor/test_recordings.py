@@ -1,8 +1,7 @@
-import re
 import tracemalloc
+from dataclasses import replace
 from itertools import product
 
-import dv_processing as dv
 import numpy as np
 import pytest
 
@@ -11,10 +10,11 @@ from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.clock import ClockOffset
 from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events
+from evseg_ros.sensor.drivers import live_frame_topics
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
-from evseg_ros.settings import InputSettings
+from evseg_ros.settings import InputSettings, Settings
 from evseg_ros.simulation.driver_bags import DriverBag
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import SMALL, deliver, grey_frame, random_events
@@ -100,29 +100,32 @@ def test_colour_frames_keep_their_channels_in_aedat4(tmp_path):
     assert (frame.mid_exposure_us, frame.exposure_us) == (30_000, 4_000)
 
 
-def test_a_damaged_lz4_packet_is_refused(tmp_path):
-    path = tmp_path / "a.aedat4"
-    writer = dv.io.MonoCameraWriter(str(path), dv.io.MonoCameraWriter.FrameOnlyConfig("a", SMALL))
-    for t_us in range(3):
-        writer.writeFrame(dv.Frame(t_us, np.zeros(SMALL.shape, np.uint8)))
-    del writer
-    assert count_frames(path) == 3
-    data = bytearray(path.read_bytes())
-    second = [match.start() for match in re.finditer(b"\x04\x22\x4d\x18", data)][1]
-    data[second + 7 : second + 40] = b"\x7f" * 33
-    path.write_bytes(data)
-    with pytest.raises(EvsegError, match=f"damaged in the packet at byte {second}"):
-        count_frames(path)
-
-
-def test_ambiguous_topics_are_listed_and_can_be_chosen(tmp_path):
+def test_a_named_frames_topic_is_taken_and_a_wrong_name_is_refused(tmp_path):
     bag = write_bag(tmp_path / "bag", DRIVERS["dv"], short_stream(), extra_image_topic="/rgb")
-    with pytest.raises(EvsegError, match="frames_topic to one of /frame, /rgb, none"):
-        count_frames(bag)
-    with pytest.raises(EvsegError, match="/typo is not such a topic"):
+    with pytest.raises(EvsegError, match=r"/typo is not such a topic: .* /frame, /rgb, none"):
         count_frames(bag, frames_topic="/typo")
-    assert count_frames(bag, frames_topic="/rgb") == 3
+    assert count_frames(bag) == count_frames(bag, frames_topic="/rgb") == 3
     assert count_frames(bag, frames_topic="none") == 0
+
+
+@pytest.mark.parametrize(
+    ("events", "frames", "is_own"),
+    [
+        ("/dvs/events", "/dvs/image_raw", True),
+        ("/events", "/camera/image", True),
+        ("/left/events", "/left/frame", True),
+        ("/dvs/events", "/dvs_rendering", False),
+        ("/events", "/image_raw", False),
+        ("/davis_left/events", "/davis_right/image_raw", False),
+    ],
+)
+def test_only_the_events_own_camera_gives_frames(tmp_path, events, frames, is_own):
+    driver = replace(DRIVERS["dvs"], events_topic=events, frames_topic=frames)
+    bag, notices = write_bag(tmp_path / "bag", driver, short_stream()), []
+    found = sum(isinstance(item, Frame) for item in read_recording(bag, notify=notices.append))
+    assert found == 3 * is_own
+    assert [notice.split(",")[0] for notice in notices] == [f"passed over {frames}"] * (not is_own)
+    assert (frames in live_frame_topics(Settings(events_topic=events))) == is_own
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass
 from functools import cache
 
+import cv2
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
@@ -15,6 +16,8 @@ from support.streams import ROOT, arrival_us
 
 IMAGE = "sensor_msgs/msg/Image"
 PACKET = "event_camera_msgs/msg/EventPacket"
+OLD_PACKET = "event_array_msgs/msg/EventArray"
+COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 TF = "tf2_msgs/msg/TFMessage"
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
@@ -24,6 +27,8 @@ def store(ros1=False):
     types = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
     for path in (ROOT / "test" / "messages").glob("*/Event*.msg"):
         types.register(get_types_from_msg(path.read_text(), f"{path.parent.name}/msg/{path.stem}"))
+    packet = ROOT / "test" / "messages" / "event_camera_msgs" / "EventPacket.msg"
+    types.register(get_types_from_msg(packet.read_text(), OLD_PACKET))
     path = ROOT / "test" / "messages" / "tf2_msgs" / "TFMessage.msg"
     types.register(get_types_from_msg(path.read_text(), TF))
     return types
@@ -43,6 +48,11 @@ def encode_libcaer_cmp(events, base_us):
     return struct.pack(f"<{len(words)}H", *words)
 
 
+def encode_mono(events, base_us):
+    t_us, x, y, on = (events[name].astype(np.uint64) for name in ("t_us", "x", "y", "on"))
+    return (on << 63 | y << 48 | x << 32 | (t_us - base_us) * 1000).astype("<u8").tobytes()
+
+
 def encode_evt3(events, _base_us):
     words = []
     for t_us, x, y, on in events.tolist():
@@ -50,7 +60,12 @@ def encode_evt3(events, _base_us):
     return struct.pack(f"<{len(words)}H", *words)
 
 
-ENCODERS = {"libcaer": encode_libcaer, "libcaer_cmp": encode_libcaer_cmp, "evt3": encode_evt3}
+ENCODERS = {
+    "libcaer": encode_libcaer,
+    "libcaer_cmp": encode_libcaer_cmp,
+    "evt3": encode_evt3,
+    "mono": encode_mono,
+}
 
 
 @dataclass(frozen=True)
@@ -75,11 +90,13 @@ class Driver:
         elif isinstance(item, Calibration):
             topic = self.events_topic.replace("events", "camera_info")
             kind, fields = CAMERA_INFO, self._camera_info(item)
+        elif isinstance(item, Frame) and self.frame_encoding in ("png", "jpeg"):
+            topic, kind, fields = self.frames_topic, COMPRESSED_IMAGE, self._compressed(item)
         elif isinstance(item, Frame):
             topic, kind, fields = self.frames_topic, IMAGE, self._image(item)
         else:
             topic, kind, fields = self.events_topic, self.events_type, self._events(item, seq)
-        size = {} if kind == TF else item.size._asdict()
+        size = {} if kind in (TF, COMPRESSED_IMAGE) else item.size._asdict()
         message = types.types[kind](**size, **fields)
         if self.ros1:
             return topic, kind, bytes(types.serialize_ros1(message, kind))
@@ -125,6 +142,15 @@ class Driver:
             "is_bigendian": 0,
             "step": pixels[0].nbytes,
             "data": np.frombuffer(pixels.tobytes(), np.uint8),
+        }
+
+    def _compressed(self, frame):
+        pixels = frame.image if self.frame_encoding == "png" else (frame.image >> 8).astype("u1")
+        pixels = pixels[..., ::-1] if pixels.ndim == 3 else pixels
+        return {
+            "header": self._header(frame.mid_exposure_us),
+            "format": self.frame_encoding,
+            "data": cv2.imencode(f".{self.frame_encoding}", pixels)[1].ravel(),
         }
 
     def _events(self, batch, seq):

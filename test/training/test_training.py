@@ -202,6 +202,45 @@ def test_the_shipped_int8_models_agree_with_the_shipped_weights(tmp_path):
     assert overlap(exact.masks, slim.masks).f > 0.9
 
 
+def test_a_finished_run_refuses_other_data_or_options(pictures, tmp_path, capsys):
+    run = tmp_path / "run"
+    train = [
+        "train",
+        str(pictures),
+        "--out",
+        str(run),
+        "--from-scratch",
+        "--batch-size=2",
+        "--steps=1",
+    ]
+    assert main(train) == main(train) == 0
+    assert "already trained" in capsys.readouterr().out
+    assert main([*train, "--learning-rate=0.01"]) == 1
+    assert "with other learning_rate" in capsys.readouterr().err
+    labels = next((pictures / "instance").iterdir())
+    labels.write_bytes(labels.read_bytes() + b" ")
+    assert main(train) == 1
+    assert "with other data, so nothing was trained" in capsys.readouterr().err
+    (run / "trained_on.json").unlink()
+    assert main(train) == 1
+    assert main([*train, "--steps=2"]) == 0
+
+    (tmp_path / "theirs.onnx").write_text("another model")
+    for out in (run / "checkpoint.pt", tmp_path / "theirs.onnx"):
+        before = out.read_bytes()
+        assert main(["export", str(run), "--out", str(out), "--overwrite"]) == 1
+        assert out.read_bytes() == before
+    export = ["export", str(run), "--out", str(tmp_path / "weights.pt"), "--overwrite"]
+    assert main(export) == main(export) == 0
+
+
+@pytest.mark.parametrize("state", [torch.zeros(2), [1], {"state_dict": {}}, {"version": 1}])
+def test_another_projects_checkpoint_gets_the_fix(tmp_path, capsys, state):
+    torch.save(state, tmp_path / "theirs.pt")
+    assert main(["export", str(tmp_path / "theirs.pt"), "--out", str(tmp_path / "a.onnx")]) == 1
+    assert "--init shipped" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("content", [b"", b"words", b"PK\x03\x04 cut short"])
 def test_a_bad_checkpoint_is_named(tmp_path, capsys, content):
     (tmp_path / "checkpoint.pt").write_bytes(content)

@@ -1,0 +1,117 @@
+"""Tells the results that evseg wrote from a user's own files, which it must never replace."""
+
+import json
+import shutil
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.sensor.bag_files import BagFiles
+
+MASKS, OBJECTS, SUMMARY = "masks", "objects.jsonl", "summary.json"
+VIDEO, BAG = "overlay.mp4", "bag"
+# A run that is to replace earlier results is written here until it is whole.
+INCOMPLETE = "incomplete"
+NAMESPACE = "/evseg"
+
+_BAG_FILES = {"metadata.yaml", "bag.mcap", "bag_0.mcap"}
+
+
+def own_results(folder: Path) -> list[Path]:
+    """Lists the files in the folder that `evseg run` is known to have written."""
+    stamps = _stamps(folder / OBJECTS)
+    if stamps is None:
+        return []
+    summary = _json(folder / SUMMARY)
+    files = [folder / MASKS / f"{stamp_us}.png" for stamp_us in stamps]
+    # Earlier releases did not list these, and an interrupted run has no summary at all.
+    written = summary.get("files", (VIDEO, BAG))
+    if VIDEO in written:
+        files.append(folder / VIDEO)
+    if BAG in written and _is_own_bag(folder / BAG):
+        files += [folder / BAG / name for name in _BAG_FILES]
+    files += [folder / SUMMARY] * ("format_version" in summary and "windows" in summary)
+    # This comes last, as it is what shows that the others are ours.
+    files.append(folder / OBJECTS)
+    is_linked = {parent: parent.is_symlink() for parent in (folder / MASKS, folder / BAG)}
+    return [f for f in files if f.is_file() and not (f.is_symlink() or is_linked.get(f.parent))]
+
+
+def check_replaceable(
+    folder: Path, names: Iterable[str], inputs: Collection[Path], *, overwrite: bool
+) -> None:
+    """Refuses unless writing these names into the folder would lose only our own results."""
+    earlier, unfinished = own_results(folder), own_results(folder / INCOMPLETE)
+    ours = {*earlier, *unfinished}
+    needed = [folder / name for name in (MASKS, OBJECTS, SUMMARY, *names)]
+    for path in needed + [folder / INCOMPLETE] * bool(earlier):
+        if foreign := next((file for file in _files_at(path) if file not in ours), None):
+            raise EvsegError(
+                f"{foreign} is in the way, and evseg is not known to have written it: move it, "
+                "or choose another --out"
+            )
+    if earlier and not overwrite:
+        raise EvsegError(f"{folder} already holds results; --overwrite replaces them")
+    doomed = {place for file in ours for place in (file.resolve(), file.resolve().parent)}
+    doomed.discard(folder.resolve())
+    if needed_input := next((path for path in inputs if path.resolve() in doomed), None):
+        raise EvsegError(f"{needed_input} is an input, and would be replaced: choose another --out")
+
+
+def remove_results(folder: Path) -> None:
+    for file in own_results(folder):
+        file.unlink()
+    for name in (MASKS, BAG):
+        # Whatever else is in there stays, and so does its folder.
+        with suppress(OSError):
+            (folder / name).rmdir()
+
+
+def promote_results(folder: Path) -> None:
+    """Puts the finished run from `INCOMPLETE` in the place of the earlier one."""
+    remove_results(folder)
+    for name in (OBJECTS, MASKS, VIDEO, BAG, SUMMARY):
+        if (folder / INCOMPLETE / name).exists():
+            shutil.move(folder / INCOMPLETE / name, folder / name)
+    with suppress(OSError):
+        (folder / INCOMPLETE).rmdir()
+
+
+def _files_at(path: Path) -> Iterable[Path]:
+    """What a killed run leaves half written is hidden, and does not count."""
+    if path.is_symlink() or path.is_file():
+        return [path]
+    files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())
+    return (
+        file
+        for file in files
+        if not any(".partial" in part for part in file.relative_to(path).parts)
+    )
+
+
+def _stamps(objects: Path) -> list[int] | None:
+    """Returns None unless the file has our lines. A killed run may have cut its last one short."""
+    stamps = []
+    with suppress(OSError, ValueError, KeyError, TypeError), objects.open("rb") as file:
+        for line in map(json.loads, file):
+            if not (isinstance(line["stale"], bool) and isinstance(line["objects"], list)):
+                break
+            stamps.append(int(line["stamp_us"]))
+    return stamps or None
+
+
+def _json(path: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        if isinstance(document := json.loads(path.read_bytes()), dict):
+            return document
+    return {}
+
+
+def _is_own_bag(folder: Path) -> bool:
+    try:
+        topics = BagFiles(folder, lambda _: None).types
+    except EvsegError:
+        return False
+    return all(topic.startswith(f"{NAMESPACE}/") for topic in topics)
