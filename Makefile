@@ -1,6 +1,7 @@
 PYTHON ?= python3
 RUN_VENV ?= .venv
 TEST_VENV ?= .venv-test
+KILTED_VENV ?= .venv-kilted
 PEERS_VENV ?= .venv-peers
 
 # A sourced ROS must not leak into these environments, and DDS stays on this computer.
@@ -10,13 +11,16 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
 INSTALL = -m pip install --quiet --constraint requirements/constraints.txt
 TEST_BIN = $(abspath $(TEST_VENV))/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-kilted lint benchmark
 
 demo: $(RUN_VENV)/.ready
 	$(RUN_VENV)/bin/evseg demo --overwrite
 
 test: $(TEST_VENV)/.ready
 	$(TEST_BIN)/python -m pytest
+
+test-kilted: $(KILTED_VENV)/.ready
+	$(KILTED_VENV)/bin/python -m pytest test/nodes
 
 lint: $(TEST_VENV)/.ready
 	$(TEST_BIN)/ruff check .
@@ -32,6 +36,14 @@ $(PEERS_VENV)/.ready: requirements/peers.txt
 	$(PYTHON) -m venv $(PEERS_VENV)
 	touch $(PEERS_VENV)/COLCON_IGNORE
 	$(PEERS_VENV)/bin/python $(INSTALL) --requirement requirements/peers.txt
+	touch $@
+
+$(KILTED_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*.msg)
+	@echo "Setting up $(KILTED_VENV)"
+	$(PYTHON) -m venv $(KILTED_VENV)
+	touch $(KILTED_VENV)/COLCON_IGNORE
+	$(KILTED_VENV)/bin/python $(INSTALL) --editable '.[test]' setuptools --requirement requirements/ros-wheels-kilted.txt
+	PATH="$(abspath $(KILTED_VENV))/bin:$$PATH" $(KILTED_VENV)/bin/python tools/build_test_messages.py
 	touch $@
 
 $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
