@@ -5,19 +5,51 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from evseg_ros.evaluation.metrics import mean_scores
+from evseg_ros.evaluation.metrics import Overlap, mean_scores, overlap
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.opengl import open_opengl
+
+if TYPE_CHECKING:
+    from evseg_ros.simulation.assets import Assets
+
+# The number of objects in the picking cell, and whether it is dark.
+SCANS = {
+    "Picking, 1 object": (1, False),
+    "Picking, 1 object, dark": (1, True),
+    "Picking, 6 objects": (6, False),
+    "Picking, 6 objects, dark": (6, True),
+}
+SCAN_WINDOWS = 10
+
+
+def score_scan(
+    objects: int, is_dark: bool, assets: "Assets", settings: Settings, seed: int
+) -> Overlap:
+    """The view from above, a few windows into the scan that comes before a pick."""
+    from evseg_ros.pipeline import Pipeline
+    from evseg_ros.simulation.cell import Setup, filmed_cell
+    from evseg_ros.simulation.davis import DARK, DavisSettings
+    from evseg_ros.simulation.filming import film
+    from evseg_ros.windows.window import WINDOW_US
+
+    rng = np.random.default_rng([seed, objects])
+    with filmed_cell(rng, assets, Setup(objects)) as cell:
+        sensor = DARK if is_dark else DavisSettings()
+        items = film(cell.flight, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US)
+        *_, result = Pipeline(settings).run(items)
+        return overlap(cell.flight.instances(result.stamp_us), result.masks)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assets", type=Path, help="as for `evseg simulate`")
     parser.add_argument("--model", default="", help="an ONNX file (default: the shipped one)")
+    parser.add_argument("--conditions", nargs="+", help="only the rows of these names")
     parser.add_argument("--scenes", type=int, default=40, help="for each condition")
     parser.add_argument("--bare-scenes", type=int, default=200, help="for each light")
     options = parser.parse_args()
@@ -28,15 +60,25 @@ def main() -> None:
     from evseg_ros.simulation.assets import Assets
 
     assets, settings = Assets.find(options.assets, held_out=True), Settings(model=options.model)
+    jobs = {name: partial(score_trial, trial) for name, trial in TRIALS.items()}
+    jobs |= {name: partial(score_scan, *scan) for name, scan in SCANS.items()}
+    lights = "mono", "dark", "flicker"
+    chosen = options.conditions or [*jobs, *lights]
+    if unknown := [name for name in chosen if name not in (*jobs, *lights)]:
+        parser.error(f"{unknown[0]} is none of: {'; '.join([*jobs, *lights])}")
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_process) as pool:
-        print("| Condition | mIoU | Overlap F |\n|---|---|---|")
-        for name, trial in TRIALS.items():
-            job = partial(score_trial, trial, assets, settings)
+        if jobs.keys() & chosen:
+            print("| Condition | mIoU | Overlap F |\n|---|---|---|")
+        for name in filter(jobs.__contains__, chosen):
+            job = partial(jobs[name], assets, settings)
             mean_f, mean_iou = mean_scores(list(pool.map(job, range(options.scenes))))
-            print(f"| {name} | {mean_iou:.2f} | {mean_f:.2f} |", flush=True)
+            print(f"| {name} | {mean_iou:.3f} | {mean_f:.3f} |", flush=True)
 
-        print("\n| Bare table or bin | Windows with an object | Scenes with any |\n|---|---|---|")
-        for name in ("mono", "dark", "flicker"):
+        if set(lights).intersection(chosen):
+            print(
+                "\n| Bare table or bin | Windows with an object | Scenes with any |\n|---|---|---|"
+            )
+        for name in filter(lights.__contains__, chosen):
             watch = partial(false_alarms, CONDITIONS[name], assets, settings)
             alarms = list(pool.map(watch, range(options.bare_scenes)))
             share, scenes = np.concatenate(alarms).mean(), sum(map(any, alarms))
