@@ -20,7 +20,7 @@ from evseg_ros.mapping.scene_map import (
     RigErrors,
     SceneMap,
 )
-from evseg_ros.mapping.table import Table, correct_by_table, find_table, ground_points, lowest_level
+from evseg_ros.mapping.table import Table, correct_by_table, find_table, ground_points, guess_floor
 from evseg_ros.settings import GraspSettings
 
 # The rig's errors are worked out for points between the table and this far above it.
@@ -35,8 +35,7 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
     measurement = measure(snapshot, settings)
     given = settings.support_height if settings.support_frame else None
     table = find_table(measurement)
-    measured = measurement.heights[measurement.is_measured]
-    lowest = lowest_level(measured, measurement.sigmas[measurement.is_measured])
+    lowest = guess_floor(measurement)
     base = next(z for z in (given, lowest, measurement.views.origin[2] - 0.6) if z is not None)
     base = min(base, measurement.views.origin[2] - 2 * _PROBED_M)
     errors = measurement.evidence.still[0]

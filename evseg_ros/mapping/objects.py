@@ -100,7 +100,7 @@ class ShapeEstimator:
         floors = self.floor.height_at(points)
         order = np.argsort(points[2] - 2.5 * sigmas)
         highest = order[-max(3, len(order) // 6) :]
-        top = float(np.median(points[2, highest]))
+        top = _weighted_median(points[2, highest], sigmas[highest] ** -2)
         bottom = min(top, max(points[2, order[len(order) // 12]], floors.mean()))
         # An upright object lies within its silhouette both at its top and at its bottom.
         at_top, at_bottom = (_hull(views.at_height(silhouette.hull, z)) for z in (top, bottom))
@@ -160,6 +160,12 @@ class ShapeEstimator:
     def _pixel_m(self, silhouette: Silhouette, height: float) -> float:
         inverse_depths = self.measurement.views.inverse_depths(silhouette.samples, height)
         return float(1 / (inverse_depths.mean() * self.measurement.cameras.matrix[0, 0]))
+
+
+def _weighted_median(values: Array, weights: Array) -> float:
+    order = np.argsort(values)
+    totals = weights[order].cumsum()
+    return float(values[order][totals.searchsorted(totals[-1] / 2)])
 
 
 def _hull(points: Array) -> Array:

@@ -25,6 +25,7 @@ _LEVEL_SIGMA, _GIVEN_SIGMA_M = np.radians(0.15), 0.001
 # Neighbouring edges share their errors, so they count for fewer than they are.
 _VARIANCE_INFLATION = 8.0
 _GATE_SIGMAS = 3.5
+_LOW_PERCENT = 6
 
 
 class Table(NamedTuple):
@@ -118,6 +119,20 @@ def ground_points(measurement: Measurement, table: Table) -> Array:
     """Returns the (3, N) points that lie on the table, or on something thin that covers it."""
     points = measurement.points[:, measurement.is_measured & ~measurement.is_masked]
     return np.asarray(points[:, np.abs(points[2] - table.height_at(points)) < _THIN_M])
+
+
+def guess_floor(measurement: Measurement) -> float | None:
+    """With no table in sight, returns a height that the table cannot lie above.
+
+    A few false matches, a reflection or a far edge must not pull it down, so a share of the points
+    at the objects has to lie that low too.
+    """
+    heights, sigmas, is_measured = measurement.heights, measurement.sigmas, measurement.is_measured
+    lowest = lowest_level(heights[is_measured], sigmas[is_measured])
+    at_objects = (heights + sigmas)[is_measured & measurement.is_near_mask(SHADE_PX)]
+    if lowest is None or not len(at_objects):
+        return lowest
+    return max(lowest, float(np.percentile(at_objects, _LOW_PERCENT)))
 
 
 def lowest_level(heights: Array, sigmas: Array, least: int = 5) -> float | None:

@@ -44,6 +44,13 @@ def test_prints_and_flat_parts_get_no_grasp(camera, dots):
     assert "too flat" in results[-1].missing
 
 
+def test_a_reflection_below_a_plain_table_does_not_make_prints_look_tall():
+    prints = [replace(block, height=0) for block in THREE]
+    # Only its top is drawn apart from the table, 4 cm below it.
+    reflection = Block(-0.2, 0.15, 0.02, 0.02, -0.04)
+    assert not offered(still(*prints, fixtures=(reflection,)).locate(44))
+
+
 def test_a_low_object_needs_the_tables_height_and_the_reason_says_so():
     world = still(replace(BOX, height=0.02), dots=True)
     assert "support_height" in world.locate(44)[-1].missing

@@ -44,7 +44,6 @@ ROWS = {
     "rig": Row("Six, rig at its tolerances", "six", _AT_TOLERANCE),
     "rig_table": Row("The same, table given", "six", _AT_TOLERANCE, _TABLE),
     "bin": Row("Six in a bin", "bin"),
-    "bin_tight": Row("The same, tight tolerances", "bin", settings=_CALIBRATED),
     "bin_rig": Row("Six in a bin, rig at its tolerances", "bin", _AT_TOLERANCE),
     "bin_events": Row("Six in a bin, frames off", "bin", has_frames=False),
     "heap": Row("Heaps", "heap"),
