@@ -34,6 +34,8 @@ class Tuning:
     firm_depth: float = 0.024
     # They reach no deeper than this share of a finger's length.
     deepest_share: float = 0.65
+    # However good the rig, a pointed top may rise this much further than its edges suggest.
+    unseen_rise: float = 0.013
     # A plain object is likely to rise above its edges by this share of its bulge.
     likely_bulge: float = 0.6
     # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
@@ -121,7 +123,8 @@ class CheckedGrasps:
     def _palm_limit(self) -> float:
         """How low the fingertips can go before the palm might touch the object itself."""
         shape, finger_m = self._shape, self._gripper.finger_length
-        error_m = self._margins.vertical + math.hypot(2 * shape.top_sigma, shape.bulge)
+        error_m = max(self._margins.vertical, TUNING.unseen_rise)
+        error_m += math.hypot(2 * shape.top_sigma, shape.bulge)
         if self._is_fixed:
             error_m = shape.bulge + TUNING.given_clearance
         return shape.top - min(finger_m - error_m, TUNING.deepest_share * finger_m)
