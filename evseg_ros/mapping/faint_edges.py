@@ -1,7 +1,7 @@
 """Measures long, straight edges that are too faint to match pixel by pixel.
 
-In the dark, a bin's rim may drown in the noise. Halved pictures have less of it, and all the
-pixels of one line can be matched together.
+In the dark, or black on black, a bin's rim may drown in the noise. Halved pictures have less
+of it, and all the pixels of one line can be matched together.
 """
 
 import cv2

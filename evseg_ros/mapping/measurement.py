@@ -25,6 +25,8 @@ _LARGEST_SIGMA_SHARE = 0.02
 # A measured edge needs this many others nearby at its own height.
 _MIN_NEIGHBOURS = 2
 _DOMINANCE = 3.5
+# With fewer edges than this around the objects, fainter ones are looked for in good light too.
+_FEW_EDGES = 200
 MIN_WALL_M = 0.04
 # An edge gives about this root of a count, and parallax shifts it by up to so many pixels.
 _ACTIVE, _PARALLAX_PX = 0.6, 5
@@ -53,7 +55,7 @@ class Measurement:
 
     An edge that `is_along_motion` has too little parallax across it to tell its height. For event
     counts, `is_silent` marks the pixels of edges that other keyframes show, but not the reference.
-    In the dark, `faint_points` has what `faint_lines` returns.
+    `faint_points` has what `faint_lines` returns.
     """
 
     cameras: Cameras
@@ -153,8 +155,10 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
     measurement = Measurement(*seen, *matched)
     if is_event_counts(keyframes[reference].exposure.image):
         return replace(measurement, is_silent=_silent_edges(aligned, reference))
-    if is_dark:
-        known = labels > 0
+    is_bare = np.count_nonzero(measurement.is_measured & ~measurement.is_masked) < _FEW_EDGES
+    if is_dark or is_bare:
+        # In good light, the objects' shade would pass for faint walls.
+        known = (labels > 0) if is_dark else cv2.dilate(labels, np.ones((SHADE_PX,) * 2)) > 0
         known[tuple(edges.pixels[1::-1, measurement.is_measured].astype(int))] = True
         is_free = is_valid & ~(cv2.dilate(known.view(np.uint8), np.ones((11, 11), np.uint8)) > 0)
         lines = faint_lines(aligned, reference, views, is_free, height, limits, slope_noise)

@@ -22,6 +22,9 @@ _MIN_FOOT_CELLS, _MIN_STEP = 22, 0.08
 _MOST_LINES = 12
 _GRID_M, _LONGEST_POST_M = 0.012, 0.07
 _SECTORS = 30
+# Between these distances from the masks, the floor must be so many times as bright as a gradient's
+# noise for its walls to show. Simulated bins went unseen at up to 30.
+_AROUND_CELLS, _LEAST_BRIGHTNESS = (4, 14), 38
 # Walls that spread this far across their main direction have a corner.
 _BENT_M = 0.02
 
@@ -59,7 +62,18 @@ def unseen_walls(
         # In good light a single straight wall is no sign of others.
         if is_wall and (measurement.is_dark or np.linalg.eigvalsh(np.cov(walls))[0] > _BENT_M**2):
             parts += _around_objects(shapes, rims, height)
+    if shapes and len(rims.T) < _MIN_RIM_POINTS and _is_too_dark_for_walls(measurement, cells):
+        parts += _around_objects(shapes, rims[:, :0], floor.plane[2] + _TOWERING_M)
     return Obstacles.of(np.hstack(parts), 0.0, 0, known=False)
+
+
+def _is_too_dark_for_walls(measurement: Measurement, cells: Cells) -> bool:
+    """A wall differs from its floor only in shading, which a black floor's noise can hide."""
+    is_object = cells.labels > 0
+    is_around = grown(is_object, _AROUND_CELLS[1]) & ~grown(is_object, _AROUND_CELLS[0])
+    around = cells.sample(measurement.picture)[is_around & cells.is_valid]
+    is_black = len(around) > 0 and np.median(around) < _LEAST_BRIGHTNESS * measurement.slope_noise
+    return bool(measurement.is_dark and is_black)
 
 
 def is_in_long_run(places: Array) -> Array:

@@ -82,6 +82,20 @@ def test_a_wall_that_shows_no_edge_is_assumed_where_the_others_make_a_bin():
     assert_safe(results, [box, *seen, Block(0.1, 0, 0.008, 0.24, 0.12, 0)])
 
 
+def test_a_floor_too_black_to_show_its_walls_allows_no_grasp_beside_them():
+    rng = np.random.default_rng(0)
+
+    def darken(result):
+        frame = result.window.frame
+        image = (0.75 - frame.image / 60_000) * 2_000 + rng.normal(0, 120, frame.image.shape)
+        frame = replace(frame, image=image.clip(0).astype(np.uint16))
+        return replace(result, window=replace(result.window, frame=frame))
+
+    results = still(BOX).locate(44, change=darken)
+    assert not offered(results)
+    assert "could not be measured" in results[-1].missing
+
+
 def test_a_wall_along_a_straight_scan_blocks_though_its_height_cannot_be_measured():
     box, wall = Block(0, 0.03, 0.09, 0.04, yaw=0), Block(0, 0.07, 0.6, 0.008, 0.12, yaw=0)
     results = still(box, camera=scan, fixtures=(wall,)).locate(44)
