@@ -56,10 +56,11 @@ class BagFiles:
         self.ros1 = self._parts[0].ros1
         self.types = {topic: kind for part in self._parts for topic, kind in part.types.items()}
 
-    def messages(self, topics: Container[str]) -> Iterator[Message]:
-        """Yields them in the order in which they were recorded."""
+    def messages(self, topics: Container[str]) -> Iterator[tuple[str, int, bytes]]:
+        """Yields each one's topic, time of receipt and bytes, in the order recorded."""
         for part in self._parts:
-            yield from part.messages(topics, self._notify)
+            for message in part.messages(topics, self._notify):
+                yield message.topic, message.received_ns, message.raw
 
 
 class _Part:

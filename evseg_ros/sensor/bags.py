@@ -45,8 +45,8 @@ class Bag(BagFiles):
     def images(self, topic: str) -> Iterator[tuple[int, int, Array]]:
         """Yields each image's stamp, time of receipt and pixels."""
         decoder = MessageDecoder(0, ros1=self.ros1)
-        for _, type_name, received_ns, raw in self.messages([topic]):
-            message = decoder.deserialise(raw, type_name)
+        for _, received_ns, raw in self.messages([topic]):
+            message = decoder.deserialise(raw, self.types[topic])
             yield header_stamp_ns(message.header), received_ns, decode_pixels(message)
 
     def camera_topics(self, settings: InputSettings) -> tuple[str, str]:
@@ -101,7 +101,7 @@ def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iter
     stamps_start = stamps_exposure_start(bag.types.get(events, ""))
     decoder = MessageDecoder(settings.exposure_us, stamps_start=stamps_start, ros1=bag.ros1)
     tally = _Tally(essential={events, frames})
-    for topic, type_name, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
+    for topic, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
         try:
             items: list[Item]
             if topic in (moving, fixed):
@@ -109,7 +109,9 @@ def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iter
             elif topic == info:
                 items = [decoder.decode_calibration(raw)]
             else:
-                items = [tally.check_size(topic, decoder.decode(raw, type_name, received_ns))]
+                items = [
+                    tally.check_size(topic, decoder.decode(raw, bag.types[topic], received_ns))
+                ]
         except EvsegError as error:
             tally.note_bad(topic, error)
         else:
