@@ -1,37 +1,24 @@
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-
-import numpy as np
+import subprocess
+import sys
 
 from support.optional import require_renderer
+from support.streams import ROOT
 
 require_renderer()
 
-from evseg_ros.evaluation.picks.recordings import Take
-from evseg_ros.evaluation.picks.rows import ROWS
-from evseg_ros.evaluation.picks.trials import Command, run_trial
-from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.cell import Setup, cell_scene, corners
+
+def run_check(name, *arguments):
+    """MuJoCo loads Mesa, and torch crashes as it is imported into a process that holds Mesa."""
+    code = f"import sys; from support import picks; picks.{name}(*sys.argv[1:])"
+    command = [sys.executable, "-c", code, *arguments]
+    return subprocess.run(command, cwd=ROOT / "test", capture_output=True, text=True)
 
 
 def test_the_closed_loop_lifts_an_object_and_a_cached_scan_gives_the_same(tmp_path):
-    take = Take("six", 1, Assets(), tmp_path)
-    # Mesa and torch cannot share a process.
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        recording = pool.submit(take.recording).result()
-    outcome = run_trial(take, recording, ROWS["six"], "lit")
-    assert (outcome.fate, outcome.fixture_hits, outcome.invalid) == ("lifted", 0, 0)
-    assert np.median([errors.sideways for errors in outcome.errors if errors]) < 0.008
-    assert outcome.map_error_m < 0.005
-    assert run_trial(take, take.recording(), ROWS["arm2"], "lit")[:5] == outcome[:5]
+    done = run_check("check_the_closed_loop", tmp_path)
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_judge_sees_what_a_badly_aimed_gripper_hits():
-    scene = cell_scene(np.random.default_rng(0), Assets(), Setup(1))
-    x, y, _ = corners(scene, 1).mean(axis=(0, 1))
-    beside, above = Command((x + 0.2, y, 0.005), 0, 0.085), Command((x, y, 0.135), 0, 0.085)
-    assert beside.fate(scene) == above.fate(scene) == "missed"
-    assert not beside.hits(scene) | above.hits(scene)
-    assert Command((x + 0.2, y, -0.001), 0, 0.085).hits(scene) == {0}
-    closed = Command((x, y, 0.005), 0, 0.002)
-    assert (closed.fate(scene), closed.hits(scene)) == ("bumped", {1})
+    done = run_check("check_the_judge")
+    assert done.returncode == 0, done.stderr

@@ -10,6 +10,7 @@ import pytest
 from evseg_ros.cli.main import main
 from evseg_ros.files import read_image
 from evseg_ros.resources import DEMO_CLIP, shipped_file
+from support.streams import read_results
 
 
 @pytest.mark.parametrize("program", [["evseg_ros", "demo"], ["evseg_ros", "doctor", "x.aedat4"]])
@@ -50,7 +51,9 @@ def test_a_run_that_is_stopped_leaves_nothing_that_looks_whole(tmp_path, stop):
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
-    assert [path.name for path in folder.glob("[!.]*")] == ["masks"]
+    assert not (folder / "summary.json").exists()
+    if stop == signal.SIGINT:
+        assert len(read_results(folder)[1]) >= 3
     assert all(read_image(path).shape == (260, 346) for path in folder.glob("masks/*.png"))
     assert main(arguments) == 1
     assert main([*arguments, "--overwrite"]) == 0

@@ -96,7 +96,7 @@ def test_ctrl_c_keeps_the_lines_so_far_and_any_earlier_results(
         assert run(clip, "--out", tmp_path) == 0
     before = contents(tmp_path)
     with monkeypatch.context() as patch:
-        on_sixth_mask(patch, lambda: signal.raise_signal(signal.SIGINT))
+        on_sixth_mask(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
         assert run(clip, "--out", tmp_path, "--overwrite", "--video") == 130
     partial = tmp_path / "clip" / ("incomplete" if has_results else "")
     assert len(read_results(partial)[1]) == 6
