@@ -19,10 +19,15 @@ _MAX_LABELS_SIDE = 4096
 _MAX_COLOURS = 64
 
 
+def partial_name(path: Path) -> Path:
+    """Returns the hidden name under which `path` is written until it is whole."""
+    return path.with_name(f".partial.{path.name}")
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yields a hidden name to write to, which becomes `path` only on success."""
-    partial = path.with_name(f".partial.{path.name}")
+    partial = partial_name(path)
     try:
         yield partial
         partial.replace(path)
@@ -33,7 +38,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
     """As `whole_file`. The folder that it yields has the same name, and is yet to be made."""
-    hidden = path.with_name(f".partial.{path.name}")
+    hidden = partial_name(path)
     shutil.rmtree(hidden, ignore_errors=True)
     hidden.mkdir(parents=True)
     try:

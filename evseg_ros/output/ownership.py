@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.files import partial_name
 from evseg_ros.sensor.bag_files import BagFiles
 
 MASKS, OBJECTS, SUMMARY = "masks", "objects.jsonl", "summary.json"
@@ -63,6 +64,11 @@ def check_replaceable(
 def remove_results(folder: Path) -> None:
     for file in own_results(folder):
         file.unlink()
+    # A killed run leaves these half written.
+    for pattern in (f"{MASKS}/*.png", SUMMARY, VIDEO):
+        for file in folder.glob(str(partial_name(Path(pattern)))):
+            file.unlink()
+    shutil.rmtree(partial_name(folder / BAG), ignore_errors=True)
     for name in (MASKS, BAG):
         # Whatever else is in there stays, and so does its folder.
         with suppress(OSError):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from unittest.mock import Mock
 
 import cv2
 import pytest
@@ -88,6 +89,15 @@ def test_earlier_results_are_replaced_whole_and_only_when_asked(clip, tmp_path, 
     assert names == {"masks", "notes.txt", "objects.jsonl", "summary.json"}
 
 
+@pytest.fixture
+def ctrl_c_works():
+    """A shell's background job ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_works")
 @pytest.mark.parametrize("has_results", [False, True])
 def test_ctrl_c_keeps_the_lines_so_far_and_any_earlier_results(
     clip, tmp_path, monkeypatch, has_results
@@ -96,7 +106,7 @@ def test_ctrl_c_keeps_the_lines_so_far_and_any_earlier_results(
         assert run(clip, "--out", tmp_path) == 0
     before = contents(tmp_path)
     with monkeypatch.context() as patch:
-        on_sixth_mask(patch, lambda: signal.default_int_handler(signal.SIGINT, None))
+        on_sixth_mask(patch, lambda: signal.raise_signal(signal.SIGINT))
         assert run(clip, "--out", tmp_path, "--overwrite", "--video") == 130
     partial = tmp_path / "clip" / ("incomplete" if has_results else "")
     assert len(read_results(partial)[1]) == 6
@@ -104,6 +114,16 @@ def test_ctrl_c_keeps_the_lines_so_far_and_any_earlier_results(
     assert before.items() <= contents(tmp_path).items()
     assert run(clip, "--out", tmp_path, "--overwrite") == 0
     assert len(contents(tmp_path)) == 12 + 2
+
+
+def test_what_a_killed_run_left_half_written_is_replaced_too(clip, tmp_path):
+    assert run(clip, "--out", tmp_path) == 0
+    names = contents(tmp_path).keys()
+    for name in ("masks/.partial.1.png", ".partial.overlay.mp4", ".partial.bag/bag/bag_0.mcap"):
+        (tmp_path / "clip" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "clip" / name).write_bytes(b"cut")
+    assert run(clip, "--out", tmp_path, "--overwrite") == 0
+    assert contents(tmp_path).keys() == names
 
 
 def test_a_run_that_fails_partway_leaves_the_earlier_results(clip, tmp_path, monkeypatch, capsys):
@@ -119,11 +139,14 @@ def test_a_run_that_fails_partway_leaves_the_earlier_results(clip, tmp_path, mon
 
 
 def test_a_video_that_could_not_be_written_is_an_error(clip, tmp_path, monkeypatch, capsys):
-    class Lossy(cv2.VideoWriter):
-        def write(self, picture):
-            pass
+    # A Python subclass of an OpenCV class corrupts the heap, so this wraps the writer.
+    def lossy(*arguments, real=cv2.VideoWriter):
+        writer = Mock(wraps=real(*arguments))
+        writer.write = lambda picture: None
+        return writer
 
-    monkeypatch.setattr(cv2, "VideoWriter", Lossy)
+    lossy.fourcc = cv2.VideoWriter.fourcc
+    monkeypatch.setattr(cv2, "VideoWriter", lossy)
     assert run(clip, "--out", tmp_path, "--video") == 1
     assert "the video could not be written" in capsys.readouterr().err
     assert not (tmp_path / "clip" / "overlay.mp4").exists()
