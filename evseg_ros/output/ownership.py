@@ -65,9 +65,9 @@ def remove_results(folder: Path) -> None:
     for file in own_results(folder):
         file.unlink()
     # A killed run leaves these half written.
-    for pattern in (f"{MASKS}/*.png", SUMMARY, VIDEO):
-        for file in folder.glob(str(partial_name(Path(pattern)))):
-            file.unlink()
+    masks = [file for file in folder.glob(f"{MASKS}/*.partial") if file.stem.isdigit()]
+    for file in (*masks, partial_name(folder / SUMMARY), partial_name(folder / VIDEO)):
+        file.unlink(missing_ok=True)
     shutil.rmtree(partial_name(folder / BAG), ignore_errors=True)
     for name in (MASKS, BAG):
         # Whatever else is in there stays, and so does its folder.
@@ -86,7 +86,7 @@ def promote_results(folder: Path) -> None:
 
 
 def _files_at(path: Path) -> Iterable[Path]:
-    """What a killed run leaves half written is hidden, and does not count."""
+    """What a killed run leaves half written does not count."""
     if path.is_symlink() or path.is_file():
         return [path]
     files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())

@@ -119,7 +119,7 @@ def test_ctrl_c_keeps_the_lines_so_far_and_any_earlier_results(
 def test_what_a_killed_run_left_half_written_is_replaced_too(clip, tmp_path):
     assert run(clip, "--out", tmp_path) == 0
     names = contents(tmp_path).keys()
-    for name in ("masks/.partial.1.png", ".partial.overlay.mp4", ".partial.bag/bag/bag_0.mcap"):
+    for name in ("masks/1.partial", ".partial.overlay.mp4", ".partial.bag/bag/bag_0.mcap"):
         (tmp_path / "clip" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "clip" / name).write_bytes(b"cut")
     assert run(clip, "--out", tmp_path, "--overwrite") == 0
