@@ -85,11 +85,11 @@ def test_held_out_assets_are_apart_from_the_rest(tmp_path):
 
 
 def test_a_bag_has_true_masks_calibration_tf_and_grasps(tmp_path):
-    simulate(tmp_path / "bag", "--clip", "50", "--format", "libcaer_cmp", "--lit", "--objects", "3")
+    simulate(tmp_path / "bag", "--clip", "80", "--format", "libcaer_cmp", "--lit", "--objects", "3")
     assert main(["evaluate", str(tmp_path / "bag"), "--out", str(tmp_path)]) == 0
     report = json.loads((tmp_path / "report.json").read_text())
     figures = report["models"][0]["overall"]
-    assert (figures["labelled_windows"], list(report["marks"].values())) == (50, [["simulated"]])
+    assert (figures["labelled_windows"], list(report["marks"].values())) == (80, [["simulated"]])
     assert figures["overlap_f"] > 0.7
     assert figures["grasp_sideways_mm"] < 20
 
