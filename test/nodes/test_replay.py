@@ -13,6 +13,7 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
+from evseg_ros.output.topics import RESULTS
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.bags import Bag
 from evseg_ros.sensor.messages import MessageDecoder
@@ -69,9 +70,11 @@ def test_ros_reads_every_message_of_the_bag_that_run_writes(tmp_path):
         last[topic.removeprefix("/evseg/")] = deserialize_message(
             raw, message_type(bag.types[topic])
         )
-    assert len(last) == 7
+    assert last.keys() == RESULTS.keys()
     assert len(last["grasps"].detections) == len(last["detections"].detections) == 2
     assert last["masks"].header.stamp == last["grasps"].header.stamp
-    assert last["markers"].markers[1].type == last["markers"].markers[1].LINE_STRIP
-    assert last["markers"].markers[2].type == last["markers"].markers[2].TEXT_VIEW_FACING
-    assert last["markers"].markers[0].action == last["markers"].markers[0].DELETEALL
+    clear, *markers = last["markers"].markers
+    assert clear.action == clear.DELETEALL
+    kinds = {marker.ns: marker.type for marker in markers}
+    assert (kinds["fingers"], kinds["labels"]) == (clear.LINE_STRIP, clear.TEXT_VIEW_FACING)
+    assert last["points"].width > 0
