@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from evseg_ros.errors import EvsegError
 
 MAX_TRACKED = 50
+MAX_DETECTION_WINDOWS = 40
 
 # Whatever uses these reads them anew for each window, so they may be set while it runs.
 TUNABLE = frozenset(
@@ -85,7 +86,9 @@ class InferenceSettings(_Section):
     """How objects are found."""
 
     mode: Literal["segnet", "egmm"] = Field(
-        default="segnet", description="`segnet` finds objects in each window; `egmm` tracks them."
+        default="segnet",
+        description="How masks are carried between keyframes: `segnet` by measured motion, and "
+        "`egmm` by its network too.",
     )
     model: str = Field(
         default="", description="The mode's ONNX file, from `evseg export`. Empty: the shipped one."
@@ -95,6 +98,13 @@ class InferenceSettings(_Section):
         description="Where the network runs. `auto` takes TensorRT or CUDA if one works.",
     )
     threads: int = Field(default=1, ge=1, le=64, description="CPU threads for the network.")
+    detection_windows: int = Field(
+        default=2,
+        ge=0,
+        le=MAX_DETECTION_WINDOWS,
+        description="A detection takes effect so many windows after its keyframe. Allow one for "
+        "each 10 ms that the detector takes.",
+    )
     score_threshold: float = Field(
         default=0.3, ge=0.05, le=1, description="The score that a new object needs."
     )
@@ -120,7 +130,7 @@ class InferenceSettings(_Section):
         default=16,
         ge=1,
         le=MAX_TRACKED,
-        description="In mode `egmm`, further objects are reported by the segmenter alone.",
+        description="In mode `egmm`, further objects are carried as in mode `segnet`.",
     )
 
 

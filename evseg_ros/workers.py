@@ -5,8 +5,8 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice, starmap
 from multiprocessing import active_children, get_context
@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 
 from evseg_ros.errors import EvsegError
 
-_Task = TypeVar("_Task")
 _Done = TypeVar("_Done")
 _AHEAD = 3
-_BACKGROUND_NICENESS = 5
+# Masks wait for the detector, so it gives way only to the windows themselves.
+DETECTOR_NICENESS, _MAP_NICENESS = 5, 10
 
 
 def cores() -> int:
@@ -25,39 +25,32 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def background_worker() -> ThreadPoolExecutor:
+def background_worker(niceness: int = _MAP_NICENESS) -> ThreadPoolExecutor:
     """Returns one thread that gives way to the others on its core."""
 
     def give_way() -> None:
         # Only Linux gives each thread a priority of its own.
         if sys.platform == "linux":
             thread = threading.get_native_id()
-            niceness = os.getpriority(os.PRIO_PROCESS, thread) + _BACKGROUND_NICENESS
-            os.setpriority(os.PRIO_PROCESS, thread, niceness)
+            own = os.getpriority(os.PRIO_PROCESS, thread)
+            os.setpriority(os.PRIO_PROCESS, thread, own + niceness)
 
     return ThreadPoolExecutor(1, "evseg_background", give_way)
 
 
-def mapped_ahead(work: Callable[[_Task], _Done], tasks: Iterable[_Task]) -> Iterator[_Done]:
-    """As `map`, with `work` in one other thread and a few tasks ahead.
-
-    If `tasks` fails, those before the failure are still given. `Executor.map` would read all first.
-    """
-    pending: deque[Future[_Done]] = deque()
-    upcoming, failure = iter(tasks), None
+def prefetched(items: Generator[_Done, None, None]) -> Iterator[_Done]:
+    """Gives the same items, which one other thread makes a few ahead."""
     with ThreadPoolExecutor(1) as pool:
-        while True:
-            try:
-                pending.extend(
-                    pool.submit(work, t) for t in islice(upcoming, _AHEAD - len(pending))
-                )
-            except EvsegError as error:
-                failure = error
-            if not pending:
-                break
-            yield pending.popleft().result()
-    if failure:
-        raise failure
+        pending = deque(pool.submit(list, islice(items, 1)) for _ in range(_AHEAD))
+        try:
+            while upcoming := pending.popleft().result():
+                pending.append(pool.submit(list, islice(items, 1)))
+                yield from upcoming
+        finally:
+            for future in pending:
+                future.cancel()
+            # A bag's database may be closed only by the thread that opened it.
+            pool.submit(items.close)
 
 
 def spread(

@@ -82,9 +82,10 @@ class GraspEstimator:
         self._last: Window | None = None
         self._to_target = np.eye(4)
         self.health = Health([], {"calibration": "no windows yet", "tf": "no windows yet"})
-        self._forget()
+        self.reset()
 
-    def _forget(self) -> None:
+    def reset(self) -> None:
+        """Takes the next window as unrelated to those before."""
         self._mapper: Mapper | None = None
         self._job: _Job | None = None
         self._scene: SceneMap | None = None
@@ -101,7 +102,7 @@ class GraspEstimator:
     def estimate(self, window: Window, masks: Masks, *, skim: bool = False) -> Estimate:
         """With `skim`, it only repeats what is known."""
         if self._last and _is_discontinuous(self._last, window):
-            self._forget()
+            self.reset()
         self._last, self.health = window, self.camera.check(window)
         problem, worker_s = next((problem.text for problem in self.health.problems), ""), 0.0
         if not (problem or skim):
@@ -124,7 +125,7 @@ class GraspEstimator:
     def _take_in(self, window: Window, masks: Masks) -> float:
         pinhole, (pose, self._to_target) = self.camera.pinhole(window), self.camera.poses(window)
         if not self._mapper or self._mapper.pinhole is not pinhole:
-            self._forget()
+            self.reset()
             self._mapper = Mapper(pinhole, self._settings)
             for stamp_ns, earlier_pose in self.camera.earlier_poses(window):
                 self._mapper.buffer.note_pose(stamp_ns, earlier_pose)
@@ -235,7 +236,7 @@ def _is_discontinuous(last: Window, window: Window) -> bool:
     """A new `time_offset` or a step of ROS time puts earlier pictures at other poses."""
     elapsed_ns, sensor_ns = window.host_ns - last.host_ns, 1000 * (window.end_us - last.end_us)
     is_in_step = min(elapsed_ns, sensor_ns) > 0 and abs(elapsed_ns - sensor_ns) < _CLOCK_STEP_NS
-    return window.epoch != last.epoch or window.frame_id != last.frame_id or not is_in_step
+    return window.frame_id != last.frame_id or not is_in_step
 
 
 def _why_not_best(grasp: Grasp, min_score: float) -> str:

@@ -11,21 +11,21 @@ from evseg_ros.sensor.data import Size
 
 
 class GripperMask:
-    """An empty `path` means none."""
+    """An empty `path` means none, and `marked` is then None."""
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._pixels = read_labels(Path(path).expanduser()) > 0 if path else None
-        if self._pixels is not None and self._pixels.all():
+        self.marked = read_labels(Path(path).expanduser()) > 0 if path else None
+        if self.marked is not None and self.marked.all():
             raise EvsegError(f"{path}: marks every pixel; leave the scene black")
 
     def __bool__(self) -> bool:
-        return self._pixels is not None
+        return self.marked is not None
 
     def pixels(self, size: Size) -> Array:
-        if self._pixels is None:
+        if self.marked is None:
             return np.zeros(size.shape, bool)
-        if self._pixels.shape != size.shape:
-            given = Size(*self._pixels.shape[::-1])
+        if self.marked.shape != size.shape:
+            given = Size(*self.marked.shape[::-1])
             raise EvsegError(f"{self._path}: the mask is {given}, but the sensor is {size}")
-        return self._pixels
+        return self.marked

@@ -1,15 +1,12 @@
 """Holds Bimodal SegNet, and turns its outputs into objects."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.inference.identities import KEEP_SCORE_SHARE
 from evseg_ros.inference.inputs import resize
 from evseg_ros.inference.model import Model
-from evseg_ros.inference.presence import Presence
 from evseg_ros.inference.proposals import Candidates, select_candidates
 from evseg_ros.resources import SEGNET_MODEL, chosen_file
 from evseg_ros.sensor.data import Size
@@ -27,25 +24,14 @@ class Detection:
 class Detector:
     """An empty `path` means the shipped model."""
 
-    def __init__(
-        self, path: str, settings: InferenceSettings, stage_shares: Sequence[float] = ()
-    ) -> None:
+    def __init__(self, path: str, settings: InferenceSettings) -> None:
         file = chosen_file(path, SEGNET_MODEL)
-        self.model = Model(file, "segnet", settings.provider, settings.threads, stage_shares)
+        self.model = Model(file, "segnet", settings.provider, settings.threads)
         self._settings = settings
-        self._presence = Presence(settings)
 
-    def forget(self) -> None:
-        self._presence.forget()
-
-    def detect(self, outputs: dict[str, Array]) -> Detection:
-        """The objects in view."""
-        min_score = KEEP_SCORE_SHARE * self._settings.score_threshold
-        candidates = select_candidates(outputs, min_score, self._settings.max_objects)
-        return self._classify(outputs, self._presence.admit(candidates))
-
-    def propose(self, outputs: dict[str, Array], min_score: float) -> Detection:
-        """Whatever might be an object, for when a user has said that there is one."""
+    def detect(self, inputs: dict[str, Array], min_score: float) -> Detection:
+        """Keeps no state, so any thread may call it."""
+        outputs = self.model.run(inputs)
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
         return self._classify(outputs, candidates)
 

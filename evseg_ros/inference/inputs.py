@@ -78,13 +78,12 @@ class InputEncoder:
         """Takes in a window whose own inputs are not needed, or not yet."""
         if self._history and self._history[-1] is window:
             return
-        if self._history and self._history[-1].epoch != window.epoch:
-            self._history.clear()
         self._history.append(window)
         while self._history[0].end_us <= window.end_us - MAX_FRAME_AGE_US:
             self._history.popleft()
 
-    def encode(self, window: Window) -> dict[str, Array]:
+    def encode(self, window: Window, counted: Window | None = None) -> dict[str, Array]:
+        """The counts are those of `counted` if it is given, which may span several windows."""
         self.remember(window)
         if window.frame is not self._frame:
             self._frame, self._image = window.frame, self._encode_frame(window.frame)
@@ -92,7 +91,7 @@ class InputEncoder:
             window.frame.mid_exposure_us if window.frame else window.end_us - FRAMELESS_HISTORY_US
         )
         events = np.empty((EVENT_CHANNELS, *self._size.shape), np.float32)
-        for counts, encoded in zip(window.event_frame, events, strict=False):
+        for counts, encoded in zip((counted or window).event_frame, events, strict=False):
             _softsign(resize(counts, self._size, encoded), is_signed=False)
         if since_us < window.end_us:
             _softsign(resize(self._change_since(since_us, window.size), self._size, events[2]))

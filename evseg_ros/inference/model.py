@@ -1,7 +1,7 @@
 """Opens a model file, which describes itself, and runs it."""
 
 import zipfile
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,19 +37,9 @@ class ModelInfo(BaseModel):
 
 
 class Model:
-    """It is warmed up, on the first provider that works. `passed_over` says why others did not.
+    """It is warmed up, on the first provider that works. `passed_over` says why others did not."""
 
-    With `stage_shares`, its work is cut into parts of about those sizes.
-    """
-
-    def __init__(
-        self,
-        path: Path,
-        kind: str,
-        provider: str = "cpu",
-        threads: int = 1,
-        stage_shares: Sequence[float] = (),
-    ) -> None:
+    def __init__(self, path: Path, kind: str, provider: str = "cpu", threads: int = 1) -> None:
         if not path.is_file():
             raise EvsegError(f"{path}: no such model file")
         if zipfile.is_zipfile(path) or path.suffix in (".pt", ".pth", ".ckpt"):
@@ -60,7 +50,7 @@ class Model:
         self.passed_over: list[str] = []
         for name in candidates(provider):
             try:
-                self._open(path.read_bytes(), kind, name, threads, stage_shares)
+                self._open(path.read_bytes(), kind, name, threads)
             except Exception as error:  # ONNX Runtime's errors have no common base class.
                 cause = cause_of(error)[:_MAX_CAUSE]
                 if name != "cpu":
@@ -81,54 +71,35 @@ class Model:
 
     def run(self, inputs: Values, resident: Container[str] = ()) -> Values:
         """Arrays have no batch axis. `resident` outputs stay on the device, to be inputs again."""
-        *_, outputs = self.run_in_stages(inputs, resident)
-        return outputs
+        binding = self._session.io_binding()
+        for name in self._input_names:
+            if isinstance(value := inputs[name], np.ndarray):
+                binding.bind_cpu_input(name, np.ascontiguousarray(value[None]))
+            else:
+                binding.bind_ortvalue_input(name, value)
+        for name in self.output_names:
+            binding.bind_output(name, self._device if name in resident else "cpu")
+        self._session.run_with_iobinding(binding)
+        outputs = zip(self.output_names, binding.get_outputs(), strict=True)
+        return {name: value if name in resident else value.numpy()[0] for name, value in outputs}
 
-    def run_in_stages(self, inputs: Values, resident: Container[str] = ()) -> Iterator[Values]:
-        """Each item costs a stage. The last is the outputs, and those before it are empty."""
-        values, wanted = dict(inputs), [n for n in self.output_names if n not in resident]
-        for index, (session, reads, writes) in enumerate(self._stages):
-            if index:
-                yield {}
-            binding = session.io_binding()
-            for name in reads:
-                if isinstance(value := values[name], np.ndarray):
-                    binding.bind_cpu_input(name, np.ascontiguousarray(value[None]))
-                else:
-                    binding.bind_ortvalue_input(name, value)
-            for name in writes:
-                binding.bind_output(name, "cpu" if name in wanted else self._device)
-            session.run_with_iobinding(binding)
-            values.update(zip(writes, binding.get_outputs(), strict=True))
-        yield {n: values[n].numpy()[0] if n in wanted else values[n] for n in self.output_names}
-
-    def _open(
-        self, data: bytes, kind: str, provider: str, threads: int, shares: Sequence[float]
-    ) -> None:
-        # Importing onnx takes a tenth of a second, which most users are spared.
-        if provider == "cpu" and not shares:
-            sessions = [open_session(data, provider, threads)]
-            metadata = sessions[0].get_modelmeta().custom_metadata_map
-            self.info = _read_info(metadata, kind)
-            self.output_names = [each.name for each in sessions[0].get_outputs()]
+    def _open(self, data: bytes, kind: str, provider: str, threads: int) -> None:
+        if provider == "cpu":
+            self._session = open_session(data, provider, threads)
+            self.info = _read_info(self._session.get_modelmeta().custom_metadata_map, kind)
         else:
+            # Importing onnx takes a tenth of a second, which most users are spared.
             import onnx
 
             from evseg_ros.inference.dequantise import dequantise
-            from evseg_ros.inference.stages import cut_into_stages
 
             model = onnx.load_from_string(data)
             self.info = _read_info({each.key: each.value for each in model.metadata_props}, kind)
-            self.output_names = [each.name for each in model.graph.output]
-            if provider != "cpu":
-                dequantise(model)
-            parts = cut_into_stages(model, shares) if shares else [model.SerializeToString()]
-            sessions = [open_session(each, provider, threads, self._ranges()) for each in parts]
+            dequantise(model)
+            self._session = open_session(model.SerializeToString(), provider, threads, self._ranges())
         self._device = "cpu" if provider == "cpu" else "cuda"
-        self._stages = [
-            (each, [i.name for i in each.get_inputs()], [o.name for o in each.get_outputs()])
-            for each in sessions
-        ]
+        self._input_names = [value.name for value in self._session.get_inputs()]
+        self.output_names = [value.name for value in self._session.get_outputs()]
         # The first run allocates, and would make the first window late.
         self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
 

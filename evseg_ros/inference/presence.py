@@ -20,9 +20,6 @@ class Presence:
         self._settings = settings
         self._is_occupied = False
 
-    def forget(self) -> None:
-        self._is_occupied = False
-
     def admit(self, candidates: Candidates) -> Candidates:
         """All of a window's candidates, or none. An occupied view needs less to stay so."""
         logits = candidates.logits

@@ -9,7 +9,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.inference.inputs import display_frame
 from evseg_ros.labelling.hints import Hints, proposed
-from evseg_ros.pipeline import Perception
+from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Frame
 from evseg_ros.sensor.recordings import read_recording, recording_name
 from evseg_ros.sensor.rig import Rig
@@ -37,12 +37,13 @@ def take_shots(
     path: Path, settings: Settings, every_us: int, most: int, *, propose: bool
 ) -> tuple[list[Shot], bool]:
     """Also whether the recording goes on past them."""
-    perception = Perception(settings) if propose else None
+    pipeline = Pipeline(settings) if propose else None
     shots: list[Shot] = []
     due_us = None
     items = read_recording(path, settings, lambda notice: print(f"{path}: {notice}"))
     for window in Synchronizer(settings).cut(Rig().sift(items)):
-        result = perception.process(window) if perception else None
+        # Without a calibration nothing waits for TF, so each window gives its own result.
+        result = pipeline.step(window)[-1] if pipeline else None
         if window.frame and (due_us is None or window.frame.mid_exposure_us >= due_us):
             if len(shots) == most:
                 return shots, True

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rclpy.node import Node
@@ -16,7 +17,7 @@ from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.topics import RESULTS
-from evseg_ros.pipeline import Grasping, Perception, Result
+from evseg_ros.pipeline import Perception, Pipeline, Result
 from evseg_ros.sensor.drivers import live_events_topic
 from evseg_ros.sensor.recordings import for_recording
 from evseg_ros.sensor.rig import Rig
@@ -44,7 +45,7 @@ class Inferring:
         self._active: tuple[Intake, Future[None]] | None = None
 
     def configure(self) -> None:
-        self._perception = Perception(self._settings)
+        self._perception = Perception(self._settings, is_live=True)
         for reason in self._perception.passed_over:
             self._node.get_logger().warning(reason)
         self._node.get_logger().info(f"model loaded on {self._perception.provider}")
@@ -53,8 +54,8 @@ class Inferring:
         assert self._perception
         rig = Rig(_events_topic(self._settings))
         # First, as it may refuse a file.
-        self._grasping = Grasping(self._settings, rig, is_live=True)
-        self._perception.forget()
+        self._pipeline = Pipeline(self._settings, perception=self._perception, rig=rig, is_live=True)
+        self._perception.drop_prompts()
         self._prompts.perception = self._perception
         self._problem: Problem | None = None
         self._windows = self._objects = 0
@@ -65,7 +66,7 @@ class Inferring:
         self._stamps_ns: deque[int] = deque()
         self._located: Result | None = None
         intake = Intake(self._node, self._settings, rig)
-        self._active = intake, self._pool.submit(self._work, intake, self._perception)
+        self._active = intake, self._pool.submit(self._work, intake)
 
     def deactivate(self) -> None:
         active, self._active, self._prompts.perception = self._active, None, None
@@ -107,23 +108,18 @@ class Inferring:
             "grasps": self._grasp_health(),
         }
 
-    def _work(self, intake: Intake, perception: Perception) -> None:
+    def _work(self, intake: Intake) -> None:
         while parcel := intake.backlog.get():
             try:
-                self._publish(parcel, perception)
+                self._step(parcel)
             except EvsegError as error:
                 self._problem = Problem("refused", str(error), is_fatal=True)
 
-    def _publish(self, parcel: Parcel, perception: Perception) -> None:
+    def _step(self, parcel: Parcel) -> None:
         started = time.perf_counter()
-        result = perception.process(parcel.window)
-        self._prompts.note(parcel.stamp_ns, result)
-        age_ms = (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
-        for topic, build in pixel_messages(result, parcel.stamp_ns):
-            self._outputs[topic].offer(build)
-        self._stamps_ns.append(parcel.stamp_ns)
-        for located in self._grasping.push(result):
+        for located in self._pipeline.step(parcel.window, partial(self._publish_masks, parcel)):
             self._publish_grasps(located, self._stamps_ns.popleft())
+        result, age_ms = self._newest
         # The overlay does not wait for TF, so it shows the newest grasps that there are.
         if newest := self._located:
             result = replace(result, grasps=newest.grasps, best_grasp=newest.best_grasp)
@@ -133,13 +129,20 @@ class Inferring:
         self._windows, self._objects = self._windows + 1, len(result.objects)
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))
 
+    def _publish_masks(self, parcel: Parcel, result: Result) -> None:
+        self._prompts.note(parcel.stamp_ns, result)
+        self._newest = result, (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
+        for topic, build in pixel_messages(result, parcel.stamp_ns):
+            self._outputs[topic].offer(build)
+        self._stamps_ns.append(parcel.stamp_ns)
+
     def _publish_grasps(self, result: Result, stamp_ns: int) -> None:
         for topic, build in grasp_messages(result, stamp_ns, self._settings):
             self._outputs[topic].offer(build)
         self._located = result
 
     def _grasp_health(self) -> Health:
-        health, result = self._grasping.health, self._located
+        health, result = self._pipeline.grasping.health, self._located
         if result is None:
             return health
         is_news = result.missing and not health.problems

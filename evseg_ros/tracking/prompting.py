@@ -1,4 +1,4 @@
-"""Carries out a user's prompts."""
+"""Carries out a user's prompts on the track table."""
 
 from collections.abc import Callable
 
@@ -7,94 +7,104 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
+from evseg_ros.inference.detector import Detection
 from evseg_ros.sensor.data import Size
-from evseg_ros.tracking.history import History
-from evseg_ros.tracking.lookout import Findings
+from evseg_ros.settings import InferenceSettings
+from evseg_ros.tracking.flow_history import FlowHistory
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt
-from evseg_ros.tracking.roster import Roster
-from evseg_ros.tracking.seeding import Seeding
-from evseg_ros.tracking.tracks import Origin, Track
+from evseg_ros.tracking.pyramids import GRID
+from evseg_ros.tracking.table import TrackTable
+from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
+from evseg_ros.tracking.tracks import Origin, State, Track
 
+# A user's mask replaces any track of which it covers this share.
 _REPLACED_SHARE = 0.5
+# It counts for as much as so many sharp keyframes.
+_MASK_EVIDENCE = 1.0
 
 
 class Prompting:
-    """For the newest window, of `size` pixels. A prompt that is refused changes nothing."""
+    """Works on the newest window, of `size` pixels. A prompt that is refused changes nothing."""
 
-    def __init__(self, roster: Roster, seeding: Seeding, history: History, size: Size) -> None:
-        self._roster, self._identities = roster, seeding.identities
-        self._history, self._size = history, size
+    def __init__(
+        self, table: TrackTable, history: FlowHistory, settings: InferenceSettings, size: Size
+    ) -> None:
+        self._table, self._history, self._settings, self._size = table, history, settings, size
 
     def mask(self, prompt: MaskPrompt) -> None:
         prompt.check_size(self._size)
-        ids, roster = prompt.ids, self._roster
-        if len(ids) > roster.capacity:
+        ids, table = prompt.ids, self._table
+        if len(ids) > self._settings.max_tracked:
             raise self._full(len(ids))
-        masks = {each: self._cover(prompt.labels == each, prompt.stamp_us) for each in ids}
+        masks = {n: self._on_grid(prompt.labels == n, prompt.stamp_us) for n in ids}
         drawn = np.sum(list(masks.values()), axis=0)
-        replaced = [
-            each
-            for each, mask in zip(roster.tracks, roster.memory.masks, strict=True)
-            if each in masks or np.vdot(mask, drawn) > _REPLACED_SHARE * mask.sum() + 0.5
+        kept = [
+            track
+            for track, cells in zip(table.tracks, self._masks() > 0.5, strict=True)
+            if track.id not in masks and drawn[cells].sum() <= _REPLACED_SHARE * cells.sum()
         ]
-        spare = [each for each, track in roster.tracks.items() if track.origin is Origin.REMOVED]
-        if len(roster.tracks.keys() - {*replaced, *spare}) + len(ids) > roster.capacity:
-            raise self._full(len(ids))
-        for each in replaced:
-            roster.remove(each)
-        roster.make_room(len(ids))
-        for each, mask in masks.items():
-            self._identities.release(each)
-            roster.add(Track(each, Origin.PROMPT, 1.0, 0.0, is_confirmed=None), mask)
+        self._check_room(kept, len(ids))
+        table.tracks = kept
+        for object_id, mask in masks.items():
+            track = Track(MaskTemplate.of(mask), 1.0, table.now_s, id=object_id, is_detectable=None)
+            track.origin, track.evidence, track.support = Origin.PROMPT, _MASK_EVIDENCE, 1.0
+            table.add(track)
 
-    def click(self, prompt: ClickPrompt, propose: Callable[[], Findings]) -> None:
-        roster, (width, height) = self._roster, self._size
+    def click(
+        self, prompt: ClickPrompt, propose: Callable[[], tuple[Detection, list[MaskTemplate]]]
+    ) -> None:
+        table, (width, height) = self._table, self._size
         x, y = (prompt.u + 0.5) / width, (prompt.v + 0.5) / height
         if not (0 <= x < 1 and 0 <= y < 1):
             raise EvsegError(f"pixel ({prompt.u:g}, {prompt.v:g}) is off the {self._size} sensor")
         spot = np.zeros(self._size.shape, bool)
         spot[int(y * height), int(x * width)] = True
-        weights = self._cover(spot, prompt.stamp_us)
+        weights = self._on_grid(spot, prompt.stamp_us)
         weights /= weights.sum() + 1e-9
 
-        clicked = self._history.id_at(prompt.stamp_us, x, y)
-        under = [
-            each
-            for each, mask in zip(roster.tracks, roster.memory.masks, strict=True)
-            if np.vdot(mask, weights) > 0.5
-        ]
-        for each in (clicked, *under):
-            if each in roster.tracks:
-                roster.tracks[each].origin = Origin.PROMPT
-                return
-        found = propose()
-        masks = found.masks
-        index = next((i for i, mask in enumerate(masks) if np.vdot(mask, weights) > 0.4), None)
-        if index is None:
-            raise EvsegError(f"no object was found at ({prompt.u:g}, {prompt.v:g}): send a mask")
-        if not roster.make_room(1):
-            raise self._full(1)
-        score, name = float(found.scores[index]), found.class_names[index]
-        mask = masks[index] * (1 - roster.memory.masks.sum(axis=0))
-        roster.add(Track(self._identities.new_id(), Origin.PROMPT, score, 0.0, name), mask)
+        under = (
+            track
+            for track, mask in zip(table.tracks, self._masks(), strict=True)
+            if track.state is State.CONFIRMED and np.vdot(mask, weights) > 0.5
+        )
+        track = table.find(self._history.id_at(prompt.stamp_us, x, y)) or next(under, None)
+        if track is None:
+            detection, templates = propose()
+            covers = [np.vdot(mask, weights) > 0.4 for mask in masks_on_grid(templates)]
+            if not any(covers):
+                place = f"({prompt.u:g}, {prompt.v:g})"
+                raise EvsegError(f"no object was found at {place}: send a mask")
+            index = covers.index(True)
+            score, name = float(detection.candidates.scores[index]), detection.class_names[index]
+            track = Track(templates[index], score, table.now_s, name, support=1.0)
+        self._check_room([other for other in table.tracks if other is not track], 1)
+        track.origin = Origin.PROMPT
+        table.add(track)
 
-    def remove(self, object_id: int, *, may_return: bool) -> None:
-        """`may_return` is whether the segmenter would otherwise admit the object again."""
-        track = self._roster.tracks.get(object_id)
+    def remove(self, object_id: int) -> None:
+        track = self._table.find(object_id)
         if track is None or track.origin is Origin.REMOVED:
             raise EvsegError(f"no object with id {object_id} is tracked")
         track.origin = Origin.REMOVED
-        if not may_return:
-            self._roster.remove(object_id)
+        # Only a detector that admits objects could bring it back.
+        if not self._settings.auto_seed:
+            self._table.tracks.remove(track)
 
-    def _cover(self, pixels: Array, stamp_us: int | None) -> Array:
-        size = self._roster.memory.mask_size
-        mask = cv2.resize(pixels.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        return np.asarray(self._history.bring_forward(mask[None], stamp_us)[0])
+    def _masks(self) -> Array:
+        return masks_on_grid([track.template for track in self._table.tracks])
+
+    def _on_grid(self, pixels: Array, stamp_us: int | None) -> Array:
+        mask = cv2.resize(pixels.astype(np.float32), GRID, interpolation=cv2.INTER_AREA)
+        return self._history.bring_forward(mask, stamp_us)
+
+    def _check_room(self, tracks: list[Track], count: int) -> None:
+        """Objects that the detector found give way in the network to those that a user chose."""
+        if sum(track.origin is Origin.PROMPT for track in tracks) + count > self._settings.max_tracked:
+            raise self._full(count)
 
     def _full(self, count: int) -> EvsegError:
-        roster = self._roster
+        prompted = sum(track.origin is Origin.PROMPT for track in self._table.tracks)
         return EvsegError(
-            f"no room for {count} more beside the {len(roster.tracks)} objects tracked: "
-            f"remove some, or raise max_tracked from {roster.capacity}"
+            f"no room for {count} more beside the {prompted} prompted objects: "
+            f"remove some, or raise max_tracked from {self._settings.max_tracked}"
         )

@@ -8,9 +8,9 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import read_labels
-from evseg_ros.inference.identities import MAX_ID
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import MAX_TRACKED, Settings
+from evseg_ros.tracking.tracks import MAX_ID
 
 # How far from the newest window a prompt's stamp may lie, either way.
 PROMPT_REACH_US = 10_000_000

@@ -10,7 +10,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
-from evseg_ros.tracking.motions import (
+from evseg_ros.tracking.flow_fits import (
     fit_steps,
     flow_points,
     inverses,
@@ -72,10 +72,6 @@ class Shapes:
         self._poses[index], self._expected_poses[index] = pose, step @ pose
         self.expected[index], self.visible[index] = move(mask, step), 1
         self.blind_travel[index] = 0
-
-    def share_in_view(self, index: int) -> float:
-        whole = self._templates[index].sum() * np.linalg.det(self._expected_poses[index])
-        return float(self.expected[index].sum() / (whole + 1e-3))
 
     def update(self, masks: Array, flow: Array) -> None:
         """Takes in a window's (K, h, w) masks, and its flow in the cells of those masks."""

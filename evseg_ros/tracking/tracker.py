@@ -1,102 +1,140 @@
-"""Runs the tracker on consecutive windows, with the segmenter beside it."""
+"""Takes windows in order, and keeps the track table up to date with each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.inference.inputs import InputEncoder, encode_voxels
-from evseg_ros.inference.masks import Instance, Sighting, draw_instances
+from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.model import Model
 from evseg_ros.resources import EGMM_MODEL, chosen_file
 from evseg_ros.settings import InferenceSettings
-from evseg_ros.tracking.history import History
-from evseg_ros.tracking.lookout import Look, Lookout, logits_of
-from evseg_ros.tracking.memory import Memory
+from evseg_ros.tracking.changes import ChangeDetector
+from evseg_ros.tracking.keyframe_detector import KeyframeDetector
+from evseg_ros.tracking.motion import MotionEstimator
 from evseg_ros.tracking.prompting import Prompting
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt, Prompt, RemovePrompt
-from evseg_ros.tracking.roster import Roster
-from evseg_ros.tracking.seeding import Seeding
+from evseg_ros.tracking.propagator import NetworkPropagator
+from evseg_ros.tracking.pyramids import GRID
+from evseg_ros.tracking.table import TrackTable
+from evseg_ros.tracking.tracks import State, Track
 from evseg_ros.windows.window import Window
+from evseg_ros.workers import DETECTOR_NICENESS, background_worker
 
 
 class Tracker:
-    def __init__(self, settings: InferenceSettings) -> None:
-        path = chosen_file(settings.model, EGMM_MODEL)
-        self.model = Model(path, "egmm", settings.provider, settings.threads)
-        self._settings = settings
-        self._encoder = InputEncoder(self.model.input_size)
-        self._roster = Roster(Memory(self.model), settings.max_tracked)
-        self._lookout = Lookout(settings, self._roster.memory.mask_size)
-        self._seeding = Seeding(self._roster, settings)
-        self._history = History()
-        self._epoch: int | None = None
-        self._reconciled_us = 0
+    """`model` is the mode's own. `gripper` marks the pixels that show the robot itself, if any.
 
-    def forget(self) -> None:
-        self._epoch = None
+    After each `step`, `is_blind` says that the window showed nothing, and `has_news` that a mask
+    may differ from the window before.
+    """
 
-    def track(
-        self, window: Window, prompts: Sequence[Prompt] = ()
-    ) -> tuple[Array, list[Instance], list[str]]:
-        """An (H, W) uint16 image of ids, its instances, and why any prompts were refused."""
-        if window.epoch != self._epoch:
-            self._epoch, self._history = window.epoch, History()
-            self._drop_all()
-            self._roster.memory.clear()
-        self._lookout.remember(window)
-        voxels = encode_voxels(window, self.model.input_size)
-        flow = self._roster.advance(self._encoder.encode(window) | {"voxels": voxels})
-        self._history.begin(window.end_us, flow)
+    def __init__(
+        self, settings: InferenceSettings, gripper: Array | None = None, *, is_live: bool = False
+    ) -> None:
+        self._settings, self._is_live, self._network = settings, is_live, None
+        if settings.mode == "egmm":
+            path = chosen_file(settings.model, EGMM_MODEL)
+            self._network = Model(path, "egmm", settings.provider, settings.threads)
+        self._detector = Detector(settings.segmenter_model if self._network else settings.model, settings)
+        self.model = self._network or self._detector.model
+        self._worker, self.table = background_worker(DETECTOR_NICENESS), TrackTable(settings)
+        self._ignored = None if gripper is None else _cells_near(gripper)
+        self.is_blind = self.has_news = False
+        self.reset()
 
+    def reset(self) -> None:
+        """Takes the next window as unrelated to those before."""
+        self._motion = MotionEstimator()
+        self._propagator = self._network and NetworkPropagator(self._network, self._settings.max_tracked)
+        self._drop_tracks()
+
+    def take_worker_s(self) -> float:
+        """Returns the seconds that the worker spent on the detections taken in since last asked."""
+        seconds, self._keyframes.worker_s = self._keyframes.worker_s, 0.0
+        return seconds
+
+    def step(self, window: Window, prompts: Sequence[Prompt] = ()) -> list[str]:
+        """Returns why any prompts were refused."""
+        table, motion, travel = self.table, self._motion, self._motion.travel
+        is_moving = motion.advance(
+            window,
+            [track.template for track in table.tracks if track.state is State.CONFIRMED],
+            [track.template for track in table.tracks if track.state is not State.CONFIRMED],
+        )
+        self.is_blind = window.frame is None and not is_moving
+        if not self.is_blind:
+            table.note_time((window.end_us - window.start_us) / 1e6, motion.travel - travel)
+        self._keyframes.note_window(window, is_moving=is_moving)
+        has_stepped = self._propagate(window, motion.travel - travel, is_moving=is_moving)
+        refusals = self._obey(prompts, window) if prompts else []
+        has_detected = self._detect()
+        if self._propagator and (prompts or has_detected):
+            self._propagator.hold(table.tracks)
+        self.has_news = is_moving or has_stepped or has_detected or bool(prompts)
+        return refusals
+
+    def note_drawn(self, labels: Array, tracks: Sequence[Track]) -> None:
+        """Takes the masks that the newest window is published with, and the tracks that they show."""
+        for track in tracks:
+            track.seen_s = self.table.now_s
+        if self._propagator:
+            self._propagator.history.end(labels)
+
+    def _drop_tracks(self) -> None:
+        self.table.clear()
+        changes = ChangeDetector(self._motion, self._ignored)
+        parts = self._detector, self._worker, self._settings, self._motion, changes
+        self._keyframes = KeyframeDetector(*parts, is_live=self._is_live)
+
+    def _propagate(self, window: Window, cells: float, *, is_moving: bool) -> bool:
+        if not (propagator := self._propagator):
+            return False
+        propagator.release_all_but(self.table.tracks)
+        is_due = propagator.note_window(window, cells, is_moving=is_moving)
+        # What a rigid motion does not explain is what the network is for.
+        if is_due or (is_moving and self._keyframes.has_changes):
+            propagator.step()
+            return True
+        return False
+
+    def _detect(self) -> bool:
+        """Takes in a detection that is due, and begins the next if one is wanted."""
+        is_wanted = not self._propagator or self._settings.auto_seed or self.table.tracks
+        detections = self._keyframes.take_if_due()
+        if is_wanted and not self.is_blind:
+            self._keyframes.begin_if_due()
+        # The first detection is due in its own window.
+        if not (detections := detections or self._keyframes.take_if_due()):
+            return False
+        if self._propagator:
+            self._propagator.step()
+        self.table.update(detections)
+        return True
+
+    def _obey(self, prompts: Sequence[Prompt], window: Window) -> list[str]:
+        assert self._propagator
+        self._propagator.step()
+        prompting = Prompting(self.table, self._propagator.history, self._settings, window.size)
         refusals = []
         for prompt in prompts:
             try:
-                self._obey(prompt, window)
+                if isinstance(prompt, MaskPrompt):
+                    prompting.mask(prompt)
+                elif isinstance(prompt, ClickPrompt):
+                    prompting.click(prompt, self._keyframes.propose)
+                elif isinstance(prompt, RemovePrompt):
+                    prompting.remove(prompt.id)
+                else:
+                    self._drop_tracks()
+                    self._keyframes.note_window(window, is_moving=False)
             except EvsegError as error:
                 refusals.append(str(error))
-        if not (self._settings.auto_seed or self._roster.tracks):
-            self._lookout.forget()
-        elif look := self._lookout.advance(window, flow, is_urgent=self._seeding.is_unsettled):
-            self._take_in(look, window)
-        sightings = self._roster.sightings() + self._overflow()
-        best = sorted(sightings, key=lambda each: -each.score)[: self._settings.max_objects]
-        labels, instances = draw_instances(best, window.size, self._settings.min_area_px)
-        self._history.end(labels)
-        return labels, instances, refusals
+        return refusals
 
-    def _drop_all(self) -> None:
-        self._roster.clear()
-        self._seeding.forget()
-        self._lookout.forget()
 
-    def _obey(self, prompt: Prompt, window: Window) -> None:
-        prompting = Prompting(self._roster, self._seeding, self._history, window.size)
-        if isinstance(prompt, MaskPrompt):
-            prompting.mask(prompt)
-        elif isinstance(prompt, ClickPrompt):
-            prompting.click(prompt, lambda: self._lookout.propose(window))
-        elif isinstance(prompt, RemovePrompt):
-            prompting.remove(prompt.id, may_return=self._settings.auto_seed)
-        else:
-            self._drop_all()
-
-    def _take_in(self, look: Look, window: Window) -> None:
-        moved = self._history.bring_forward(look.findings.masks, look.stamp_us)
-        self._reconciled_us = window.end_us
-        self._seeding.reconcile(replace(look, findings=replace(look.findings, masks=moved)))
-
-    def _overflow(self) -> list[Sighting]:
-        """The objects past capacity, moved along since the segmenter saw them."""
-        overflow = self._seeding.overflow
-        if not overflow:
-            return []
-        moved = self._history.bring_forward(
-            np.array([each.mask for each in overflow]), self._reconciled_us
-        )
-        return [
-            Sighting(each.id, each.score, each.class_name, logits)
-            for each, logits in zip(overflow, logits_of(moved), strict=True)
-        ]
+def _cells_near(pixels: Array) -> Array:
+    cells = cv2.resize(pixels.astype(np.float32), GRID, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.dilate(cells, np.ones((3, 3), np.uint8)) > 0)

@@ -1,27 +1,55 @@
-"""What is known about one tracked object, beside the network's memory of it."""
+"""What is known about one tracked object."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from evseg_ros.tracking.templates import MaskTemplate
+
+MAX_ID = 65_535
+
+
+class State(Enum):
+    # Too few keyframes have shown it yet. It has no id.
+    TENTATIVE = auto()
+    # It is reported.
+    CONFIRMED = auto()
+    # The tracker's network finds it covered, so keyframes are not expected to show it.
+    HIDDEN = auto()
+    # Keyframes no longer show it. It gets its id back if they do again in time.
+    LOST = auto()
+
 
 class Origin(Enum):
-    SEGMENTER = auto()
+    DETECTOR = auto()
     PROMPT = auto()
-    # Followed but not reported, so that the segmenter does not bring it back as new.
+    # It is followed but not reported, so that the detector does not bring it back as new.
     REMOVED = auto()
 
 
-@dataclass
+@dataclass(eq=False)
 class Track:
-    """`score` is how good its mask should still be. `clarity` is that of the view that gave it."""
+    """`evidence` sums the image quality of the keyframes that had its place in view, and fades.
 
-    id: int
-    origin: Origin
+    `support` is the share of that evidence which showed it, and `score` the detector's mean score.
+    `seen_s` is when it was last detected or reported, on the table's clock, and `drift` is how many
+    cells it may have strayed since it was last detected.
+    """
+
+    template: MaskTemplate
     score: float
-    clarity: float
+    seen_s: float
     class_name: str = ""
-    is_whole: bool = True
-    hidden_windows: int = 0
-    # Whether the segmenter sees it as one object. It does not see a part, or a person, that way.
-    # None until it has looked.
-    is_confirmed: bool | None = True
+    id: int = 0
+    state: State = State.TENTATIVE
+    origin: Origin = Origin.DETECTOR
+    evidence: float = 0.0
+    support: float = 0.0
+    drift: float = 0.0
+    is_partly_hidden: bool = False
+    # Whether the detector sees it as one object, which it does not if a user marked a part or a
+    # person. It is None until a keyframe has shown which.
+    is_detectable: bool | None = True
+
+    @property
+    def is_reported(self) -> bool:
+        return self.state is State.CONFIRMED and self.origin is not Origin.REMOVED

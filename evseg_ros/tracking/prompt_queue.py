@@ -9,7 +9,7 @@ from evseg_ros.windows.window import WINDOW_US
 MAX_WAITING_PROMPTS = 100
 
 
-class Inbox:
+class PromptQueue:
     def __init__(self) -> None:
         self._prompts: list[Prompt] = []
         self._lock = threading.Lock()

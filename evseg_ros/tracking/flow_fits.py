@@ -73,15 +73,13 @@ def inverses(matrices: Array) -> Array:
     return np.array([cv2.invert(each)[1] for each in matrices])
 
 
-def follow(masks: Array, flows: Iterable[Array]) -> list[Array]:
-    """The motion of what each of (K, h, w) masks covers, through the flows of later windows."""
-    starts = [_inner_points(mask) for mask in masks]
-    points = np.concatenate(starts)
+def follow(mask: Array, flows: Iterable[Array]) -> Array:
+    """Returns the motion of what a mask covers, through the flows of later windows."""
+    points = start = _inner_points(mask)
     for flow in flows:
         # A flow is given where its steps end, so the first look-up only finds that place.
         points = points - _look_up(flow, points - _look_up(flow, points))
-    ends = np.split(points, np.cumsum([len(each) for each in starts])[:-1])
-    return [_fit(*each) for each in zip(starts, ends, strict=True)]
+    return _fit(start, points)
 
 
 def move(mask: Array, motion: Array) -> Array:

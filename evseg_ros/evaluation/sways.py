@@ -1,0 +1,129 @@
+"""Films labelled photos in motion, and scores how well masks and ids hold over the whole clip."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from evseg_ros.arrays import Array
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.evaluation.photos import Condition, light_on_sensor, on_sensor
+from evseg_ros.evaluation.tracking import Clip
+from evseg_ros.evaluation.vos import SAME_IOU, matching_id
+from evseg_ros.simulation.davis import DARK, DavisSettings
+from evseg_ros.simulation.pictures import Picture
+from evseg_ros.simulation.sways import Sway, SwayingStill
+from evseg_ros.windows.window import WINDOW_US
+
+CLIP_WINDOWS = 80
+# Overlap F leaves out the first second. Objects also come and go then, and the arm brakes.
+SETTLED_WINDOWS = 40
+_BRAKING_WINDOWS, _RESTING_WINDOWS = 8, 400
+# This is 0.5 m/s at 0.6 m from a DAVIS346 with the usual lens.
+_OWN_SPEED_PX = 6.4
+_NEVER_US = 10**12
+_LIT = Condition(DavisSettings(), last_frame_us=_NEVER_US, speed_px=5)
+_EVENTS = replace(_LIT, frame_interval_us=None)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """`action` says what one object, or the camera, does besides swaying."""
+
+    condition: Condition
+    action: str = ""
+
+
+SCENARIOS = {
+    "sharp": Scenario(_LIT),
+    "blurred": Scenario(replace(_LIT, frame_interval_us=125_000, exposure_us=104_000)),
+    "25 Hz": Scenario(replace(_LIT, frame_interval_us=40_000, exposure_us=20_000)),
+    "dark": Scenario(replace(_LIT, sensor=DARK)),
+    "events": Scenario(_EVENTS),
+    "mover": Scenario(replace(_LIT, speed_px=1), "moves"),
+    "descent": Scenario(replace(_LIT, speed_px=1), "descends"),
+    "enters": Scenario(replace(_LIT, speed_px=3), "enters"),
+    "taken": Scenario(replace(_LIT, speed_px=3), "is taken"),
+    "brakes": Scenario(_EVENTS, "brakes"),
+}
+
+
+class ClipScore(NamedTuple):
+    """`objects` counts the true objects that had a matching mask in any window."""
+
+    overlap_f: float
+    id_switches: int
+    objects: int
+
+
+def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
+    instances, valid = on_sensor(picture)
+    sway, windows = Sway.draw(rng, scenario.condition.speed_px), CLIP_WINDOWS
+    still = SwayingStill(light_on_sensor(picture), instances.astype(np.uint16), sway)
+    largest = int(np.bincount(instances.ravel(), minlength=2)[1:].argmax()) + 1
+    change_us = (SETTLED_WINDOWS + 0.5) * WINDOW_US
+    if scenario.action == "moves":
+        still = replace(still, mover=largest, mover_sway=Sway.draw(rng, _OWN_SPEED_PX))
+    elif scenario.action == "descends":
+        still = replace(still, zoom_per_s=1.4)
+    elif scenario.action == "enters":
+        still = replace(still, mover=largest, present_us=(change_us, np.inf))
+    elif scenario.action == "is taken":
+        still = replace(still, mover=largest, present_us=(-np.inf, change_us))
+    elif scenario.action == "brakes":
+        turns = np.cumsum([SETTLED_WINDOWS, _BRAKING_WINDOWS, _RESTING_WINDOWS, _BRAKING_WINDOWS])
+        still = replace(still, times_us=tuple(turns * WINDOW_US), speed_shares=(1, 0, 0, 1))
+        windows += _RESTING_WINDOWS
+    items = list(scenario.condition.film(still, rng, windows * WINDOW_US))
+    ends_us = range(WINDOW_US, (windows + 1) * WINDOW_US, WINDOW_US)
+    valids = [still.moved(valid.view(np.uint8), end_us) > 0 for end_us in ends_us]
+    return Clip(items, [still.labels(end_us) for end_us in ends_us], valids)
+
+
+def score_clip(clip: Clip, masks: Sequence[Array]) -> ClipScore:
+    """An id switches when a true object's matching mask has another id than its last match."""
+    scores, switches = [], 0
+    last_match: dict[int, int] = {}
+    for index, (truth, found) in enumerate(zip(clip.truths, masks, strict=True)):
+        valid = clip.valid[index] if clip.valid else np.s_[:]
+        score = overlap(truth[valid], found[valid])
+        matches = {k: v for k, v in score.matches.items() if score.found_ious[v] > SAME_IOU}
+        switches += sum(last_match.get(k, v) != v for k, v in matches.items())
+        last_match |= matches
+        scores.append(score.f)
+    return ClipScore(float(np.mean(scores[SETTLED_WINDOWS:])), switches, len(last_match))
+
+
+def windows_to_notice(clip: Clip, masks: Sequence[Array]) -> int | None:
+    """Counts the windows until the object that came has a mask, or the one that went has none.
+
+    The first window that shows the change is window 1. None means that the object had no mask
+    before it went, or never got one after it came.
+    """
+    before, after = clip.truths[SETTLED_WINDOWS - 1 : SETTLED_WINDOWS + 1]
+    areas = [np.bincount(truth.ravel(), minlength=256)[1:256] for truth in (before, after)]
+    changed = int(np.abs(areas[0] - areas[1]).argmax()) + 1
+    later = range(SETTLED_WINDOWS, len(masks))
+    if changed in after:
+        is_noticed = [matching_id(clip.truths[at] == changed, masks[at]) != 0 for at in later]
+        return is_noticed.index(True) + 1 if any(is_noticed) else None
+    if not (old_id := matching_id(before == changed, masks[SETTLED_WINDOWS - 1])):
+        return None
+    return [*(old_id in masks[at] for at in later), False].index(False) + 1
+
+
+def held_through_rest(clip: Clip, masks: Sequence[Array]) -> tuple[int, int]:
+    """Counts the objects that had a mask as the arm began to brake, and those of them whose id
+    was then reported in every window in which they were in view.
+    """
+    truth, found = clip.truths[SETTLED_WINDOWS - 1], masks[SETTLED_WINDOWS - 1]
+    ids = {n: matching_id(truth == n, found) for n in np.unique(truth[truth > 0]).tolist()}
+    later = list(zip(clip.truths, masks, strict=True))[SETTLED_WINDOWS:]
+    is_held = [
+        all(found_id in labels for true, labels in later if true_id in true)
+        for true_id, found_id in ids.items()
+        if found_id
+    ]
+    return len(is_held), sum(is_held)

@@ -1,0 +1,77 @@
+"""Turns windows into masks, and grasps in pixels."""
+
+from dataclasses import replace
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.grasping.gripper_mask import GripperMask
+from evseg_ros.grasping.pixels import outlines
+from evseg_ros.results import Result, SceneObject
+from evseg_ros.settings import PerceptionSettings
+from evseg_ros.tracking.drawing import draw_instances
+from evseg_ros.tracking.prompt_queue import PromptQueue
+from evseg_ros.tracking.prompts import Prompt
+from evseg_ros.tracking.tracker import Tracker
+from evseg_ros.tracking.tracks import Track
+from evseg_ros.windows.window import Window
+
+
+class Perception:
+    """Takes windows in order. If it `is_live`, a late detection does not hold them up."""
+
+    def __init__(self, settings: PerceptionSettings, *, is_live: bool = False) -> None:
+        self._settings, self._gripper = settings, GripperMask(settings.gripper_mask)
+        self._tracker = Tracker(settings, self._gripper.marked, is_live=is_live)
+        model = self._tracker.model
+        self.provider, self.passed_over = model.provider, model.passed_over
+        self._prompts = PromptQueue()
+        self._last: Result | None = None
+        self._drawn: list[Track] = []
+        self._limits = 0, 0
+
+    def reset(self) -> None:
+        """Takes the next window as unrelated to those before."""
+        self._last = None
+        self._tracker.reset()
+
+    def drop_prompts(self) -> None:
+        self._prompts = PromptQueue()
+
+    def prompt(self, prompt: Prompt) -> None:
+        """Takes effect with the window of its stamp, or the next if that has passed. Any thread."""
+        if self._settings.mode != "egmm":
+            raise EvsegError("prompts need mode egmm")
+        self._prompts.put(prompt)
+
+    def process(self, window: Window) -> Result:
+        """The result's `latency_ms` has only the worker's time, for a detection that it took in."""
+        tracker, limits = self._tracker, (self._settings.min_area_px, self._settings.max_objects)
+        prompts, refusals = self._prompts.take_due(window.end_us)
+        refusals += tracker.step(window, prompts)
+        if self._last is None or tracker.has_news or limits != self._limits:
+            self._last, self._limits = self._draw(window), limits
+        tracker.note_drawn(self._last.masks, self._drawn)
+        return replace(
+            self._last,
+            window=window,
+            stale=tracker.is_blind and not tracker.has_news,
+            latency_ms=1000 * tracker.take_worker_s(),
+            refusals=tuple(refusals),
+        )
+
+    def _draw(self, window: Window) -> Result:
+        reported = (track for track in self._tracker.table.tracks if track.is_reported)
+        best = sorted(reported, key=lambda track: -track.score)[: self._settings.max_objects]
+        masks, instances = draw_instances(
+            {track.id: track.template for track in best},
+            window.size,
+            self._settings.min_area_px,
+            self._gripper.pixels(window.size) if self._gripper else None,
+        )
+        by_id = {track.id: track for track in best}
+        self._drawn = [by_id[instance.id] for instance in instances]
+        measured = outlines([(i.mask, (i.region[1].start, i.region[0].start)) for i in instances])
+        objects = (
+            SceneObject(track.id, track.score, track.class_name, outline)
+            for track, outline in zip(self._drawn, measured, strict=True)
+        )
+        return Result(window, masks, tuple(objects))

@@ -1,0 +1,117 @@
+"""Measures affine motion between two pyramids by Lucas-Kanade, for many objects at once.
+
+Points are (K, POINTS, 3): x, y and 1 in cells of the grid, for K objects. A motion is a (2, 3)
+matrix that gives each point's displacement.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.tracking.pyramids import GRID, LEVEL_SCALES, Pyramid
+
+POINTS = 64
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Lengths are in cells. These were tuned on ten swaying photos, lit, dark and blurred."""
+
+    # A match is never trusted to better than this, nor a value to better than `least_noise`.
+    least_error: float = 0.1
+    least_noise: float = 0.01
+    # These say how firmly a motion keeps to its prediction: in its shift, and its turn and stretch.
+    scene_prior: tuple[float, float] = (2.0, 2e3)
+    object_prior: tuple[float, float] = (2.0, 4e3)
+    # Iterations at a level end when no shift changes by more than this many of its pixels.
+    converged: float = 0.12
+    most_iterations: int = 4
+    scene_levels: tuple[int, ...] = (2, 1)
+    object_levels: tuple[int, ...] = (1, 0)
+
+
+TUNING = Tuning()
+
+
+def _lattice() -> Array:
+    """Each column is a little lower than the last, so that no level edge falls between the rows."""
+    index = np.arange(8 * POINTS)
+    x, y = (index % 32 + 0.5) / 32, (index // 32 + index * 0.382 % 1) / 16
+    points = np.column_stack([x * (GRID.width - 1), y * (GRID.height - 1), np.ones(len(index))])
+    return points.reshape(-1, POINTS, 3).astype(np.float32)
+
+
+_LATTICE = _lattice()
+CENTRE = np.array([GRID.width / 2, GRID.height / 2, 1])
+
+
+def align_scene(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
+    """Returns the one motion that fits the objects' points and the rest of the picture best."""
+    everywhere = np.concatenate([_LATTICE, points]).reshape(1, -1, 3)
+    prior = _prior(CENTRE[None], *TUNING.scene_prior)
+    return np.asarray(_align(before, after, everywhere, predicted[None], prior, TUNING.scene_levels)[0])
+
+
+def align_objects(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
+    """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it."""
+    prior = _prior(points.mean(axis=1), *TUNING.object_prior)
+    return _align(before, after, points, predicted, prior, TUNING.object_levels)
+
+
+def _prior(centres: Array, shift: float, deformation: float) -> Array:
+    """Returns (K, 6, 6) inverse covariances, for the rows of a motion laid end to end."""
+    block = shift * centres[:, :, None] * centres[:, None] + np.diag([deformation, deformation, 0])
+    prior = np.zeros((len(centres), 6, 6))
+    prior[:, :3, :3] = prior[:, 3:, 3:] = block
+    return prior
+
+
+def _align(
+    before: Pyramid,
+    after: Pyramid,
+    points: Array,
+    predicted: Array,
+    prior: Array,
+    levels: tuple[int, ...],
+) -> Array:
+    motions, count = predicted.copy(), len(points)
+    places, centres = np.ascontiguousarray(points[..., :2]), points.mean(axis=1)[..., None]
+    for level in levels:
+        scale = np.float32(LEVEL_SCALES[level])
+        earlier = _sample(before.levels[level], places * scale)
+        for _ in range(TUNING.most_iterations):
+            moved = places + points @ motions.transpose(0, 2, 1).astype(np.float32)
+            sums = _normal_equations(earlier, _sample(after.levels[level], moved * scale), points)
+            pull = prior @ (motions - predicted).reshape(count, 6, 1)
+            update = np.linalg.solve(sums[:, :6, :6] + prior, sums[:, :6, 6:] + pull)
+            update = update.reshape(count, 2, 3)
+            motions -= update
+            if np.abs(update @ centres).max() * scale < TUNING.converged:
+                break
+    return motions
+
+
+def _sample(level: Array, places: Array) -> Array:
+    """Returns (3, K, N), which is NaN outside the picture."""
+    values = cv2.remap(level, places, None, cv2.INTER_LINEAR, borderValue=(np.nan,) * 3)
+    return np.ascontiguousarray(values.transpose(2, 0, 1))
+
+
+def _normal_equations(earlier: Array, later: Array, points: Array) -> Array:
+    """Returns (K, 7, 7) weighted products of the six slopes of the error, and of the error."""
+    terms = earlier + later
+    terms *= np.float32(0.5)
+    np.subtract(later[0], earlier[0], out=terms[0])
+    cv2.patchNaNs(terms.reshape(3, -1), 0)
+    squares = terms * terms
+    sample = np.sort(squares[0].ravel()[::5])
+    noise = 2 * sample.item(len(sample) // 2) + TUNING.least_noise**2
+    # These are Cauchy's weights, by which a point that does not match counts for little.
+    terms /= np.sqrt(noise + squares[0] + TUNING.least_error**2 * (squares[1] + squares[2]))
+    rows, basis = np.empty((7, *terms.shape[1:]), np.float32), points.transpose(2, 0, 1)
+    np.multiply(terms[1], basis, out=rows[:3])
+    np.multiply(terms[2], basis, out=rows[3:6])
+    rows[6] = terms[0]
+    return np.asarray(rows.transpose(1, 0, 2) @ rows.transpose(1, 2, 0))

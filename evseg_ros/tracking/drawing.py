@@ -1,0 +1,69 @@
+"""Draws mask templates at the sensor's resolution."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.sensor.data import Size
+from evseg_ros.tracking.pyramids import GRID
+from evseg_ros.tracking.templates import MaskTemplate
+
+Region = tuple[slice, slice]
+
+
+class Instance(NamedTuple):
+    """`mask` marks the object's pixels within `region`."""
+
+    id: int
+    region: Region
+    mask: Array
+
+
+def draw_instances(
+    templates: Mapping[int, MaskTemplate], size: Size, min_area_px: int, blocked: Array | None = None
+) -> tuple[Array, list[Instance]]:
+    """Returns an (H, W) uint16 image of ids, and the objects that are large enough in it.
+
+    Where masks overlap, the surest wins. No mask gets the `blocked` pixels, and one that lies
+    mostly on them is left out.
+    """
+    labels, best = np.zeros(size.shape, np.uint16), np.full(size.shape, 0.5, np.float32)
+    scale_x, scale_y = size.width / GRID.width, size.height / GRID.height
+    to_sensor = np.array([[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5]])
+    regions = {}
+    for object_id, template in templates.items():
+        matrix = to_sensor @ template.pose
+        if region := _region(matrix, template.crop, size):
+            matrix[:, 2] -= region[1].start, region[0].start
+            so_far = best[region]
+            fine = cv2.warpAffine(template.crop, matrix, so_far.shape[::-1])
+            np.copyto(labels[region], object_id, where=fine > so_far)
+            cv2.max(so_far, fine, so_far)
+            regions[object_id] = region
+
+    instances = []
+    for object_id, region in regions.items():
+        mask = drawn = labels[region] == object_id
+        least = min_area_px
+        if blocked is not None:
+            mask, least = drawn & ~blocked[region], max(least, int(np.count_nonzero(drawn)) // 2)
+        if np.count_nonzero(mask) >= least:
+            instances.append(Instance(object_id, region, mask))
+        else:
+            labels[region][drawn] = 0
+    if blocked is not None:
+        labels[blocked] = 0
+    return labels, instances
+
+
+def _region(matrix: Array, crop: Array, size: Size) -> Region | None:
+    """Returns the part of the picture that the crop falls on, if any."""
+    height, width = crop.shape[0] - 1, crop.shape[1] - 1
+    spans = []
+    for (by_x, by_y, start), side in zip(matrix.tolist(), size, strict=True):
+        ends = 0, by_x * width, by_y * height, by_x * width + by_y * height
+        spans.append(slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side)))
+    return (spans[1], spans[0]) if all(span.start < span.stop for span in spans) else None

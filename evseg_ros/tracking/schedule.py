@@ -1,0 +1,67 @@
+"""Decides which windows are keyframes: those in which the detector can learn something new."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Waits are in windows. These were tuned on swaying photos and on scans of a picking cell."""
+
+    # A view that has moved by so many cells is a new one, but only after the wait.
+    new_view_cells: float = 4.0
+    new_view_wait: int = 10
+    # This much of a move would carry a mask past the edge of its template.
+    far_cells: float = 10.0
+    # So many cells must differ from the last keyframe.
+    changed_cells: int = 6
+    # A window is worth a keyframe if it is this many times as good as the last one.
+    sharper: float = 1.5
+    # A window may be passed over while it is under this share of the last keyframe's quality.
+    worse_share: float = 0.7
+    longest_delay: int = 6
+    # After a start, a change or a stop, so many keyframes follow at this wait.
+    settling_keyframes: int = 3
+    settling_wait: int = 3
+    # Even a scene at rest is looked at this often, in case the light or a setting has changed.
+    longest_wait: int = 40
+
+
+TUNING = Tuning()
+
+
+class KeyframeSchedule:
+    """Takes windows in order. It depends on their data alone, so a rerun gives the same keyframes."""
+
+    def __init__(self) -> None:
+        self._waited, self._overdue = TUNING.longest_wait, 0
+        self._travel = self._quality = 0.0
+        self._to_settle = TUNING.settling_keyframes
+        self._has_moved = False
+
+    def note_window(self, *, is_moving: bool) -> None:
+        self._waited += 1
+        if self._has_moved and not is_moving:
+            self._to_settle = max(self._to_settle, 1)
+        self._has_moved = is_moving
+
+    def is_due(self, travel: float, quality: float, changed_cells: int) -> bool:
+        """Call this in each window in which the detector is free. `travel` is the view's so far."""
+        moved, waited = travel - self._travel, self._waited
+        is_changed = changed_cells >= TUNING.changed_cells
+        is_wanted = (
+            is_changed
+            or quality > TUNING.sharper * self._quality
+            or moved >= TUNING.far_cells
+            or (moved >= TUNING.new_view_cells and waited >= TUNING.new_view_wait)
+            or (self._to_settle > 0 and waited >= TUNING.settling_wait)
+            or waited >= TUNING.longest_wait
+        )
+        if not is_wanted:
+            return False
+        self._overdue += 1
+        if quality < TUNING.worse_share * self._quality and self._overdue <= TUNING.longest_delay:
+            return False
+        self._to_settle = max(self._to_settle - 1, int(is_changed))
+        self._waited = self._overdue = 0
+        self._travel, self._quality = travel, quality
+        return True

@@ -1,0 +1,209 @@
+"""The track table. It owns the ids, and weighs what each keyframe says about each object."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.settings import InferenceSettings
+from evseg_ros.tracking.association import associate, centre_of, overlaps
+from evseg_ros.tracking.flow_fits import shift
+from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
+from evseg_ros.tracking.tracks import MAX_ID, Origin, State, Track
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """These were tuned on ten swaying photos, lit, dark and blurred."""
+
+    # A track that is not reported keeps its id for this long. A user's own keeps it for longer.
+    timeout_s: float = 2.0
+    prompt_timeout_s: float = 10.0
+    # Evidence halves in this time, and whenever the view has moved by so many cells.
+    halving_s: float = 3.0
+    halving_cells: float = 40.0
+    quality_power: float = 2.0
+    # A track is reported once its support reaches the first share, until it falls to the second.
+    confirming_support: float = 0.55
+    losing_support: float = 0.3
+    # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
+    sure_score: float = 0.6
+    # If this share of a mask has changed, all earlier evidence about it is void.
+    changed_share: float = 0.25
+    # A keyframe moves a mask that overlaps its detection this well towards it, by this share.
+    same_shape_iou: float = 0.6
+    position_gain: float = 0.5
+    # A track may stray by this share of the view's move.
+    drift_share: float = 0.2
+    # A detection is no new object if this share of it lies on a mask that a user chose.
+    claimed_share: float = 0.35
+
+
+TUNING = Tuning()
+_MIN_CELLS_IN_VIEW = 2
+
+
+class Detections(NamedTuple):
+    """What a keyframe showed, brought forward to the present. All maps are on the grid.
+
+    `is_seen` marks the cells that it had in view, and `is_new` those that the keyframe before had
+    not. `is_changed` marks those in which the frame had changed since then, and `has_new_events`
+    those in which events had begun.
+    """
+
+    templates: list[MaskTemplate]
+    scores: list[float]
+    class_names: list[str]
+    quality: float
+    is_seen: Array
+    is_new: Array
+    is_changed: Array
+    has_new_events: Array
+
+
+class TrackTable:
+    """Its clock counts only the time in which the camera showed something."""
+
+    def __init__(self, settings: InferenceSettings) -> None:
+        self._settings = settings
+        self.tracks: list[Track] = []
+        self.now_s = self._evidence = 0.0
+        self._last_id = 0
+
+    def clear(self) -> None:
+        """Ids go on counting, so that none stands for two objects."""
+        self.tracks, self._evidence = [], 0.0
+
+    def find(self, object_id: int) -> Track | None:
+        return next((track for track in self.tracks if track.id == object_id != 0), None)
+
+    def add(self, track: Track) -> None:
+        """Confirms the track. If it brings an id, it replaces the track that had it."""
+        self.tracks = [other for other in self.tracks if not other.id or other.id != track.id]
+        self.tracks.append(track)
+        self._confirm(track)
+
+    def note_time(self, seconds: float, cells: float) -> None:
+        """Ages all tracks by a window, in which the view moved by so many cells."""
+        self.now_s += seconds
+        fading = 0.5 ** (seconds / TUNING.halving_s + cells / TUNING.halving_cells)
+        self._evidence *= fading
+        for track in self.tracks:
+            track.evidence *= fading
+            track.drift += TUNING.drift_share * cells
+        self.tracks = [track for track in self.tracks if not self._has_expired(track)]
+
+    def update(self, detections: Detections) -> None:
+        weight = detections.quality**TUNING.quality_power + 1e-6
+        found = masks_on_grid(detections.templates)
+        masks = masks_on_grid([track.template for track in self.tracks])
+        matches = associate(found * detections.is_seen, masks * detections.is_seen, self.tracks)
+        for index, (track, mask) in enumerate(zip(self.tracks, masks, strict=True)):
+            match, cells = matches.get(index), mask > 0.5
+            if track.is_detectable is None:
+                track.is_detectable = bool(match and match.iou >= TUNING.same_shape_iou)
+            track.evidence *= _unchanged(cells, detections.is_changed)
+            rate = weight / (weight + track.evidence)
+            if match:
+                self._note_detection(track, detections, match.detection, rate)
+                _correct(track, mask, found[match.detection], match.iou, rate, detections)
+            elif _should_have_shown(track, cells, detections.is_seen):
+                track.support *= 1 - rate
+            else:
+                continue
+            track.evidence += weight
+            self._review(track)
+        if self._settings.auto_seed or self._settings.mode != "egmm":
+            unmatched = set(range(len(found))) - {match.detection for match in matches.values()}
+            self._admit(detections, sorted(unmatched), found, masks, weight)
+        self._evidence += weight
+
+    def _note_detection(self, track: Track, detections: Detections, index: int, rate: float) -> None:
+        track.support += rate * (1 - track.support)
+        if track.origin is not Origin.PROMPT or track.is_detectable:
+            track.score += min(rate / track.support, 1) * (detections.scores[index] - track.score)
+        if rate > 0.2 or not track.class_name:
+            track.class_name = detections.class_names[index]
+        if track.state is not State.CONFIRMED:
+            track.template.velocity = detections.templates[index].velocity
+        track.seen_s, track.drift = self.now_s, 0.0
+
+    def _admit(
+        self, detections: Detections, indices: list[int], found: Array, masks: Array, weight: float
+    ) -> None:
+        """Earlier keyframes count against a new object, unless they could not have shown it."""
+        within = overlaps(found, masks)[1]
+        claimed = within @ [track.origin is not Origin.DETECTOR for track in self.tracks]
+        covered = within @ [track.state is State.CONFIRMED for track in self.tracks]
+        is_news = detections.is_changed | detections.is_new | detections.has_new_events
+        for index in indices:
+            score, cells = detections.scores[index], found[index] > 0.5
+            if score < self._settings.score_threshold or claimed[index] > TUNING.claimed_share:
+                continue
+            evidence = self._evidence
+            if covered[index] <= TUNING.claimed_share:
+                evidence *= _unchanged(cells, is_news)
+                if score >= TUNING.sure_score:
+                    evidence = min(evidence, weight / 2)
+            else:
+                evidence *= _unchanged(cells, detections.is_changed)
+            track = Track(detections.templates[index], score, self.now_s, detections.class_names[index])
+            track.evidence, track.support = evidence + weight, weight / (evidence + weight)
+            self.tracks.append(track)
+            self._review(track)
+
+    def _review(self, track: Track) -> None:
+        if track.origin is Origin.PROMPT or track.support >= TUNING.confirming_support:
+            self._confirm(track)
+        elif track.support < TUNING.losing_support and track.state is State.CONFIRMED:
+            track.state = State.LOST
+
+    def _confirm(self, track: Track) -> None:
+        track.state = State.CONFIRMED
+        while not track.id:
+            self._last_id = self._last_id % MAX_ID + 1
+            track.id = 0 if self.find(self._last_id) else self._last_id
+
+    def _has_expired(self, track: Track) -> bool:
+        is_prompted = track.origin is Origin.PROMPT
+        timeout_s = TUNING.prompt_timeout_s if is_prompted else TUNING.timeout_s
+        return self.now_s - track.seen_s > timeout_s
+
+
+def _unchanged(cells: Array, is_changed: Array) -> float:
+    """Returns the share of earlier evidence about these cells that still holds."""
+    share = np.count_nonzero(cells & is_changed) / max(np.count_nonzero(cells), 1)
+    return float(max(1 - share / TUNING.changed_share, 0) ** 2)
+
+
+def _should_have_shown(track: Track, cells: Array, is_seen: Array) -> bool:
+    if track.origin is Origin.PROMPT or track.state is State.HIDDEN:
+        return False
+    return bool(np.count_nonzero(cells & is_seen) >= _MIN_CELLS_IN_VIEW)
+
+
+def _correct(
+    track: Track, mask: Array, found: Array, iou: float, rate: float, detections: Detections
+) -> None:
+    """Blends a detection into a track's mask. A user's mask takes only one that is much the same."""
+    is_same_shape = iou >= TUNING.same_shape_iou
+    is_covered = track.state is State.HIDDEN or track.is_partly_hidden
+    if track.state is not State.HIDDEN and track.origin is Origin.PROMPT:
+        if not (track.is_detectable and (is_same_shape or is_covered)):
+            return
+    if is_covered or iou == 0:
+        rate = 1.0
+    elif is_same_shape and not track.template.is_cut:
+        # The place drifts faster than the shape does, and blending two places would blur it.
+        seen = detections.is_seen
+        step = centre_of(found * seen) - centre_of(mask * seen)
+        gain = min(rate * (1 + 3 * TUNING.position_gain), 1) - rate
+        track.template.pose = shift(gain * step) @ track.template.pose
+        mask = track.template.on_grid()
+    rates = np.maximum(np.float32(rate), detections.is_changed)
+    if track.template.is_cut:
+        rates = np.maximum(rates, detections.is_new)
+    else:
+        rates *= detections.is_seen
+    track.template = MaskTemplate.of(mask + rates * (found - mask), track.template)

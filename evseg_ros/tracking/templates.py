@@ -1,0 +1,90 @@
+"""An object's mask, kept as a small picture that moves as one piece."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.inference.inputs import resize
+from evseg_ros.sensor.data import Size
+from evseg_ros.tracking.alignment import POINTS
+from evseg_ros.tracking.pyramids import GRID
+
+# Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
+_LOGIT_SCALE = 3.0
+# A template reaches so many cells beyond the picture, which is more than it moves between keyframes.
+_MARGIN = 16
+_CANVAS = Size(GRID.width + 2 * _MARGIN, GRID.height + 2 * _MARGIN)
+_IN_VIEW = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+_TO_CANVAS = np.array([[1.0, 0, _MARGIN], [0, 1, _MARGIN]])
+_INSIDE, _DEEP_INSIDE = 0.35, 0.8
+# An edge shows an object's motion even if its surface is plain, so it gets more of the points.
+_EDGE_WEIGHT = 4
+_QUANTILES = (np.arange(POINTS) + 0.5) / POINTS
+
+
+def masks_of_logits(logits: Array) -> Array:
+    """Converts (M, h, w) logits to soft masks on the grid, whose edges are at 0.5."""
+    if logits.shape[1:] != GRID.shape:
+        logits = np.array([resize(plane, GRID) for plane in logits]).reshape(-1, *GRID.shape)
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / np.float32(_LOGIT_SCALE)), np.float32)
+
+
+@dataclass
+class MaskTemplate:
+    """`pose` is the 3x3 matrix from the pixels of `crop` to the grid.
+
+    `points` are where its motion is measured, in those pixels. `velocity` is its motion for each
+    window. A template that `is_cut` by the picture's edge is drawn on beyond it, so that it stays
+    attached to that edge and is never taken for a whole object.
+    """
+
+    crop: Array
+    pose: Array
+    points: Array
+    is_cut: bool
+    velocity: Array = field(default_factory=lambda: np.zeros((2, 3)))
+
+    @classmethod
+    def of(cls, mask: Array, earlier: "MaskTemplate | None" = None) -> "MaskTemplate":
+        """Takes a soft mask on the grid. What `earlier` knows of the rest, and its velocity, stay."""
+        canvas = cv2.copyMakeBorder(mask, *[_MARGIN] * 4, cv2.BORDER_REPLICATE)
+        is_inside = canvas > _INSIDE
+        x, y, width, height = cv2.boundingRect(is_inside.view(np.uint8))
+        is_cut = min(x, y, _CANVAS.width - x - width, _CANVAS.height - y - height) == 0
+        if is_cut and earlier and not earlier.is_cut:
+            whole = cv2.warpAffine(earlier.crop, _TO_CANVAS @ earlier.pose, _CANVAS)
+            if np.count_nonzero(whole > 0.5) > np.count_nonzero(whole[_IN_VIEW] > 0.5):
+                whole[_IN_VIEW] = mask
+                canvas, is_cut = whole, False
+                x, y, width, height = cv2.boundingRect((canvas > _INSIDE).view(np.uint8))
+        left, top = max(x - 1, 0), max(y - 1, 0)
+        region = np.s_[top : y + height + 1, left : x + width + 1]
+        is_inside[:_MARGIN] = is_inside[-_MARGIN:] = False
+        is_inside[:, :_MARGIN] = is_inside[:, -_MARGIN:] = False
+        crop = canvas[region].copy()
+        pose = np.array([[1.0, 0, left - _MARGIN], [0, 1, top - _MARGIN], [0, 0, 1]])
+        template = cls(crop, pose, _points(crop, is_inside[region]), is_cut)
+        if earlier:
+            template.velocity = earlier.velocity
+        return template
+
+    def on_grid(self) -> Array:
+        return cv2.warpAffine(self.crop, self.pose[:2], GRID)
+
+
+def masks_on_grid(templates: Sequence[MaskTemplate]) -> Array:
+    """Returns (K, h, w)."""
+    masks = np.empty((len(templates), *GRID.shape), np.float32)
+    for template, mask in zip(templates, masks, strict=True):
+        cv2.warpAffine(template.crop, template.pose[:2], GRID, mask)
+    return masks
+
+
+def _points(crop: Array, is_inside: Array) -> Array:
+    totals = np.cumsum(is_inside * (1 + _EDGE_WEIGHT * (crop < _DEEP_INSIDE)))
+    points = np.ones((POINTS, 3), np.float32)
+    points[:, 1], points[:, 0] = np.divmod(totals.searchsorted(_QUANTILES * totals[-1]), crop.shape[1])
+    return points
