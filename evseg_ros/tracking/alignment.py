@@ -24,7 +24,7 @@ class Tuning:
     least_noise: float = 0.01
     # These say how firmly a motion keeps to its prediction: in its shift, and its turn and stretch.
     scene_prior: tuple[float, float] = (2.0, 2e3)
-    object_prior: tuple[float, float] = (2.0, 4e3)
+    object_prior: tuple[float, float] = (6.0, 2e4)
     # Iterations at a level end when no shift changes by more than this many of its pixels.
     converged: float = 0.12
     most_iterations: int = 4

@@ -20,6 +20,8 @@ class Tuning:
     event_contrast: float = 0.9
     # Parallax moves tall things by up to a cell for each so many cells that the view has moved.
     cells_for_parallax: float = 8.0
+    # An edge in a blurred frame may lie this share of the blur from where a sharp one has it.
+    blur_share: float = 0.7
 
 
 TUNING = Tuning()
@@ -29,6 +31,7 @@ class _Reference(NamedTuple):
     values: Array
     pose: Array
     stamp_us: int
+    blur: float
 
 
 class ChangeDetector:
@@ -59,7 +62,8 @@ class ChangeDetector:
 
     def _reference(self, pyramid: Pyramid) -> _Reference:
         pose = self._motion.pose_at(pyramid.stamp_us)
-        return _Reference(values_on_grid(pyramid), pose, pyramid.stamp_us)
+        blur = 0.0 if pyramid.is_events else self._motion.frame_blur
+        return _Reference(values_on_grid(pyramid), pose, pyramid.stamp_us, blur)
 
     def _compare(self, pyramid: Pyramid) -> Array | None:
         now = self._reference(pyramid)
@@ -71,7 +75,7 @@ class ChangeDetector:
         is_shared = np.isfinite(expected)
         np.copyto(expected, now.values, where=~is_shared)
         shift = np.abs(matrix[:2] @ _CORNERS - _CORNERS[:2]).max()
-        side = 3 + 2 * int(shift / TUNING.cells_for_parallax)
+        side = 3 + 2 * int(shift / TUNING.cells_for_parallax + TUNING.blur_share * max(now.blur, earlier.blur))
         kernel = np.ones((side, side), np.uint8)
         if pyramid.is_events:
             excess, least = now.values - cv2.dilate(expected, kernel), TUNING.event_contrast

@@ -20,6 +20,7 @@ from evseg_ros.tracking.pyramids import (
     Pyramid,
     event_pyramid,
     frame_pyramid,
+    shows_more_than_noise,
     shrink_frame,
 )
 from evseg_ros.tracking.templates import MaskTemplate
@@ -31,9 +32,8 @@ from evseg_ros.windows.window import WINDOW_US, Window
 class Tuning:
     """Lengths are in cells. These were tuned on ten swaying photos, lit, dark and blurred."""
 
-    # Frames that come less often, or are darker as a share of full scale, give way to events.
+    # Frames that come less often give way to events.
     longest_frame_interval_us: int = 55_000
-    darkest_frame: float = 0.04
     # Two frames show the same if no part differs by this share of their mean, or by their noise.
     still_contrast: float = 0.03
     still_sigmas: float = 6.0
@@ -123,6 +123,15 @@ class MotionEstimator:
         for step in steps:
             _move(templates, step)
 
+    @property
+    def frame_blur(self) -> float:
+        """How many cells the view may have moved by while the newest frame was exposed."""
+        assert self._source
+        # A driver does not give the exposure, and slow frames usually have a long one.
+        half_us = max(self._source.exposure_us, self._frame_interval_us // 2) // 2
+        start, end = (self._source.mid_exposure_us + side * half_us for side in (-1, 1))
+        return self.travel_since(start) - self.travel_since(end)
+
     def pose_at(self, stamp_us: int) -> Array:
         return np.asarray(self._interpolate(stamp_us, 1))
 
@@ -144,7 +153,7 @@ class MotionEstimator:
         is_new, is_same = self._take_frame(window.frame)
         has_good_frames = (
             self.frame is not None
-            and self.frame.strength >= TUNING.darkest_frame
+            and shows_more_than_noise(self.frame)
             and 0 < self._frame_interval_us <= TUNING.longest_frame_interval_us
             and window.end_us - self.frame.stamp_us <= TUNING.longest_frame_interval_us
         )

@@ -14,6 +14,11 @@ GRID = Size(88, 64)
 # Each level has so many of its pixels for a cell of the grid.
 LEVEL_SCALES = 2.0, 1.0, 0.5
 
+# A frame whose mean is under this share of full scale shows much of the sensor's noise.
+DARK_MEAN = 0.05
+
+# This is a share of the finest level's slopes. Noise alone gives about 0.08.
+_LEAST_COARSE_SLOPES = 0.12
 _FINEST = Size(2 * GRID.width, 2 * GRID.height)
 # Dimmer frames are not brightened further, because that would only amplify their noise.
 _DIMMEST_MEAN = 2 * 256
@@ -42,8 +47,23 @@ def shrink_frame(frame: Frame) -> Array:
 def frame_pyramid(small: Array, stamp_us: int) -> Pyramid:
     """Takes what `shrink_frame` gave. The square root evens out the noise of bright and dark."""
     mean = cv2.mean(small)[0]
-    values = cv2.sqrt(small * np.float32(1 / max(mean, _DIMMEST_MEAN)))
+    values = small * np.float32(1 / max(mean, _DIMMEST_MEAN))
+    if mean < DARK_MEAN * 2**16:
+        # The sensor's pattern of columns and rows stands still, and would hold every motion back.
+        values -= values.mean(axis=0) - 1
+        values -= values.mean(axis=1, keepdims=True) - 1
+        values = values / 2 + np.float32(0.5)
+    else:
+        cv2.sqrt(values, values)
     return Pyramid(_levels(values), stamp_us, mean / 2**16, is_events=False)
+
+
+def shows_more_than_noise(pyramid: Pyramid) -> bool:
+    """Noise has steep slopes only at the finest level, and edges have them at every level."""
+    if pyramid.strength >= DARK_MEAN:
+        return True
+    fine, coarse = (cv2.meanStdDev(pyramid.levels[at])[1][1:].sum() for at in (0, -1))
+    return bool(coarse > _LEAST_COARSE_SLOPES * fine)
 
 
 def event_pyramid(window: Window) -> Pyramid:

@@ -7,8 +7,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.settings import InferenceSettings
-from evseg_ros.tracking.association import associate, centre_of, overlaps
-from evseg_ros.tracking.flow_fits import shift
+from evseg_ros.tracking.association import Match, associate, centre_of, overlaps
+from evseg_ros.tracking.flow_fits import move, shift
 from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
 from evseg_ros.tracking.tracks import MAX_ID, Origin, State, Track
 
@@ -23,17 +23,21 @@ class Tuning:
     # Evidence halves in this time, and whenever the view has moved by so many cells.
     halving_s: float = 3.0
     halving_cells: float = 40.0
-    quality_power: float = 2.0
+    quality_power: float = 1.0
     # A track is reported once its support reaches the first share, until it falls to the second.
     confirming_support: float = 0.55
-    losing_support: float = 0.3
+    losing_support: float = 0.35
+    # The same holds for its support times its score, as a share of `score_threshold`.
+    confirming_belief: float = 1.0
+    losing_belief: float = 0.6
     # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
     sure_score: float = 0.6
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
     # A keyframe moves a mask that overlaps its detection this well towards it, by this share.
     same_shape_iou: float = 0.6
-    position_gain: float = 0.5
+    changed_rate: float = 0.5
+    position_gain: float = 2.5
     # A track may stray by this share of the view's move.
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
@@ -100,34 +104,66 @@ class TrackTable:
         masks = masks_on_grid([track.template for track in self.tracks])
         matches = associate(found * detections.is_seen, masks * detections.is_seen, self.tracks)
         for index, (track, mask) in enumerate(zip(self.tracks, masks, strict=True)):
-            match, cells = matches.get(index), mask > 0.5
-            if track.is_detectable is None:
-                track.is_detectable = bool(match and match.iou >= TUNING.same_shape_iou)
-            track.evidence *= _unchanged(cells, detections.is_changed)
-            rate = weight / (weight + track.evidence)
-            if match:
-                self._note_detection(track, detections, match.detection, rate)
-                _correct(track, mask, found[match.detection], match.iou, rate, detections)
-            elif _should_have_shown(track, cells, detections.is_seen):
-                track.support *= 1 - rate
+            if match := matches.get(index):
+                self._note_match(track, mask, found[match.detection], match, detections, weight)
             else:
-                continue
-            track.evidence += weight
-            self._review(track)
+                self._note_miss(track, mask > 0.5, detections, weight)
         if self._settings.auto_seed or self._settings.mode != "egmm":
             unmatched = set(range(len(found))) - {match.detection for match in matches.values()}
             self._admit(detections, sorted(unmatched), found, masks, weight)
         self._evidence += weight
 
-    def _note_detection(self, track: Track, detections: Detections, index: int, rate: float) -> None:
+    def _note_match(
+        self, track: Track, mask: Array, found: Array, match: Match, detections: Detections, weight: float
+    ) -> None:
+        detection, seen = detections.templates[match.detection], detections.is_seen
+        step = centre_of(found * seen) - centre_of(mask * seen)
+        is_same_shape = not (track.template.is_cut or detection.is_cut) and bool(
+            overlaps(found[None], move(mask, shift(step))[None])[0] >= TUNING.same_shape_iou
+        )
+        unchanged = _unchanged(mask > 0.5, detections.is_changed)
+        if not (is_same_shape and track.state is State.CONFIRMED):
+            track.evidence *= unchanged
+        rate = weight / (weight + track.evidence)
+        track.evidence += weight
         track.support += rate * (1 - track.support)
-        if track.origin is not Origin.PROMPT or track.is_detectable:
-            track.score += min(rate / track.support, 1) * (detections.scores[index] - track.score)
+        if track.is_detectable is None:
+            track.is_detectable = match.iou >= TUNING.same_shape_iou
+        if track.is_detectable:
+            track.score += rate / track.support * (detections.scores[match.detection] - track.score)
         if rate > 0.2 or not track.class_name:
-            track.class_name = detections.class_names[index]
+            track.class_name = detections.class_names[match.detection]
+
+        # A user's mask gives way only to one that is much the same.
+        may_change = track.origin is not Origin.PROMPT or (
+            track.is_detectable and (match.iou >= TUNING.same_shape_iou or track.is_partly_hidden)
+        )
         if track.state is not State.CONFIRMED:
-            track.template.velocity = detections.templates[index].velocity
+            track.template.velocity = detection.velocity
+        if track.state is State.HIDDEN or (may_change and track.is_partly_hidden):
+            track.template = MaskTemplate.of(found, track.template)
+        elif may_change and is_same_shape:
+            # The place drifts faster than the shape does, and blending two places would blur it.
+            gain = 1 - unchanged * max(1 - rate * TUNING.position_gain, 0)
+            track.template.pose = shift(gain * step) @ track.template.pose
+            detection.pose = shift((gain - 1) * step) @ detection.pose
+            rate = max(rate, TUNING.changed_rate * (1 - unchanged))
+            track.template = _blend(track.template, detection, seen * np.float32(rate))
+        elif may_change:
+            rates = np.maximum(np.float32(rate), detections.is_changed)
+            rates = np.maximum(rates, detections.is_new) if track.template.is_cut else rates * seen
+            track.template = _blend(track.template, detection, rates)
         track.seen_s, track.drift = self.now_s, 0.0
+        self._review(track)
+
+    def _note_miss(self, track: Track, cells: Array, detections: Detections, weight: float) -> None:
+        track.is_detectable = bool(track.is_detectable)
+        is_in_view = np.count_nonzero(cells & detections.is_seen) >= _MIN_CELLS_IN_VIEW
+        if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
+            track.evidence *= _unchanged(cells, detections.is_changed)
+            track.support *= track.evidence / (track.evidence + weight)
+            track.evidence += weight
+            self._review(track)
 
     def _admit(
         self, detections: Detections, indices: list[int], found: Array, masks: Array, weight: float
@@ -154,9 +190,12 @@ class TrackTable:
             self._review(track)
 
     def _review(self, track: Track) -> None:
-        if track.origin is Origin.PROMPT or track.support >= TUNING.confirming_support:
+        belief = track.support * track.score / self._settings.score_threshold
+        is_sure = track.support >= TUNING.confirming_support and belief >= TUNING.confirming_belief
+        is_doubtful = track.support < TUNING.losing_support or belief < TUNING.losing_belief
+        if track.origin is Origin.PROMPT or is_sure:
             self._confirm(track)
-        elif track.support < TUNING.losing_support and track.state is State.CONFIRMED:
+        elif is_doubtful and track.state is State.CONFIRMED:
             track.state = State.LOST
 
     def _confirm(self, track: Track) -> None:
@@ -177,33 +216,6 @@ def _unchanged(cells: Array, is_changed: Array) -> float:
     return float(max(1 - share / TUNING.changed_share, 0) ** 2)
 
 
-def _should_have_shown(track: Track, cells: Array, is_seen: Array) -> bool:
-    if track.origin is Origin.PROMPT or track.state is State.HIDDEN:
-        return False
-    return bool(np.count_nonzero(cells & is_seen) >= _MIN_CELLS_IN_VIEW)
-
-
-def _correct(
-    track: Track, mask: Array, found: Array, iou: float, rate: float, detections: Detections
-) -> None:
-    """Blends a detection into a track's mask. A user's mask takes only one that is much the same."""
-    is_same_shape = iou >= TUNING.same_shape_iou
-    is_covered = track.state is State.HIDDEN or track.is_partly_hidden
-    if track.state is not State.HIDDEN and track.origin is Origin.PROMPT:
-        if not (track.is_detectable and (is_same_shape or is_covered)):
-            return
-    if is_covered or iou == 0:
-        rate = 1.0
-    elif is_same_shape and not track.template.is_cut:
-        # The place drifts faster than the shape does, and blending two places would blur it.
-        seen = detections.is_seen
-        step = centre_of(found * seen) - centre_of(mask * seen)
-        gain = min(rate * (1 + 3 * TUNING.position_gain), 1) - rate
-        track.template.pose = shift(gain * step) @ track.template.pose
-        mask = track.template.on_grid()
-    rates = np.maximum(np.float32(rate), detections.is_changed)
-    if track.template.is_cut:
-        rates = np.maximum(rates, detections.is_new)
-    else:
-        rates *= detections.is_seen
-    track.template = MaskTemplate.of(mask + rates * (found - mask), track.template)
+def _blend(template: MaskTemplate, detection: MaskTemplate, rates: Array) -> MaskTemplate:
+    mask, found = masks_on_grid([template, detection])
+    return MaskTemplate.of(mask + rates * (found - mask), template)

@@ -13,7 +13,7 @@ from evseg_ros.tracking.alignment import POINTS
 from evseg_ros.tracking.pyramids import GRID
 
 # Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
-_LOGIT_SCALE = 3.0
+_LOGIT_SCALE = 5.0
 # A template reaches so many cells beyond the picture, which is more than it moves between keyframes.
 _MARGIN = 16
 _CANVAS = Size(GRID.width + 2 * _MARGIN, GRID.height + 2 * _MARGIN)
@@ -22,6 +22,7 @@ _TO_CANVAS = np.array([[1.0, 0, _MARGIN], [0, 1, _MARGIN]])
 _INSIDE, _DEEP_INSIDE = 0.35, 0.8
 # An edge shows an object's motion even if its surface is plain, so it gets more of the points.
 _EDGE_WEIGHT = 4
+_SQUARE = np.ones((3, 3), np.uint8)
 _QUANTILES = (np.arange(POINTS) + 0.5) / POINTS
 
 
@@ -50,26 +51,29 @@ class MaskTemplate:
     @classmethod
     def of(cls, mask: Array, earlier: "MaskTemplate | None" = None) -> "MaskTemplate":
         """Takes a soft mask on the grid. What `earlier` knows of the rest, and its velocity, stay."""
-        canvas = cv2.copyMakeBorder(mask, *[_MARGIN] * 4, cv2.BORDER_REPLICATE)
+        canvas = cv2.copyMakeBorder(mask, *[_MARGIN] * 4, cv2.BORDER_CONSTANT)
         is_inside = canvas > _INSIDE
         x, y, width, height = cv2.boundingRect(is_inside.view(np.uint8))
-        is_cut = min(x, y, _CANVAS.width - x - width, _CANVAS.height - y - height) == 0
-        if is_cut and earlier and not earlier.is_cut:
-            whole = cv2.warpAffine(earlier.crop, _TO_CANVAS @ earlier.pose, _CANVAS)
-            if np.count_nonzero(whole > 0.5) > np.count_nonzero(whole[_IN_VIEW] > 0.5):
-                whole[_IN_VIEW] = mask
-                canvas, is_cut = whole, False
-                x, y, width, height = cv2.boundingRect((canvas > _INSIDE).view(np.uint8))
-        left, top = max(x - 1, 0), max(y - 1, 0)
-        region = np.s_[top : y + height + 1, left : x + width + 1]
-        is_inside[:_MARGIN] = is_inside[-_MARGIN:] = False
-        is_inside[:, :_MARGIN] = is_inside[:, -_MARGIN:] = False
+        is_cut = min(x, y, _CANVAS.width - x - width, _CANVAS.height - y - height) == _MARGIN
+        if is_cut:
+            whole = None if not earlier or earlier.is_cut else earlier.reach_beyond_view()
+            canvas, is_cut = (_extended(mask), True) if whole is None else (whole, False)
+            canvas[_IN_VIEW] = mask
+            x, y, width, height = cv2.boundingRect((canvas > _INSIDE).view(np.uint8))
+        left, top = max(x - 2, 0), max(y - 2, 0)
+        region = np.s_[top : y + height + 2, left : x + width + 2]
         crop = canvas[region].copy()
         pose = np.array([[1.0, 0, left - _MARGIN], [0, 1, top - _MARGIN], [0, 0, 1]])
         template = cls(crop, pose, _points(crop, is_inside[region]), is_cut)
         if earlier:
             template.velocity = earlier.velocity
         return template
+
+    def reach_beyond_view(self) -> Array | None:
+        """Returns the mask with its margin, or None if no part of it lies in the margin."""
+        canvas = cv2.warpAffine(self.crop, _TO_CANVAS @ self.pose, _CANVAS)
+        is_inside = canvas > 0.5
+        return canvas if np.count_nonzero(is_inside) > np.count_nonzero(is_inside[_IN_VIEW]) else None
 
     def on_grid(self) -> Array:
         return cv2.warpAffine(self.crop, self.pose[:2], GRID)
@@ -79,8 +83,18 @@ def masks_on_grid(templates: Sequence[MaskTemplate]) -> Array:
     """Returns (K, h, w)."""
     masks = np.empty((len(templates), *GRID.shape), np.float32)
     for template, mask in zip(templates, masks, strict=True):
-        cv2.warpAffine(template.crop, template.pose[:2], GRID, mask)
+        cv2.warpAffine(template.crop, template.pose[:2], GRID, mask, cv2.INTER_CUBIC)
     return masks
+
+
+def _extended(mask: Array) -> Array:
+    """Draws the mask's main part on into the margin. Specks and slivers at the edge are left."""
+    solid = cv2.erode(mask, _SQUARE)
+    count, parts = cv2.connectedComponents((solid > 0.5).view(np.uint8))
+    if count > 2:
+        solid[(parts != np.bincount(parts.ravel())[1:].argmax() + 1) & (parts > 0)] = 0
+    solid = cv2.dilate(solid, _SQUARE)
+    return cv2.copyMakeBorder(solid, *[_MARGIN] * 4, cv2.BORDER_REPLICATE)
 
 
 def _points(crop: Array, is_inside: Array) -> Array:
