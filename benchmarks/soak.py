@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from timing.bench import memory_mb
-from timing.faulty_driver import FAULTS, PACKET_EVENTS
+from timing.faulty_driver import FAULTS
 from timing.live import Process, Stand, running_nodes
+from timing.playback import PACKET_EVENTS
 
 CALM_S, FAULT_S = 3.0, 1.0
 FROZEN = "nodes frozen"

@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from evseg_ros.errors import EvsegError
@@ -25,6 +27,17 @@ class Bench:
     work: Path
     peers: Path | None
     seed: int
+    rows: Sequence[str] = ()
+    rounds: int = 1
+
+    def choose(self, rows: Mapping[str, _Result]) -> list[_Result]:
+        """Returns those that were asked for by name, or else all."""
+        return [row for name, row in rows.items() if name in self.rows or not self.rows]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        with TemporaryDirectory(dir=self.work) as folder:
+            yield Path(folder)
 
     def apart(self, job: Callable[..., _Result], *arguments: Any) -> _Result:
         """Calls it with this bench, in a process that has its own memory and libraries."""
@@ -45,7 +58,10 @@ class Bench:
 
 
 class Cost(NamedTuple):
+    """`cpu_s` is the time of all threads, in the program and in the kernel."""
+
     seconds: float
+    cpu_s: float
     peak_mb: float
 
 
@@ -56,7 +72,9 @@ def evseg(*arguments: object) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise EvsegError(f"evseg {arguments[0]} failed")
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    return Cost(
+        time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    )
 
 
 def memory_mb(process: int | str = "self", field: str = "VmRSS") -> float:

@@ -3,12 +3,12 @@
 from timing.bench import SLIM, Bench, evseg, print_table
 from timing.clips import CLIP_US, clip, repeated
 
-LAPS = 2, 20
+LAPS = 1, 6
 
 
 def report(bench: Bench) -> None:
     sources = [clip(bench, 10, number) for number in range(2)]
-    bags = {laps: [repeated(bench, each, laps) for each in sources] for laps in LAPS}
+    bags = {laps: [repeated(each, laps) for each in sources] for laps in LAPS}
     out = "--out", bench.work / "results", "--overwrite"
 
     def row(name: str, command: str, count: int, *options: str) -> list[object]:

@@ -1,7 +1,6 @@
 """A stand-in for libcaer_driver, an arm and a calibration, which can be told to misbehave."""
 
 import time
-from itertools import islice
 
 import numpy as np
 from rclpy.node import Node
@@ -9,7 +8,6 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from evseg_ros.arrays import Array
 from evseg_ros.nodes.outputs import message_class
-from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.definitions import (
     CAMERA_INFO_TYPE,
@@ -18,16 +16,13 @@ from evseg_ros.sensor.definitions import (
     TF_TYPE,
     header,
     image,
+    pose,
     serialise,
 )
-from evseg_ros.sensor.recordings import read_recording
-from evseg_ros.sensor.rig import Rig
-from evseg_ros.windows.synchronizer import Synchronizer
-from evseg_ros.windows.window import WINDOW_US, Window
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.simulation.driver_bags import CAMERA_FRAME
+from timing.playback import PACKET_EVENTS, STEP_US, Playback
 
-# Every packet has this many, so that those of a lost one are known: 2 M events/s.
-PACKET_EVENTS = 25_000
-STEP_US = WINDOW_US // 2
 FAULTS = (
     "packets lost",
     "damaged messages",
@@ -44,24 +39,14 @@ FAULTS = (
     "TF stops",
 )
 
-_LIT_WINDOWS = 24
-_FRAME_ID = "event_camera"
 _BURST_PACKETS = 6
 
 
 class FaultyDriver:
     """Call `step` every `STEP_US`. `events_sent` includes those that a fault withheld."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        windows = Synchronizer().cut(Rig().sift(read_recording(shipped_file(DEMO_CLIP))))
-        lit, rng = list(islice(windows, 1, _LIT_WINDOWS)), np.random.default_rng(0)
-        # Forth and back, so that the scene never cuts.
-        self._scenes = [
-            (_words(window, rng), window.frame.image)
-            for window in (*lit, *lit[::-1])
-            if window.frame
-        ]
+    def __init__(self, node: Node, playback: Playback) -> None:
+        self._node, self._playback = node, playback
         self._tf = node.create_publisher(message_class(TF_TYPE), "/tf", 100)
         self._advertise()
         self._steps = self._sensor_us = self._seq = self._fault_steps = 0
@@ -75,15 +60,20 @@ class FaultyDriver:
         self._fault_steps = self._fault_steps + 1 if fault else 0
         if self._fault_steps == 1:
             self._begin(fault)
-        words, pixels = self._scenes[self._steps // 2 % len(self._scenes)]
+        words, pixels, link = self._playback.steps[self._steps % len(self._playback.steps)]
         if fault not in ("silence", "driver restarts", "arm at rest"):
             for part in range(parts := _BURST_PACKETS if fault == "12 M events/s" else 1):
-                self._send_events(words[self._steps % 2], fault, part, parts)
+                self._send_events(words, fault, part, parts)
         self._steps, self._sensor_us = self._steps + 1, self._sensor_us + STEP_US
         if self._steps % 2 == 0 and fault not in ("silence", "driver restarts", "frames off"):
             self._send_frame(pixels, fault)
         if fault != "TF stops":
-            self._send_pose()
+            self._send_pose(link)
+
+    def withdraw(self) -> None:
+        """Removes the camera's publishers, as a driver does that exits."""
+        for publisher in (self._events, self._frames, self._info):
+            self._node.destroy_publisher(publisher)
 
     def _advertise(self) -> None:
         best_effort = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -99,8 +89,7 @@ class FaultyDriver:
 
     def _begin(self, fault: str) -> None:
         if fault == "driver restarts":
-            for each in (self._events, self._frames, self._info):
-                self._node.destroy_publisher(each)
+            self.withdraw()
             self._advertise()
             self._seq = 0
         if fault in ("driver restarts", "clock restarts"):
@@ -115,7 +104,7 @@ class FaultyDriver:
             words[100, 1] += 2_000_000
             words[200, 0] |= 1 << 30
         packet = DAVIS346._asdict() | {
-            "header": header(time.time_ns(), _FRAME_ID),
+            "header": header(time.time_ns(), CAMERA_FRAME),
             "seq": self._seq,
             "time_base": 1000 * self._sensor_us,
             "encoding": "libcaer",
@@ -130,27 +119,23 @@ class FaultyDriver:
             "frames 5 s off": 5_000_000,
             "frames at double speed": self._fault_steps * STEP_US,
         }
-        head = header(1000 * (self._sensor_us + errors_us.get(fault, 0)), _FRAME_ID)
+        head = header(1000 * (self._sensor_us + errors_us.get(fault, 0)), CAMERA_FRAME)
         encoding = "yuv" if fault == "damaged messages" else "mono16"
         self._frames.publish(serialise(IMAGE_TYPE, image(head, pixels, encoding)))
-        info = {"header": head, "k": [300, 0, 173, 0, 300, 130, 0, 0, 1], **DAVIS346._asdict()}
+        lens = self._playback.calibration
+        info: dict[str, object] = {
+            "k": lens.matrix,
+            "d": lens.distortion,
+            "distortion_model": lens.model,
+        }
+        info |= {"header": head, **lens.size._asdict()}
         self._info.publish(serialise(CAMERA_INFO_TYPE, info))
 
-    def _send_pose(self) -> None:
-        link = {
-            "header": header(time.time_ns(), "base_link"),
-            "child_frame_id": _FRAME_ID,
-            "transform": {"translation": {"z": 0.4}, "rotation": {"x": 1}},
+    def _send_pose(self, link: Transform) -> None:
+        shift, turn = pose(link.position, link.orientation)
+        stamped = {
+            "header": header(time.time_ns(), link.parent),
+            "child_frame_id": link.child,
+            "transform": {"translation": shift, "rotation": turn},
         }
-        self._tf.publish(serialise(TF_TYPE, {"transforms": [link]}))
-
-
-def _words(window: Window, rng: np.random.Generator) -> list[Array]:
-    """Two packets in the `libcaer` encoding, drawn from the window's events."""
-    packets = []
-    for half in np.array_split(window.events, 2):
-        events = rng.choice(half, PACKET_EVENTS)
-        x, y, on = (events[name].astype(np.uint32) for name in ("x", "y", "on"))
-        t_us = np.sort(rng.integers(STEP_US, size=PACKET_EVENTS))
-        packets.append(np.column_stack([x << 17 | y << 2 | on << 1 | 1, t_us]).astype("<u4"))
-    return packets
+        self._tf.publish(serialise(TF_TYPE, {"transforms": [stamped]}))

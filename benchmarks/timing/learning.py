@@ -22,5 +22,6 @@ def report(bench: Bench) -> None:
             ),
             "`export --int8`": ("export", run, "--int8", views, "--out", Path(folder, "a.onnx")),
         }
-        rows = ([name, *map(round, evseg(*command))] for name, command in commands.items())
+        costs = ((name, evseg(*command)) for name, command in commands.items())
+        rows = ([name, round(cost.seconds), round(cost.peak_mb)] for name, cost in costs)
         print_table("Other waits", ["Command", "Seconds", "Peak MB"], rows)

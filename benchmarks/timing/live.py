@@ -18,9 +18,11 @@ from sensor_msgs.msg import Image
 from evseg_ros.errors import EvsegError
 from evseg_ros.resources import shipped_file
 from evseg_ros.sensor.messages import header_stamp_ns
-from timing.faulty_driver import STEP_US, FaultyDriver
+from timing.faulty_driver import FaultyDriver
+from timing.playback import STEP_US, Playback, demo_playback
 
 Process = subprocess.Popen[bytes]
+OWN_CORE, *_, NODES_CORE = sorted(os.sched_getaffinity(0)) * 2
 _PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
@@ -41,17 +43,22 @@ def running_nodes(
             nodes.send_signal(signal.SIGINT)
 
 
+def cpu_seconds(process: Process) -> float:
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
+
+
 class Stand:
     """`masks_ns` has the stamp and arrival of each mask with objects, and `steps_ns` the time at
     which each of the driver's steps began. `counts` is each node's newest diagnostics.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, playback: Playback | None = None) -> None:
         if not rclpy.ok():
             os.environ[_PROFILE] = str(shipped_file("config/fastdds.xml"))
             rclpy.init()
         self.node = rclpy.create_node("stand")
-        self.driver = FaultyDriver(self.node)
+        self.driver = FaultyDriver(self.node, playback or demo_playback())
         self.counts: dict[str, dict[str, str]] = defaultdict(dict)
         self.masks_ns: list[tuple[int, int]] = []
         self.steps_ns: list[int] = []

@@ -1,38 +1,42 @@
 """The nodes over DDS at 2 M events/s: on one core, with the driver and subscriber on another."""
 
 import os
-import time
 from contextlib import ExitStack, closing
-from itertools import starmap
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from evseg_ros.nodes.outputs import message_class
 from evseg_ros.output.topics import RESULTS
 from timing.bench import EGMM, SEGNET, SLIM, Bench, memory_mb, print_table
-from timing.faulty_driver import STEP_US
-from timing.live import Process, Stand, running_nodes
+from timing.clips import scan_and_rest
+from timing.live import NODES_CORE, OWN_CORE, Stand, cpu_seconds, running_nodes
+from timing.playback import STEP_US, Playback, scan_playback
 
-SETTLING_S, TIMED_S, IDLE_S = 2, 20, 6
-STARTS = 5
-OWN_CORE, *_, NODES_CORE = sorted(os.sched_getaffinity(0)) * 2
+SETTLING_S, TIMED_S = 2, 20
 ONE_CORE, SHARED = {"both": [NODES_CORE]}, {"both": [OWN_CORE, NODES_CORE]}
 SPLIT = {"synchronizer": [OWN_CORE], "inference": [NODES_CORE]}
-# Each with its settings, its topics beside the masks, and the cores of each process.
-CASES = (
-    ("`segnet`", SEGNET, ["grasps"], ONE_CORE),
-    ("Slim `segnet`", SLIM, ["grasps"], ONE_CORE),
-    ("`segnet`, with the overlay and markers", SEGNET, ["grasps", "overlay", "markers"], ONE_CORE),
-    ("`segnet`, the synchronizer apart, on the driver's core", SEGNET, ["grasps"], SPLIT),
-    ("`egmm`", EGMM, ["grasps"], ONE_CORE),
-    ("`egmm`, free to use the driver's core too", EGMM, ["grasps"], SHARED),
-)
 
 
-def cpu_seconds(process: Process) -> float:
-    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
+class Row(NamedTuple):
+    """`topics` are subscribed beside the masks, and `cores` has those of each process."""
+
+    title: str
+    settings: dict[str, str]
+    topics: tuple[str, ...] = ("grasps",)
+    cores: dict[str, list[int]] = ONE_CORE
+
+
+ROWS = {
+    "segnet": Row("`segnet`", SEGNET),
+    "egmm": Row("`egmm`", EGMM),
+    "slim": Row("Slim `segnet`", SLIM),
+    "video": Row(
+        "`segnet`, with the overlay and markers", SEGNET, ("grasps", "overlay", "markers")
+    ),
+    "split": Row("`segnet`, the synchronizer apart, on the driver's core", SEGNET, cores=SPLIT),
+    "shared": Row("`egmm`, free to use the driver's core too", EGMM, cores=SHARED),
+}
 
 
 def latencies_ms(stand: Stand) -> tuple[list[float], int]:
@@ -48,52 +52,41 @@ def latencies_ms(stand: Stand) -> tuple[list[float], int]:
     return ((arrivals_ns - sent_ns[steps + 1]) / 1e6).tolist(), int(lost)
 
 
-def under_load(
-    name: str, settings: dict[str, str], topics: list[str], cores: dict[str, list[int]]
-) -> list[object]:
+def under_load(row: Row, playback: Playback) -> list[object]:
     """The share of a core, and the memory, are of the process that runs the network."""
-    with closing(Stand()) as stand, ExitStack() as stack:
-        for topic in topics:
+    with closing(Stand(playback)) as stand, ExitStack() as stack:
+        best: list[bytes] = []
+        for topic, take in (
+            *((topic, lambda _: None) for topic in row.topics),
+            ("best_grasp", best.append),
+        ):
             kind = message_class(RESULTS[topic].type_name)
-            stand.node.create_subscription(kind, f"/evseg/{topic}", lambda _: None, 10, raw=True)
-        for nodes, allowed in cores.items():
-            process = stack.enter_context(running_nodes(settings | {"nodes": nodes}, allowed))
+            stand.node.create_subscription(kind, f"/evseg/{topic}", take, 10, raw=True)
+        for nodes, allowed in row.cores.items():
+            process = stack.enter_context(running_nodes(row.settings | {"nodes": nodes}, allowed))
             stand.watched.append(process)
         stand.play_until_masks()
         stand.play(SETTLING_S)
+        best.clear()
         stand.masks_ns, before_s = [], cpu_seconds(process)
         stand.play(TIMED_S)
         share = (cpu_seconds(process) - before_s) / TIMED_S
         times_ms, lost = latencies_ms(stand)
         p50, p99 = np.percentile(times_ms, [50, 99]).tolist()
-        return [name, p50, p99, lost, f"{share:.0%}", round(memory_mb(process.pid, "VmHWM"))]
+        peak_mb = round(memory_mb(process.pid, "VmHWM"))
+        return [
+            row.title,
+            p50,
+            p99,
+            lost,
+            f"{len(best) / len(times_ms):.0%}",
+            f"{share:.0%}",
+            peak_mb,
+        ]
 
 
-def start_s(mode: str) -> float:
-    with closing(Stand()) as stand:
-        started_ns = time.time_ns()
-        with running_nodes({"mode": mode}, [NODES_CORE]) as process:
-            stand.watched.append(process)
-            stand.play_until_masks()
-        return round((stand.masks_ns[0][1] - started_ns) / 1e9, 1)
-
-
-def idle_share(process: Process) -> str:
-    time.sleep(2 * SETTLING_S)
-    before_s = cpu_seconds(process)
-    time.sleep(IDLE_S)
-    return f"{(cpu_seconds(process) - before_s) / IDLE_S:.1%}"
-
-
-def report(_: Bench) -> None:
+def report(bench: Bench) -> None:
+    playback = scan_playback(scan_and_rest(bench))
     os.sched_setaffinity(0, {OWN_CORE})
-    head = "Set-up", "p50 ms", "p99", "Windows lost", "Core", "Peak MB"
-    print_table("Over ROS", head, starmap(under_load, CASES))
-    for mode in ("segnet", "egmm"):
-        print(f"\nStart to first mask, {mode}, s:", *sorted(start_s(mode) for _ in range(STARTS)))
-    with running_nodes({}, [NODES_CORE]) as process:
-        print(f"\nWith no driver: {idle_share(process)} of a core.")
-        with closing(Stand()) as stand:
-            stand.watched.append(process)
-            stand.play_until_masks()
-        print(f"After its driver has stopped: {idle_share(process)}.")
+    head = "Set-up", "p50 ms", "p99", "Windows lost", "With a grasp", "Core", "Peak MB"
+    print_table("Over ROS", head, (under_load(row, playback) for row in bench.choose(ROWS)))

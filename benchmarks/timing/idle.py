@@ -1,0 +1,44 @@
+"""The share of a core that the nodes take without a driver, and how soon they start."""
+
+import os
+import time
+from contextlib import closing
+
+from timing.bench import Bench, print_table
+from timing.clips import scan_and_rest
+from timing.live import NODES_CORE, OWN_CORE, Process, Stand, cpu_seconds, running_nodes
+from timing.playback import Playback, scan_playback
+
+SETTLING_S, IDLE_S = 4, 6
+ROWS = {"segnet": "segnet", "egmm": "egmm"}
+
+
+def share_of_core(process: Process, stand: Stand) -> str:
+    stand.wait(SETTLING_S)
+    before_s = cpu_seconds(process)
+    stand.wait(IDLE_S)
+    return f"{(cpu_seconds(process) - before_s) / IDLE_S:.1%}"
+
+
+def idle_row(mode: str, playback: Playback) -> list[object]:
+    with closing(Stand(playback)) as stand:
+        started_ns = time.time_ns()
+        with running_nodes({"mode": mode}, [NODES_CORE]) as process:
+            stand.watched.append(process)
+            stand.play_until_masks()
+            start_s = (stand.masks_ns[0][1] - started_ns) / 1e9
+            stand.play(SETTLING_S)
+            silent = share_of_core(process, stand)
+            stand.driver.withdraw()
+            gone = share_of_core(process, stand)
+        with running_nodes({"mode": mode}, [NODES_CORE]) as process:
+            stand.watched = [process]
+            return [f"`{mode}`", start_s, silent, gone, share_of_core(process, stand)]
+
+
+def report(bench: Bench) -> None:
+    playback = scan_playback(scan_and_rest(bench))
+    os.sched_setaffinity(0, {OWN_CORE})
+    shares = "Driver silent", "Driver gone", "No driver yet"
+    rows = (idle_row(mode, playback) for mode in bench.choose(ROWS))
+    print_table("Without input", ["Mode", "Start to first mask, s", *shares], rows)
