@@ -80,23 +80,27 @@ class CheckedGrasps:
         )
         palm_limit = self._palm_limit()
         self.lowest = max(floor + self._clearance_m, palm_limit)
-        self._near = self._obstacles_nearby()
-        descent = self._lower(self._near)
-        self.tips = np.maximum(np.maximum(descent.fingers, descent.palm), self.lowest)
-
         # A round object's edges are at its equator, and it rises no further than that above it.
         bulge = 0 if self._is_fixed else TUNING.likely_bulge * min(shape.bulge, shape.top - floor)
         self._highest_tips = shape.top + bulge - TUNING.least_depth
         # A flat thing seems to rise by as much as the map and the floor may be off.
         flat_m = FLAT_M + 2 * np.hypot(shape.top_sigma, floor_sigma)
         flat_m += margins.vertical if scene.is_floor_given else 0
-        qualities = self._rate(gaps, descent)
-        # `reason` names these in the same order.
-        checks = np.broadcast_arrays(
+        # `reason` names these and the later checks in the same order.
+        first_checks = np.broadcast_arrays(
             self._is_fixed or shape.top - floor > flat_m,
             gaps >= self._least_gaps,
             floor + self._clearance_m <= self._highest_tips,
             palm_limit <= self._highest_tips,
+        )
+        # The obstacles take most of the time, and cannot matter once every grasp has failed.
+        is_hopeless = not np.all(first_checks, axis=0).any()
+        self._near = Obstacles.none() if is_hopeless else self._obstacles_nearby()
+        descent = self._lower(self._near)
+        self.tips = np.maximum(np.maximum(descent.fingers, descent.palm), self.lowest)
+        qualities = self._rate(gaps, descent)
+        checks = np.broadcast_arrays(
+            *first_checks,
             scene.was_seen(self._landings()).all(axis=0) & (not shape.is_cropped),
             self.tips <= self._highest_tips,
             qualities >= TUNING.least_quality,
@@ -133,11 +137,12 @@ class CheckedGrasps:
         obstacles, centroid = self._scene.obstacles, self._shape.centroid
         reach_m = reach_of(self._gripper) + 2 * self._margins.across.max()
         reach_m += np.abs(self._candidates.middles - complex(*centroid)).max()
-        distances = np.hypot(*(obstacles.tops[:2] - centroid[:, None])) - obstacles.radii
-        is_high = obstacles.tops[2] + self._margins.vertical > self.lowest
-        return obstacles.where(
-            (distances < reach_m) & is_high & (obstacles.owners != self._shape.id)
-        )
+        # There may be 100,000 columns, so a square around the object rules most of them out first.
+        (x, y, z), limits = obstacles.tops, reach_m + obstacles.radii
+        is_near = (np.abs(x - centroid[0]) < limits) & (np.abs(y - centroid[1]) < limits)
+        near = obstacles.where(is_near & (z > self.lowest - self._margins.vertical))
+        squares = ((near.tops[:2] - centroid[:, None]) ** 2).sum(axis=0)
+        return near.where((squares < (reach_m + near.radii) ** 2) & (near.owners != self._shape.id))
 
     def _lower(self, obstacles: Obstacles) -> Descent:
         return lower_gripper(

@@ -48,17 +48,23 @@ def lower_gripper(
     gripper: GraspSettings,
 ) -> Descent:
     """`openings` is (O, C)."""
+    if not len(obstacles.radii):
+        clear = np.full(openings.shape, _NOTHING)
+        return Descent(clear, clear[0], clear[0])
+    # With the highest first, the search for what a part hits can end at the first that it does.
+    obstacles = obstacles.take(np.argsort(-obstacles.tops[2]))
     origin = candidates.middles[0]
     places = (obstacles.tops[0] + 1j * obstacles.tops[1] - origin).astype(np.complex64)
     middles = (candidates.middles - origin).astype(np.complex64)
     local = (places - middles[:, None]) * candidates.closings.conj().astype(np.complex64)[:, None]
     radii, heights = obstacles.radii.astype(np.float32), obstacles.tops[2].astype(np.float32)
     across, along = np.abs(local.real), np.abs(local.imag)
+    is_between = (along < gripper.finger_width / 2) & obstacles.is_measured
     along -= radii + margins.along[:, None].astype(np.float32)
     slack = radii + margins.across[:, None].astype(np.float32)
 
     def highest(is_hit: Array) -> Array:
-        return np.asarray(np.where(is_hit, heights, _NOTHING).max(axis=-1, initial=_NOTHING))
+        return np.where(is_hit.any(axis=-1), heights[is_hit.argmax(axis=-1)], _NOTHING)
 
     half_span = gripper.max_opening / 2 + gripper.finger_thickness
     palm = highest((across - slack < half_span) & (along < gripper.finger_width))
@@ -67,7 +73,6 @@ def lower_gripper(
     fingers = highest(
         in_line & (np.abs(across - middles_out) < slack + gripper.finger_thickness / 2)
     )
-    is_between = (np.abs(local.imag) < gripper.finger_width / 2) & obstacles.is_measured
     between = highest(is_between & (across < openings.min(axis=0)[:, None] / 2))
     palm += margins.vertical - gripper.finger_length
     return Descent(fingers + margins.vertical, palm, between)

@@ -45,7 +45,9 @@ class Views(NamedTuple):
 
     def project(self, pixels: Array, inverse_depths: Array) -> Array:
         """Returns (K, 2, N) pixels."""
-        seen = self.homographies @ pixels + self.epipoles[..., None] * inverse_depths
+        # One product of large matrices is quicker than a product for each picture.
+        seen = (self.homographies.reshape(-1, 3) @ pixels).reshape(*self.epipoles.shape, -1)
+        seen += self.epipoles[..., None] * inverse_depths
         return np.asarray(seen[..., :2, :] / seen[..., 2:, :])
 
     def inverse_depths(self, pixels: Array, heights: Array | float) -> Array:
@@ -63,8 +65,8 @@ class Views(NamedTuple):
 
     def pixels_of(self, points: Array) -> Array:
         """Returns the reference's (2, ...) pixels for (3, ...) points in the world."""
-        seen = np.tensordot(np.linalg.inv(self.rays), (points.T - self.origin).T, 1)
-        return np.asarray(seen[:2] / np.maximum(seen[2], 1e-6))
+        seen = np.linalg.inv(self.rays) @ (points.reshape(3, -1) - self.origin[:, None])
+        return np.asarray(seen[:2] / np.maximum(seen[2], 1e-6)).reshape(2, *points.shape[1:])
 
     def through_plane(self, height: float) -> Array:
         """Returns (K, 3, 3) homographies from the reference, for a level plane."""
@@ -122,4 +124,6 @@ def read_pixels(image: Array, pixels: Array) -> Array:
 
 def homogeneous(pixels: Array) -> Array:
     """Converts (N, 2) pixels to (3, N) columns."""
-    return np.vstack([pixels.T, np.ones(len(pixels))])
+    columns = np.ones((3, len(pixels)))
+    columns[:2] = pixels.T
+    return columns

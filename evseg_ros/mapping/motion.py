@@ -22,6 +22,10 @@ _SIGMAS = 2.5
 _FREE_SPEED_M_S = 0.05
 # Edges along one outline share their errors, so they count for fewer than they are.
 _VARIANCE_INFLATION, _MOST_INDEPENDENT = 3.0, 60
+_ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+_BELTS_AND_REST = SLOWEST_BELT_M_S * np.array(
+    [*zip(np.cos(_ANGLES), np.sin(_ANGLES), strict=True), (0, 0)]
+)
 
 
 class Motion(Enum):
@@ -46,9 +50,7 @@ class Velocity(NamedTuple):
 
     @property
     def motion(self) -> Motion:
-        angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-        belts = SLOWEST_BELT_M_S * np.array([np.cos(angles), np.sin(angles)]).T
-        misses = np.vstack([belts, (0, 0)]) - self.mean
+        misses = _BELTS_AND_REST - self.mean
         *to_belts, to_rest = np.sqrt((misses @ np.linalg.inv(self.covariance) * misses).sum(axis=1))
         if self.speed_m_s > self.apparent_m_s and to_rest > _SIGMAS + 1:
             return Motion.MOVING

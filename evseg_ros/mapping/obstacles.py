@@ -223,12 +223,11 @@ def _hidden_behind(obstacles: Obstacles, camera: Array, floor: Table) -> Obstacl
     # Each step moves sideways by about a cell, and reaches as high as the ray is at its start.
     steps_m = _RAY_STEP_M / 2 / slants.clip(1e-3)
     counts = ((obstacles.tops[2] - floor.height_at(obstacles.tops)) / steps_m).clip(0).astype(int)
-    sources = np.repeat(np.arange(len(counts)), counts)
-    drops_m = (np.arange(len(sources)) - (np.cumsum(counts) - counts)[sources] + 1) * steps_m[
-        sources
-    ]
-    tops = obstacles.tops[:, sources] - rays[:, sources] / rays[2, sources] * drops_m
-    return Obstacles.of(tops, 0.0, obstacles.owners[sources], known=False)
+    numbers = np.arange(1, counts.sum() + 1) - (np.cumsum(counts) - counts).repeat(counts)
+    tops = (rays * (-steps_m / rays[2])).repeat(counts, axis=1)
+    tops *= numbers
+    tops += obstacles.tops.repeat(counts, axis=1)
+    return Obstacles.of(tops, 0.0, obstacles.owners.repeat(counts), known=False)
 
 
 def _leaning_walls(rims: Obstacles, floor: Table) -> Obstacles:

@@ -48,9 +48,9 @@ def refine(
     """Finds how far across itself each edge lies in each picture, and fits a line to those."""
     normals = edges.normals.astype(np.float32)
     steps = np.arange(-2, 3, dtype=np.float32)[:, None]
-    profiles, is_seen = [], []
+    profiles, is_seen, offsets = [], [], parallax.offsets(nearness[None])
     for index, (picture, is_valid) in enumerate(zip(*aligned, strict=True)):
-        u, v = parallax.places(index, nearness[None])
+        u, v = parallax.places(index, offsets)
         places = u + steps * normals[0], v + steps * normals[1]
         profiles.append(cv2.remap(picture, *places, cv2.INTER_CUBIC))
         is_seen.append(cv2.remap(is_valid.view(np.uint8), u, v, cv2.INTER_NEAREST)[0])

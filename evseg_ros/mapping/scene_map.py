@@ -49,7 +49,10 @@ class Obstacles(NamedTuple):
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
     def where(self, is_kept: Array) -> "Obstacles":
-        return Obstacles(*(array[..., is_kept] for array in self))
+        return self.take(np.flatnonzero(is_kept))
+
+    def take(self, indices: Array) -> "Obstacles":
+        return Obstacles(*(array.take(indices, axis=-1) for array in self))
 
 
 @dataclass(frozen=True)

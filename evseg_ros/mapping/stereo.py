@@ -4,6 +4,7 @@ The map is semi-dense: the picture is cut into cells, and each cell keeps its st
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -71,23 +72,30 @@ class Parallax:
     def of(cls, edges: Edges, views: Views, height: float) -> "Parallax":
         epipoles = np.linalg.solve(views.through_plane(height), views.epipoles[..., None])
         return cls(
-            edges.pixels.astype(np.float32),
+            np.ascontiguousarray(edges.pixels, np.float32),
             (-views.rays[2] @ edges.pixels).astype(np.float32),
             epipoles.astype(np.float32),
             float(1 / (views.origin[2] - height)),
         )
 
-    @property
+    @cached_property
     def shifts(self) -> Array:
         sideways = self.epipoles[:, :2] - self.epipoles[:, 2:] * self.pixels[:2]
         return np.asarray(sideways * self.descents)
 
-    def places(self, index: int, nearness: Array) -> tuple[Array, Array]:
-        """Returns u and v in one picture, for (planes, 1) or (1, N) nearness."""
-        offsets = (nearness - self.plane_nearness).astype(np.float32) * self.descents
-        (x,), (y,), (z,) = self.epipoles[index]
-        scale = 1 / (1 + offsets * z)
-        return (self.pixels[0] + offsets * x) * scale, (self.pixels[1] + offsets * y) * scale
+    def offsets(self, nearness: Array) -> Array:
+        """Converts (planes, 1) or (1, N) nearness to the form that `places` takes."""
+        return np.asarray((nearness - self.plane_nearness).astype(np.float32) * self.descents)
+
+    def places(self, index: int, offsets: Array) -> tuple[Array, Array]:
+        """Returns u and v in one picture."""
+        u, v, depths = offsets * self.epipoles[index, :, :, None]
+        depths += 1
+        scale = np.reciprocal(depths, out=depths)
+        for coordinate, pixels in zip((u, v), self.pixels, strict=False):
+            coordinate += pixels
+            coordinate *= scale
+        return u, v
 
 
 class Matches(NamedTuple):
@@ -178,11 +186,10 @@ def _costs(
     allowed = 6 + _LOOK_SHARE * np.abs(wanted[0, :, :3] - 128.0).sum(axis=1)
     per_unit = (1 / allowed).astype(np.float32)
     total, seen = np.zeros((2, *wanted.shape[:2]), np.float32)
+    offsets = parallax.offsets(planes[:, None])
     for index, descriptor in enumerate(descriptors):
         if index != reference:
-            found = cv2.remap(
-                descriptor, *parallax.places(index, planes[:, None]), cv2.INTER_LINEAR
-            )
+            found = cv2.remap(descriptor, *parallax.places(index, offsets), cv2.INTER_LINEAR)
             first, second, third, hidden = cv2.split(cv2.absdiff(found, wanted))
             misses = cv2.add(cv2.add(first, second), third) * per_unit
             is_seen = (hidden == 0).view(np.uint8)
