@@ -88,6 +88,7 @@ class GraspEstimator:
         self._mapper: Mapper | None = None
         self._job: _Job | None = None
         self._scene: SceneMap | None = None
+        self._view: tuple[View, int | None] | None = None
         self._planned, self._best_id = PlannedObjects(self._settings), 0
         self._points = self._published = PointMap.empty()
         self._told: tuple[PointMap | None, int] = None, 0
@@ -138,22 +139,33 @@ class GraspEstimator:
             if job.windows_left <= 0 and (job.future.done() or not self._is_live):
                 worker_s = self._apply(job, mapper, window.end_us)
         if self._scene and not masks.stale:
-            errors = self._scene.rig.evidence.still[0]
-            pose = true_poses(mapper.buffer.recent_trajectory(), np.array([window.host_ns]), errors)
-            view = View(masks.labels, masks.areas, pinhole.lens, pose[0], 1 + errors[FOCAL].item())
+            view = self._view_of(window, masks, self._scene, mapper)
             for plan in self._planned.associate(view, window.end_us):
                 self._points = self._points.without(plan.shape)
             for planned in self._planned.objects:
                 if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
-                    planned.motion = mapper.motion_of(masks.labels == planned.id)
+                    planned.motion = mapper.motion_of(masks.labels, planned.id)
         if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
             earlier = [planned.plan for planned in self._planned.objects]
             future = self._worker.submit(_map_and_plan, snapshot, self._settings, earlier)
             self._job = _Job(future, window.end_us)
         return worker_s
 
+    def _view_of(self, window: Window, masks: Masks, scene: SceneMap, mapper: Mapper) -> View:
+        """Returns the very same view for as long as the masks are held and the camera rests."""
+        rest_ns = mapper.settled_rest_ns(window.host_ns)
+        if rest_ns is not None and self._view:
+            view, view_rest_ns = self._view
+            if view.labels is masks.labels and view_rest_ns == rest_ns:
+                return view
+        errors = scene.rig.evidence.still[0]
+        pose = true_poses(mapper.buffer.recent_trajectory(), np.array([window.host_ns]), errors)[0]
+        view = View(masks.labels, masks.areas, mapper.pinhole.lens, pose, 1 + errors[FOCAL].item())
+        self._view = view, rest_ns
+        return view
+
     def _apply(self, job: _Job, mapper: Mapper, now_us: int) -> float:
-        self._job = None
+        self._job = self._view = None
         self._scene, plans, worker_s = job.future.result()
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)

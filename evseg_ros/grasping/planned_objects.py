@@ -1,6 +1,5 @@
 """Keeps the planned grasps between maps, and checks them against every window."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -38,6 +37,20 @@ class View(NamedTuple):
     focal_scale: float
 
 
+class Sighting(NamedTuple):
+    """What a `view` has where an object should be.
+
+    The mask `mask_id` has this `cover` of it, and `is_shown` says that it fits the object.
+    `fingers_px` is as in `Grasp`, and so is None if the object is out of view.
+    """
+
+    view: View
+    mask_id: int
+    cover: float
+    is_shown: bool
+    fingers_px: Array | None
+
+
 @dataclass
 class PlannedObject:
     """The times are on the sensor's clock, which never steps back within an epoch.
@@ -45,7 +58,6 @@ class PlannedObject:
     `id` is that of the mask that last showed it, at `seen_us`. `watched_us` is when its place was
     last in the picture. Once `is_watched` is false, only a new map can make its grasp fresh again.
     It `is_changed` once the picture has changed around it, and `refusal` is its map's.
-    `fingers_px` is as in `Grasp`.
     """
 
     id: int
@@ -58,7 +70,7 @@ class PlannedObject:
     is_watched: bool = True
     is_changed: bool = False
     is_gone: bool = False
-    fingers_px: Array | None = None
+    sighting: Sighting | None = None
 
     @property
     def reason(self) -> str:
@@ -70,23 +82,22 @@ class PlannedObject:
         return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
 
     def grasp(self, frame: str, score: float, age_ns: int) -> Grasp:
-        plan = self.plan
-        cos, sin, (x, y, z) = math.cos(plan.yaw), math.sin(plan.yaw), plan.position.tolist()
+        plan, reason = self.plan, self.reason
         return Grasp(
             id=self.id,
             frame=frame,
-            pose=np.array([[-sin, cos, 0, x], [cos, sin, 0, y], [0, 0, -1, z], [0, 0, 0, 1]]),
+            pose=plan.pose,
             top=plan.shape.top,
-            depth=plan.shape.top - z,
+            depth=plan.shape.top - plan.position.item(2),
             width=plan.width,
             opening=plan.opening,
             covariance=plan.covariance,
-            score=0.0 if self.reason else score,
+            score=0.0 if reason else score,
             method=self.method,
             age_ns=age_ns,
-            reason=self.reason,
+            reason=reason,
             prism=plan.shape.prism,
-            fingers_px=self.fingers_px,
+            fingers_px=self.sighting.fingers_px if self.sighting else None,
         )
 
 
@@ -128,34 +139,18 @@ class PlannedObjects:
 
     def associate(self, view: View, stamp_us: int) -> list[Plan]:
         """Finds the mask that shows each object, and returns the objects that have gone."""
-        if not self.objects:
-            return []
-        samples = np.array([planned.plan.points_to_project for planned in self.objects])
-        seen = np.einsum("ji,njs->ins", view.pose[:3, :3], samples - view.pose[:3, 3:])
-        seen[:2] *= view.focal_scale
-        pixels = view.lens.pixels(seen.astype(np.float32))
-        u, v = np.rint(pixels[:, 2:]).astype(int).transpose(2, 0, 1)
-        height, width = view.labels.shape
-        is_inside = (u >= 0) & (u < width) & (v >= 0) & (v < height)
-        found = view.labels[v * is_inside, u * is_inside] * is_inside
-        # An id that covers most of the samples is also their median.
-        ids = np.sort(found, axis=1)[:, found.shape[1] // 2]
-        covers, shares = (found == ids[:, None]).mean(axis=1), is_inside.mean(axis=1)
-        scales = (view.lens.focal_px / seen[2].mean(axis=1).clip(1e-3)) ** 2
-
+        sightings = [p.sighting for p in self.objects if p.sighting and p.sighting.view is view]
+        if len(sightings) < len(self.objects):
+            sightings = _sightings([planned.plan for planned in self.objects], view)
         taken = set()
-        for index in np.argsort(-covers).tolist():
-            planned, mask_id = self.objects[index], int(ids[index])
-            is_in_view = bool(shares[index] > _MIN_COVER)
-            planned.fingers_px = pixels[index, :2] if is_in_view else None
+        pairs = zip(self.objects, sightings, strict=True)
+        for planned, sighting in sorted(pairs, key=lambda pair: -pair[1].cover):
+            planned.sighting, is_in_view = sighting, sighting.fingers_px is not None
             planned.is_watched &= stamp_us - planned.watched_us <= _LONGEST_LAPSE_US
             planned.watched_us = stamp_us if is_in_view else planned.watched_us
-            expected = planned.plan.shape.sample_area * scales[index] * shares[index]
-            ratio = view.areas.get(mask_id, 0) / (expected + 1e-9)
-            is_shown = covers[index] >= _MIN_COVER and 1 / _AREA_FACTOR < ratio < _AREA_FACTOR
-            if is_shown and mask_id not in taken:
-                taken.add(mask_id)
-                planned.id = mask_id
+            if sighting.is_shown and sighting.mask_id not in taken:
+                taken.add(sighting.mask_id)
+                planned.id = sighting.mask_id
                 planned.seen_us = stamp_us if planned.is_watched else planned.seen_us
             elif is_in_view and planned.is_changed:
                 planned.is_gone |= stamp_us - planned.seen_us > _GONE_AFTER_US
@@ -164,6 +159,35 @@ class PlannedObjects:
         by_age = sorted(self.objects, key=lambda planned: planned.seen_us)
         self.objects = list({p.id: p for p in by_age if not p.is_gone}.values())
         return gone
+
+
+def _sightings(plans: list[Plan], view: View) -> list[Sighting]:
+    samples = np.concatenate([plan.points_to_project for plan in plans], axis=1)
+    to_camera = view.pose[:3, :3].T * [[view.focal_scale], [view.focal_scale], [1]]
+    seen = (to_camera @ (samples - view.pose[:3, 3:])).reshape(3, len(plans), -1)
+    pixels = view.lens.pixels(seen.astype(np.float32))
+    # Negative pixels wrap around, and so fail the same comparison as those past the far border.
+    places = np.rint(pixels[:, 2:]).astype(np.int32).view(np.uint32)
+    u, v, (height, width) = places[..., 0], places[..., 1], view.labels.shape
+    is_inside = (u < width) & (v < height)
+    found = view.labels.take(v * np.uint32(width) + u, mode="clip") * is_inside
+    # An id that covers most of the samples is also their median.
+    count = found.shape[1]
+    ids = np.sort(found, axis=1)[:, count // 2]
+    sums = (found == ids[:, None], is_inside, seen[2])
+    columns = (part.tolist() for part in (ids, *(part.sum(axis=1) for part in sums)))
+
+    sightings = []
+    for plan, fingers_px, mask_id, covered, inside, depths_m in zip(
+        plans, pixels[:, :2], *columns, strict=True
+    ):
+        cover, share = covered / count, inside / count
+        scale = view.lens.focal_px / max(depths_m / seen.shape[2], 1e-3)
+        ratio = view.areas.get(mask_id, 0) / (plan.shape.sample_area * scale**2 * share + 1e-9)
+        is_shown = cover >= _MIN_COVER and 1 / _AREA_FACTOR < ratio < _AREA_FACTOR
+        in_view = fingers_px if share > _MIN_COVER else None
+        sightings.append(Sighting(view, mask_id, cover, is_shown, in_view))
+    return sightings
 
 
 def _overlap(first: Plan, second: Plan) -> bool:

@@ -1,5 +1,6 @@
 """Chooses each object's grasp: of those that clear the map, the one that holds best."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,6 +40,12 @@ class Plan:
     quality: float
     reason: str
     covariance: Array
+
+    @cached_property
+    def pose(self) -> Array:
+        """The gripper's 4x4 pose, as in `Grasp`."""
+        cos, sin, (x, y, z) = math.cos(self.yaw), math.sin(self.yaw), self.position.tolist()
+        return np.array([[-sin, cos, 0, x], [cos, sin, 0, y], [0, 0, -1, z], [0, 0, 0, 1]])
 
     @cached_property
     def points_to_project(self) -> Array:

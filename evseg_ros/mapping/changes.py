@@ -40,6 +40,7 @@ class ChangeDetector:
         shrink = np.diag([1 / _SHRINK, 1 / _SHRINK, 1])
         shrink[:2, 2] = (1 / _SHRINK - 1) / 2
         self.matrix = shrink @ pinhole.matrix
+        self.inverse = np.linalg.inv(self.matrix)
         grid = np.dstack(np.meshgrid(*map(np.arange, self._size)))
         middles = (_SHRINK * grid + _SHRINK // 2).astype(np.float32)
         self._places = pinhole.on_sensor(middles)
@@ -83,9 +84,9 @@ class ChangeDetector:
         return is_changed
 
     def _homography(self, earlier: Array, now: Array, height: float) -> Array:
-        rays = now[:3, :3] @ np.linalg.inv(self.matrix)
+        rays = now[:3, :3] @ self.inverse
         drop_m = min(height - now[2, 3], -0.05)
-        moved = rays + np.outer(now[:3, 3] - earlier[:3, 3], rays[2] / drop_m)
+        moved = rays + (now[:3, 3:] - earlier[:3, 3:]) * (rays[2] / drop_m)
         return np.asarray(self.matrix @ earlier[:3, :3].T @ moved)
 
 

@@ -70,10 +70,14 @@ class Trajectory(NamedTuple):
 
 
 class KeyframeBuffer:
-    """Takes windows in order, with rising stamps."""
+    """Takes windows in order, with rising stamps.
+
+    `baseline_m` is how far apart its keyframes are, across the newest one's optical axis.
+    """
 
     def __init__(self) -> None:
         self.keyframes: list[Keyframe] = []
+        self.baseline_m = 0.0
         self._path: deque[tuple[int, Array]] = deque(maxlen=_TRAJECTORY_WINDOWS)
         self._recent: deque[Exposure] = deque(maxlen=3)
 
@@ -128,7 +132,7 @@ class KeyframeBuffer:
         return True
 
     def forget(self) -> None:
-        self.keyframes = []
+        self.keyframes, self.baseline_m = [], 0.0
         self._recent.clear()
 
     def _add(self, new: Keyframe, distance_m: float) -> None:
@@ -142,6 +146,8 @@ class KeyframeBuffer:
         self.keyframes.append(new)
         if len(self.keyframes) > _MOST_KEYFRAMES:
             del self.keyframes[self._least_needed()]
+        across = np.array([keyframe.position for keyframe in self.keyframes]) @ new.pose[:3, :2]
+        self.baseline_m = float(np.linalg.norm(across[:, None] - across, axis=2).max())
 
     def _least_needed(self) -> int:
         """Finds the keyframe that is closest to its two neighbours, in place and in time."""
@@ -157,11 +163,3 @@ def bend_of(keyframes: Sequence[Keyframe]) -> float:
     steps = np.diff([keyframe.position for keyframe in keyframes], axis=0)[:, :2] @ (1, 1j)
     steps = steps[np.abs(steps) >= np.abs(steps).max() / 4]
     return float(np.abs(np.angle((steps[:, None] * steps.conj()) ** 2)).max() / 2)
-
-
-def baseline_m(keyframes: list[Keyframe]) -> float:
-    """How far apart the camera has been, across the newest keyframe's optical axis."""
-    if not keyframes:
-        return 0.0
-    across = np.array([keyframe.position for keyframe in keyframes]) @ keyframes[-1].pose[:3, :2]
-    return float(np.linalg.norm(across[:, None] - across, axis=2).max())

@@ -1,5 +1,6 @@
 """The quick part of mapping, done in every window: keep keyframes, and watch for changes."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -9,7 +10,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.changes import ChangeDetector
-from evseg_ros.mapping.keyframes import Exposure, Keyframe, KeyframeBuffer, baseline_m
+from evseg_ros.mapping.keyframes import Exposure, Keyframe, KeyframeBuffer
 from evseg_ros.mapping.measurement import Snapshot
 from evseg_ros.mapping.motion import Motion
 from evseg_ros.mapping.pictures import Pinhole
@@ -85,7 +86,7 @@ class Mapper:
 
     @property
     def lacking_baseline_m(self) -> float:
-        return LEAST_BASELINE_SHARE * self.distance_m - baseline_m(self.buffer.keyframes)
+        return LEAST_BASELINE_SHARE * self.distance_m - self.buffer.baseline_m
 
     def note_map(self, scene: SceneMap) -> None:
         if scene.floor and not scene.refusal:
@@ -120,13 +121,17 @@ class Mapper:
             self.buffer.offer(exposure, labels, scores, self.distance_m, insist=insist)
         return change
 
-    def motion_of(self, mask: Array) -> Motion:
-        """Says what the frames since the camera stopped show of the object under this mask."""
+    def settled_rest_ns(self, stamp_ns: int) -> int | None:
+        """Returns when the camera stopped, if a picture at this time surely shows it at rest."""
+        is_settled = self.is_at_rest and stamp_ns - self._moved_ns > _SETTLING_NS
+        return self._moved_ns if is_settled else None
+
+    def motion_of(self, labels: Array, object_id: int) -> Motion:
+        """Says what the frames since the camera stopped show of this object."""
         if not self._rest_frames:
             return Motion.UNKNOWN
-        motion = motion_at_rest(
-            *self._rest_frames, mask, self.distance_m / self.pinhole.lens.focal_px
-        )
+        pixel_m = self.distance_m / self.pinhole.lens.focal_px
+        motion = motion_at_rest(*self._rest_frames, labels == object_id, pixel_m)
         if motion is Motion.MOVING:
             self._start_anew()
         return motion
@@ -135,11 +140,11 @@ class Mapper:
         """`is_complete` says that the last map left nothing open."""
         keyframes, at_rest = self.buffer.keyframes, self.is_at_rest
         if not self._schedule.is_due(
-            keyframes, self.distance_m, at_rest=at_rest, is_complete=is_complete
+            self.buffer, self.distance_m, at_rest=at_rest, is_complete=is_complete
         ):
             return None
         self._schedule.note_build(at_rest=at_rest)
-        is_stereo = has_parallax(keyframes, self.distance_m)
+        is_stereo = has_parallax(self.buffer, self.distance_m)
         chosen = tuple(keyframes if is_stereo else keyframes[-1:])
         trajectory = self.buffer.trajectory(chosen[0].exposure.stamp_ns - 3 * 10**8)
         return Snapshot(chosen, self._reference(chosen), trajectory, self.pinhole, is_stereo)
@@ -148,8 +153,9 @@ class Mapper:
         """While the camera rests, `_pose` stays where it stopped, so that a creep adds up."""
         self.buffer.note_pose(window.host_ns, pose)
         lever_m = self.distance_m
-        shift_m = np.linalg.norm((pose - self._pose)[:3] * (lever_m / 2, lever_m / 2, lever_m, 1))
-        self.is_at_rest = bool(shift_m < (_JITTER_M if self.is_at_rest else _STOPPED_M))
+        x, y, z, position = (math.hypot(*column) for column in (pose - self._pose).T.tolist())
+        shift_m = math.hypot(x * lever_m / 2, y * lever_m / 2, z * lever_m, position)
+        self.is_at_rest = shift_m < (_JITTER_M if self.is_at_rest else _STOPPED_M)
         if not self.is_at_rest:
             self._pose, self._moved_ns, self._rest_frames = pose, window.host_ns, None
 
@@ -171,7 +177,7 @@ class Mapper:
     def _find_change(self, exposure: Exposure, labels: Array) -> Change | None:
         pose = self.buffer.recent_trajectory().at(np.array(exposure.stamp_ns))
         height = pose[2, 3] - self.distance_m + _TYPICAL_HEIGHT_M
-        is_settled = self.is_at_rest and exposure.stamp_ns - self._moved_ns > _SETTLING_NS
+        is_settled = self.settled_rest_ns(exposure.stamp_ns) is not None
         is_changed = self._detector.changes(exposure.image, pose, height, at_rest=is_settled)
         if is_changed is None:
             return None
@@ -182,7 +188,7 @@ class Mapper:
             self._start_anew()
             self._rest_frames = None
         pixels = homogeneous(np.argwhere(is_changed)[:, ::-1])
-        rays = pose[:3, :3] @ np.linalg.inv(self._detector.matrix) @ pixels
+        rays = pose[:3, :3] @ self._detector.inverse @ pixels
         return Change(pose[:3, 3], rays, is_settled)
 
 

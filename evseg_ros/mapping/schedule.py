@@ -1,6 +1,6 @@
 """Decides in which windows a map is worth building."""
 
-from evseg_ros.mapping.keyframes import Keyframe, baseline_m
+from evseg_ros.mapping.keyframes import KeyframeBuffer
 
 # These baselines are shares of the distance to the scene. The shorter one must do once the camera
 # has stopped, and a camera that moves on waits for the longer one.
@@ -32,7 +32,7 @@ class Schedule:
             self._builds_at_rest = 0
 
     def is_due(
-        self, keyframes: list[Keyframe], distance_m: float, *, at_rest: bool, is_complete: bool
+        self, buffer: KeyframeBuffer, distance_m: float, *, at_rest: bool, is_complete: bool
     ) -> bool:
         """`is_complete` says that the last map left nothing open."""
         may_retry = not is_complete and self._since_build >= _RETRY_WINDOWS
@@ -43,10 +43,10 @@ class Schedule:
         else:
             wait = _EVERY_WINDOWS if is_complete else _EVERY_WINDOWS // 2
             is_time = self._since_build >= wait or (may_retry and self._builds == 1)
-        if not (is_time and keyframes):
+        if not (is_time and buffer.keyframes):
             return False
         share = LEAST_BASELINE_SHARE if at_rest else _GOOD_BASELINE_SHARE
-        if has_parallax(keyframes, distance_m, share):
+        if has_parallax(buffer, distance_m, share):
             return True
         return self._allows_fixed_camera and at_rest and self._since_restart >= _FIXED_WINDOWS
 
@@ -57,6 +57,6 @@ class Schedule:
 
 
 def has_parallax(
-    keyframes: list[Keyframe], distance_m: float, share: float = LEAST_BASELINE_SHARE
+    buffer: KeyframeBuffer, distance_m: float, share: float = LEAST_BASELINE_SHARE
 ) -> bool:
-    return len(keyframes) >= _MIN_KEYFRAMES and baseline_m(keyframes) >= share * distance_m
+    return len(buffer.keyframes) >= _MIN_KEYFRAMES and buffer.baseline_m >= share * distance_m
