@@ -15,13 +15,19 @@ from PIL import Image
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 
+_PARTIAL = ".partial"
 _MAX_LABELS_SIDE = 4096
 _MAX_COLOURS = 64
 
 
 def partial_name(path: Path) -> Path:
     """Returns the hidden name under which `path` is written until it is whole."""
-    return path.with_name(f".partial.{path.name}")
+    return path.with_name(f"{_PARTIAL}.{path.name}")
+
+
+def is_partial(path: Path) -> bool:
+    """Says whether this is the name of a half-written file, or of something in such a folder."""
+    return any(part.startswith(f"{_PARTIAL}.") or part.endswith(_PARTIAL) for part in path.parts)
 
 
 @contextmanager
@@ -72,9 +78,17 @@ def natural_order(name: object) -> list[str | int]:
 
 def write_image(path: Path, image: Array) -> None:
     """Writes grey or BGR pixels in the format that the suffix names."""
+    write_encoded_image(path, encode_image(image, path.suffix))
+
+
+def encode_image(image: Array, suffix: str) -> bytes:
+    return cv2.imencode(suffix, image)[1].tobytes()
+
+
+def write_encoded_image(path: Path, encoded: bytes) -> None:
     # Not `whole_file`: a leftover with the real suffix would pass for one of the set.
-    partial = path.with_suffix(".partial")
-    partial.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+    partial = path.with_suffix(_PARTIAL)
+    partial.write_bytes(encoded)
     partial.replace(path)
 
 

@@ -121,9 +121,9 @@ def _segment_all(
     cv2.setNumThreads(settings.threads)
     plan, status = _plan(recordings, out), 0
     named = [Path(settings.gripper_mask).expanduser()] if settings.gripper_mask else []
+    names, inputs = optional_files(video=video, mcap=mcap), [*recordings, *other_inputs, *named]
     # All is checked before any work, so that a refusal comes at once.
     for folder in plan:
-        names, inputs = optional_files(video=video, mcap=mcap), [*recordings, *other_inputs, *named]
         check_replaceable(folder, names, inputs, overwrite=overwrite)
     for folder, recording in plan.items():
         pipeline = Pipeline(for_recording(settings, recording))

@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
+from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import uninterrupted, whole_file, write_image
+from evseg_ros.files import encode_image, uninterrupted, whole_file, write_encoded_image
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
@@ -32,6 +35,7 @@ from evseg_ros.output.video import new_video
 from evseg_ros.pipeline import Pipeline, Result, SceneObject
 from evseg_ros.sensor.bag_writer import BagWriter, new_bag
 from evseg_ros.sensor.definitions import serialise
+from evseg_ros.sensor.poses import quaternion_of
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
 
@@ -120,8 +124,8 @@ class _Writer:
             self._scale = 1 if width >= _VIDEO_MIN_WIDTH else 2
             size = width * self._scale, height * self._scale
             self._add_to_video = files.enter_context(new_video(folder / VIDEO, size))
-        # Each line goes to the disk at once, so that even a killed run keeps them.
-        self._objects = files.enter_context((folder / OBJECTS).open("x", buffering=1))
+        self._objects = files.enter_context((folder / OBJECTS).open("xb"))
+        self._encoded: tuple[Array, bytes] | None = None
 
     def write(self, result: Result) -> None:
         grasps = {each.id: _describe_grasp(each) for each in result.grasps}
@@ -138,10 +142,16 @@ class _Writer:
         self.missing = result.missing
         self.windows_with_grasps += result.best_grasp is not None
         self._latencies_ms[round(result.latency_ms, 2)] += 1
+        # While nothing moves, the pipeline gives the same array again.
+        if not (self._encoded and self._encoded[0] is result.masks):
+            self._encoded = result.masks, encode_image(result.masks, ".png")
         with uninterrupted():
-            # The line comes first, as it is what marks the mask as ours.
-            self._objects.write(json.dumps(line) + "\n")
-            write_image(self._masks / f"{result.stamp_us}.png", result.masks)
+            # The line comes first, as it is what marks the mask as ours. Python's own encoder
+            # would take five times as long over all the floats.
+            self._objects.write(to_json(line) + b"\n")
+            # Each line goes to the disk at once, so that even a killed run keeps them.
+            self._objects.flush()
+            write_encoded_image(self._masks / f"{result.stamp_us}.png", self._encoded[1])
             if self._add_to_video:
                 self._add_to_video(draw_overlay(result, self._scale))
             if self._bag:
@@ -185,10 +195,11 @@ def _describe(
 
 
 def _describe_grasp(grasp: Grasp) -> dict[str, Any]:
+    position, orientation, covariance = _rounded(grasp.pose.tobytes(), grasp.covariance.tobytes())
     return {
         "frame": grasp.frame,
-        "position": grasp.pose[:3, 3].round(5).tolist(),
-        "orientation": [round(value, 6) for value in grasp.orientation],
+        "position": position,
+        "orientation": orientation,
         "width": round(grasp.width, 5),
         "opening": round(grasp.opening, 5),
         "top": round(grasp.top, 5),
@@ -196,5 +207,20 @@ def _describe_grasp(grasp: Grasp) -> dict[str, Any]:
         "reason": grasp.reason or None,
         "method": grasp.method,
         "age": round(grasp.age_ns / 1e9, 6),
-        "covariance": grasp.covariance.ravel().round(10).tolist(),
+        "covariance": covariance,
     }
+
+
+@lru_cache(maxsize=256)
+def _rounded(pose: bytes, covariance: bytes) -> tuple[list[float], list[float], list[float]]:
+    """Returns the position, orientation and covariance, which change only with the map.
+
+    It takes the bytes of the float64 arrays, because arrays cannot be the keys of a cache.
+    """
+    matrix = np.frombuffer(pose).reshape(4, 4)
+    orientation = [round(value, 6) for value in quaternion_of(matrix)]
+    return (
+        matrix[:3, 3].round(5).tolist(),
+        orientation,
+        np.frombuffer(covariance).round(10).tolist(),
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import partial_name
+from evseg_ros.files import is_partial, partial_name
 from evseg_ros.sensor.bag_files import BagFiles
 
 MASKS, OBJECTS, SUMMARY = "masks", "objects.jsonl", "summary.json"
@@ -65,7 +65,11 @@ def remove_results(folder: Path) -> None:
     for file in own_results(folder):
         file.unlink()
     # A killed run leaves these half written.
-    masks = [file for file in folder.glob(f"{MASKS}/*.partial") if file.stem.isdigit()]
+    masks = [
+        file
+        for file in folder.glob(f"{MASKS}/*")
+        if is_partial(Path(file.name)) and file.stem.isdigit()
+    ]
     for file in (*masks, partial_name(folder / SUMMARY), partial_name(folder / VIDEO)):
         file.unlink(missing_ok=True)
     shutil.rmtree(partial_name(folder / BAG), ignore_errors=True)
@@ -90,11 +94,7 @@ def _files_at(path: Path) -> Iterable[Path]:
     if path.is_symlink() or path.is_file():
         return [path]
     files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())
-    return (
-        file
-        for file in files
-        if not any(".partial" in part for part in file.relative_to(path).parts)
-    )
+    return (file for file in files if not is_partial(file.relative_to(path)))
 
 
 def _stamps(objects: Path) -> list[int] | None:

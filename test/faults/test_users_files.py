@@ -32,7 +32,7 @@ def contents(folder):
 
 
 def on_sixth_mask(monkeypatch, act):
-    write_image, calls = output.write_image, []
+    write_image, calls = output.write_encoded_image, []
 
     def write(path, image):
         calls.append(path)
@@ -40,7 +40,7 @@ def on_sixth_mask(monkeypatch, act):
             act()
         write_image(path, image)
 
-    monkeypatch.setattr(output, "write_image", write)
+    monkeypatch.setattr(output, "write_encoded_image", write)
 
 
 def test_a_recording_inside_the_output_folder_is_never_deleted(tmp_path, capsys):
