@@ -55,21 +55,3 @@ class ClockOffset:
         else:
             self._stamp_ns = max(stamp_ns, self._stamp_ns + 1000)
         return self._stamp_ns
-
-
-class RunawayStamps:
-    """Notices frames that are stamped further and further into the future."""
-
-    _MIN_LEAD_US = 25_000
-
-    def __init__(self) -> None:
-        self.is_running_away = False
-        self._recent: deque[tuple[int, int]] = deque(maxlen=3)
-
-    def observe(self, stamp_us: int, lead_us: int) -> None:
-        """`lead_us` is how long after its arrival a frame claims to have been exposed."""
-        self._recent.append((stamp_us, lead_us))
-        first_us, first_lead_us = self._recent[0]
-        # At double speed the lead grows by half of what the stamps do.
-        is_growing = 3 * (lead_us - first_lead_us) > stamp_us - first_us > 0
-        self.is_running_away = is_growing and first_lead_us > self._MIN_LEAD_US

@@ -97,9 +97,13 @@ def shifted(item: EventBatch | Frame, shift_us: int) -> EventBatch | Frame:
     """The same, later on the sensor's clock."""
     if isinstance(item, Frame):
         return replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
-    events = item.events.copy()
+    return replace(item, events=shifted_events(item.events, shift_us))
+
+
+def shifted_events(events: Array, shift_us: int) -> Array:
+    events = events.view(_OPAQUE_EVENT).copy().view(EVENT_DTYPE)
     events["t_us"] += shift_us
-    return replace(item, events=events)
+    return events
 
 
 def make_events(t_us: Array, x: Array, y: Array, on: Array) -> Array:

@@ -37,7 +37,7 @@ def check_stream(
         "event_load": round(load, 3),
         "frame_rate_hz": round(new.frames / seconds, 1),
         "window_rate_hz": round(new.windows / seconds, 1),
-        "clock_offset_s": _scaled(synchronizer.clock_offset_ns, 1e-9),
+        "clock_offset_s": _scaled(synchronizer.clock.sensor_offset_ns, 1e-9),
         "clock_drift_ppm": _scaled(synchronizer.clock.drift_ppm, 1, digits=1),
         "frame_skew_s": skew_s,
     }

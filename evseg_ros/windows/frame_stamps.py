@@ -1,0 +1,40 @@
+"""Notices frames that are stamped further and further into the future."""
+
+from collections import deque
+
+from evseg_ros.sensor.data import Frame
+
+_MIN_LEAD_US = 25_000
+
+
+class FrameStampCheck:
+    """`skew_us` is the time from the newest events to the newest frame's stamp, as that came."""
+
+    def __init__(self) -> None:
+        self.skew_us: int | None = None
+        self._has_new_events = self._is_running_away = False
+        # Each frame's stamp, and how long after its arrival it claims to have been exposed.
+        self._leads_us: deque[tuple[int, int]] = deque(maxlen=3)
+
+    def note_events(self) -> None:
+        self._has_new_events = True
+
+    def runs_away(self, frame: Frame, events_until_us: int, ros_offset_ns: int | None) -> bool:
+        """`events_until_us` is on the sensor's clock, and `ros_offset_ns` is ROS time less that."""
+        has_new_events, self._has_new_events = self._has_new_events, False
+        # Only events can tell. Through a pause in them, the last verdict stands.
+        if has_new_events:
+            stamp_us = frame.mid_exposure_us
+            self.skew_us = stamp_us - events_until_us
+            if frame.arrival and ros_offset_ns is not None:
+                self._note_lead(
+                    stamp_us, stamp_us + (ros_offset_ns - frame.arrival.host_ns) // 1000
+                )
+        return self._is_running_away
+
+    def _note_lead(self, stamp_us: int, lead_us: int) -> None:
+        self._leads_us.append((stamp_us, lead_us))
+        first_us, first_lead_us = self._leads_us[0]
+        # At double speed the lead grows by half of what the stamps do.
+        is_growing = 3 * (lead_us - first_lead_us) > stamp_us - first_us > 0
+        self._is_running_away = is_growing and first_lead_us > _MIN_LEAD_US

@@ -1,0 +1,33 @@
+"""Gives windows their stamps in ROS time."""
+
+from evseg_ros.sensor.clock import ClockOffset
+from evseg_ros.windows.epochs import Epochs
+
+
+class RosClock:
+    """Follows the offset from the stream's time to ROS time, within one epoch."""
+
+    def __init__(self, epochs: Epochs) -> None:
+        self._epochs, self._offset = epochs, ClockOffset()
+
+    @property
+    def sensor_offset_ns(self) -> int | None:
+        """ROS time less the sensor's, or None until data has come with its time of arrival."""
+        offset_ns = self._offset.offset_ns
+        return None if offset_ns is None else offset_ns + 1000 * self._epochs.shift_us
+
+    @property
+    def drift_ppm(self) -> float | None:
+        return self._offset.drift_ppm
+
+    def note_events(self, until_us: int, arrival_ns: int) -> None:
+        self._offset.observe(until_us, arrival_ns)
+
+    def note_frame(self, until_us: int, arrival_ns: int, *, events_flow: bool) -> None:
+        """A frame counts only when there are no events to go by, as its stamp may be off."""
+        if not events_flow or self._offset.offset_ns is None:
+            self._offset.observe(until_us, arrival_ns)
+
+    def stamp_ns(self, stream_us: int) -> int:
+        """Takes times in order. Without any time of arrival, it returns the sensor's time."""
+        return self._offset.stamp_ns(stream_us) or 1000 * (stream_us - self._epochs.shift_us)
