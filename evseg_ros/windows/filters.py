@@ -10,6 +10,7 @@ from evseg_ros.windows.window import Window, pixel_indices
 # A pixel on a thin line fires 4 times its neighbours' mean, and one of a hot pair 8 times.
 _HOT_RATIO = 5
 _HOT_MARGIN_EVENTS = 4
+_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _MIN_MOTION_EVENTS = 40
 _BLOCK_PX = 16
 # The variance over the mean of blocks' counts: 1 for noise, and 2 once only its pairs are left.
@@ -22,21 +23,27 @@ def filter_events(
     """Removes pixels that fire far more than their neighbours, and those that fire alone."""
     if len(events) == 0 or not (hot_pixels or noise):
         return events
-    indices = pixel_indices(events, size)
-    counts = np.zeros(size.shape, np.float32)
-    np.add.at(counts.reshape(-1), indices, np.float32(1))
-    around = _block_sum(counts)
-    keep = around > counts if noise else np.ones(size.shape, bool)
-    # Few pixels fire often enough to be looked at.
-    busy = np.flatnonzero(counts > _HOT_MARGIN_EVENTS) if hot_pixels else indices[:0]
-    own = counts.take(busy)
-    hot = busy[own > (around.take(busy) - own) * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS]
-    if noise and (around.take(hot) > counts.take(hot)).any():
+    # With a blank border, every pixel has its eight neighbours at the same offsets.
+    padded = Size(size.width + 2, size.height + 2)
+    indices, first = pixel_indices(events, padded), padded.width + 1
+    counts = np.zeros(padded.width * padded.height, np.float32)
+    np.add.at(counts[first:], indices, np.float32(1))
+    hot = _hot_pixels(counts, padded.width) if hot_pixels else indices[:0]
+    keep = counts > 0
+    keep[hot] = False
+    if noise:
         # A hot pixel is no company for its neighbours.
-        counts.put(hot, 0)
-        keep = _block_sum(counts) > counts
-    keep.put(hot, False)
-    return events.compress(keep.take(indices))
+        keep &= cv2.dilate(keep.view(np.uint8).reshape(padded.shape), _RING).view(bool).ravel()
+    return events.compress(keep[first:].take(indices))
+
+
+def _hot_pixels(counts: Array, width: int) -> Array:
+    """Returns indices into these flattened counts, whose border is blank."""
+    # Few pixels fire often enough to be looked at.
+    busy = np.flatnonzero(counts > _HOT_MARGIN_EVENTS)
+    rows, columns = np.nonzero(_RING)
+    around = counts.take(np.add.outer((rows - 1) * width + columns - 1, busy)).sum(axis=0)
+    return np.asarray(busy[counts[busy] > around * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS])
 
 
 def shows_motion(window: Window) -> bool:
@@ -49,9 +56,3 @@ def shows_motion(window: Window) -> bool:
     off, on = window.event_frame[:, : rows * _BLOCK_PX, : columns * _BLOCK_PX]
     counts = cv2.resize(off + on, (columns, rows), interpolation=cv2.INTER_AREA) * _BLOCK_PX**2
     return bool(counts.var() > _MIN_MOTION_DISPERSION * counts.mean())
-
-
-def _block_sum(counts: Array) -> Array:
-    """Of each pixel and its eight neighbours."""
-    kernel = np.ones(3, np.float32)
-    return cv2.sepFilter2D(counts, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)

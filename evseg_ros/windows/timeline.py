@@ -66,17 +66,10 @@ class Timeline:
             self._set_time(int(opening[len(opening) // 3]))
         moves = 0
         while len(events):
-            t_us = events["t_us"]
-            earliest_us, latest_us = self._events_us - _BEHIND_US, self._latest_us + _AHEAD_US
-            fits = (t_us >= earliest_us) & (t_us <= latest_us)
-            if fits.any():
-                after_last = len(fits) - int(fits[::-1].argmax())
-                good = events if fits.all() else events.compress(fits)
+            good, last_us, after_last = self._fitting(events)
+            if len(good):
                 self.events_dropped += len(self._suspect_events) + after_last - len(good)
                 self._suspect_events, events = events[:0], events[after_last:]
-                last_us = int(good["t_us"][-1])
-                if (good["t_us"][1:] < good["t_us"][:-1]).any():
-                    good = good.take(good["t_us"].argsort(kind="stable"))
                 self.reached_us = sorted([self._last_event_us, *good["t_us"][-2:].tolist()])[-2]
                 self._last_event_us = last_us
                 self._events_us = max(self._events_us, self.reached_us)
@@ -118,6 +111,22 @@ class Timeline:
         self.frames_dropped += len(self._suspect_frames)
         self._suspect_events = join_events([])
         self._suspect_frames.clear()
+
+    def _fitting(self, events: Array) -> tuple[Array, int, int]:
+        """Returns the events that fit the clock, in order of time.
+
+        It also returns the time of the last of them to have come, and the index after that one.
+        """
+        t_us = events["t_us"]
+        earliest_us, latest_us = self._events_us - _BEHIND_US, self._latest_us + _AHEAD_US
+        # Nearly every batch is in order, and then its two ends tell whether all of it fits.
+        if earliest_us <= t_us[0] and t_us[-1] <= latest_us and not (t_us[1:] < t_us[:-1]).any():
+            return events, int(t_us[-1]), len(events)
+        fitting = np.flatnonzero((t_us >= earliest_us) & (t_us <= latest_us))
+        if not len(fitting):
+            return events[:0], 0, 0
+        order = fitting[t_us[fitting].argsort(kind="stable")]
+        return events.take(order), int(t_us[fitting[-1]]), int(fitting[-1]) + 1
 
     def _confirmed(self, events: Array) -> Array:
         """Adds to the suspects, and returns them all once they span a window."""
