@@ -23,6 +23,8 @@ SETTLED_WINDOWS = 40
 _BRAKING_WINDOWS, _RESTING_WINDOWS = 8, 400
 # This is 0.5 m/s at 0.6 m from a DAVIS346 with the usual lens.
 _OWN_SPEED_PX = 6.4
+# The object that is copied to move, come or go is the one whose area is nearest to this.
+_MOVER_AREA_PX = 2000
 _NEVER_US = 10**12
 _LIT = Condition(DavisSettings(), last_frame_us=_NEVER_US, speed_px=5)
 _EVENTS = replace(_LIT, frame_interval_us=None)
@@ -62,24 +64,29 @@ def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
     instances, valid = on_sensor(picture)
     sway, windows = Sway.draw(rng, scenario.condition.speed_px), CLIP_WINDOWS
     still = SwayingStill(light_on_sensor(picture), instances.astype(np.uint16), sway)
-    largest = int(np.bincount(instances.ravel(), minlength=2)[1:].argmax()) + 1
+    areas = np.bincount(instances.ravel(), minlength=2)[1:]
+    mover = int(np.abs(np.log((areas + 1) / _MOVER_AREA_PX)).argmin()) + 1
     change_us = (SETTLED_WINDOWS + 0.5) * WINDOW_US
     if scenario.action == "moves":
-        still = replace(still, mover=largest, mover_sway=Sway.draw(rng, _OWN_SPEED_PX))
+        still = replace(still, mover=mover, mover_sway=Sway.draw(rng, _OWN_SPEED_PX))
     elif scenario.action == "descends":
         still = replace(still, zoom_per_s=1.4)
     elif scenario.action == "enters":
-        still = replace(still, mover=largest, present_us=(change_us, np.inf))
+        still = replace(still, mover=mover, present_us=(change_us, np.inf))
     elif scenario.action == "is taken":
-        still = replace(still, mover=largest, present_us=(-np.inf, change_us))
+        still = replace(still, mover=mover, present_us=(-np.inf, change_us))
     elif scenario.action == "brakes":
         turns = np.cumsum([SETTLED_WINDOWS, _BRAKING_WINDOWS, _RESTING_WINDOWS, _BRAKING_WINDOWS])
         still = replace(still, times_us=tuple(turns * WINDOW_US), speed_shares=(1, 0, 0, 1))
         windows += _RESTING_WINDOWS
     items = list(scenario.condition.film(still, rng, windows * WINDOW_US))
     ends_us = range(WINDOW_US, (windows + 1) * WINDOW_US, WINDOW_US)
-    valids = [still.moved(valid.view(np.uint8), end_us) > 0 for end_us in ends_us]
-    return Clip(items, [still.labels(end_us) for end_us in ends_us], valids)
+    truths = [still.labels(end_us) for end_us in ends_us]
+    valids = [
+        (still.moved(valid.view(np.uint8), end_us) > 0) | (truth > instances.max())
+        for end_us, truth in zip(ends_us, truths, strict=True)
+    ]
+    return Clip(items, truths, valids)
 
 
 def score_clip(clip: Clip, masks: Sequence[Array]) -> ClipScore:
@@ -103,8 +110,7 @@ def windows_to_notice(clip: Clip, masks: Sequence[Array]) -> int | None:
     before it went, or never got one after it came.
     """
     before, after = clip.truths[SETTLED_WINDOWS - 1 : SETTLED_WINDOWS + 1]
-    areas = [np.bincount(truth.ravel(), minlength=256)[1:256] for truth in (before, after)]
-    changed = int(np.abs(areas[0] - areas[1]).argmax()) + 1
+    changed = max(before.max(), after.max())
     later = range(SETTLED_WINDOWS, len(masks))
     if changed in after:
         is_noticed = [matching_id(clip.truths[at] == changed, masks[at]) != 0 for at in later]

@@ -15,7 +15,8 @@ from evseg_ros.windows.window import WINDOW_US
 _LEAST_HZ, _MOST_HZ = 0.6, 1.3
 # The picture also turns, by so many radians for each pixel of a third oscillation.
 _ROLL_PER_PX = 0.002
-_INPAINT_RADIUS_PX = 5
+# A copy keeps this far from the objects and the picture's edge if it can.
+_CLEARANCE_PX = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Sway:
 class SwayingStill:
     """Footage of `rgb`, (H, W, 3) linear light, whose objects are numbered in `instances`.
 
-    The object `mover` has a sway of its own, and is there only between the times `present_us`.
+    A copy of the object `mover` lies in a free place, and has the number after the highest. It may
+    have a sway of its own, and is there only between the times `present_us`.
     The picture grows by `zoom_per_s` each second. `speed_shares` scales the camera's speed at
     `times_us`, and in a straight line between them, so that it can brake and rest.
     """
@@ -69,17 +71,18 @@ class SwayingStill:
         return float((self.sway.speed_px + own) / WINDOW_US + zoom)
 
     def light(self, t_us: float, *, colour: bool = False) -> Array:
-        behind, front = self._layers if colour else self._grey_layers
-        light = self._warp(behind, self._view(t_us), cv2.INTER_LINEAR, cv2.BORDER_REFLECT)
+        picture = self.rgb if colour else self._grey
+        light = self._warp(picture, self._view(t_us), cv2.INTER_LINEAR, cv2.BORDER_REFLECT)
         if (matrix := self._mover_view(t_us)) is not None:
             cover = self._warp(np.float32(1) * (self.instances == self.mover), matrix)
-            light += (self._warp(front, matrix) - light) * (cover[..., None] if colour else cover)
+            light += (self._warp(picture, matrix) - light) * (cover[..., None] if colour else cover)
         return light
 
     def labels(self, t_us: float) -> Array:
-        labels = self.moved(self.instances * (self.instances != self.mover), t_us)
+        labels = self.moved(self.instances, t_us)
         if (matrix := self._mover_view(t_us)) is not None:
-            labels[self._warp(self.instances, matrix, cv2.INTER_NEAREST) == self.mover] = self.mover
+            is_copy = self._warp(self.instances, matrix, cv2.INTER_NEAREST) == self.mover
+            labels[is_copy] = self.instances.max() + 1
         return labels
 
     def moved(self, layer: Array, t_us: float) -> Array:
@@ -87,18 +90,21 @@ class SwayingStill:
         return self._warp(layer, self._view(t_us), cv2.INTER_NEAREST)
 
     @cached_property
-    def _layers(self) -> tuple[Array, Array]:
-        """The picture without its mover, whose place is filled in from around it, and with it."""
-        if not self.mover:
-            return self.rgb, self.rgb
-        hole = cv2.dilate((self.instances == self.mover).view(np.uint8), np.ones((5, 5), np.uint8))
-        pixels = cv2.convertScaleAbs(np.sqrt(self.rgb), alpha=255)
-        filled = cv2.inpaint(pixels, hole, _INPAINT_RADIUS_PX, cv2.INPAINT_TELEA)
-        return np.where(hole[..., None], (filled / np.float32(255)) ** 2, self.rgb), self.rgb
+    def _grey(self) -> Array:
+        return luminance(self.rgb)
 
     @cached_property
-    def _grey_layers(self) -> tuple[Array, Array]:
-        return luminance(self._layers[0]), luminance(self._layers[1])
+    def _to_free_place(self) -> Array:
+        """The 3x3 matrix that moves the mover to the most central of the freest places."""
+        x, y, width, height = cv2.boundingRect((self.instances == self.mover).view(np.uint8))
+        is_taken = np.pad(self.instances[1:-1, 1:-1] > 0, 1, constant_values=True)
+        taken = cv2.dilate(is_taken.astype(np.float32), np.ones((2 * _CLEARANCE_PX + 1,) * 2))
+        shape = np.float32(1) * (self.instances[y : y + height, x : x + width] == self.mover)
+        overlaps = cv2.matchTemplate(taken, shape, cv2.TM_CCORR)
+        rows, columns = np.indices(overlaps.shape)
+        away = np.hypot(rows - rows.mean(), columns - columns.mean())
+        top, left = np.unravel_index((overlaps + away).argmin(), overlaps.shape)
+        return np.array([[1.0, 0, left - x], [0, 1, top - y], [0, 0, 1]])
 
     def _view(self, t_us: float) -> Array:
         times_us = np.minimum([0, *self.times_us, t_us], t_us)
@@ -110,10 +116,11 @@ class SwayingStill:
     def _mover_view(self, t_us: float) -> Array | None:
         if not (self.mover and self.present_us[0] <= t_us < self.present_us[1]):
             return None
+        placed: Array = self._view(t_us) @ self._to_free_place
         if not self.mover_sway:
-            return self._view(t_us)
+            return placed
         y, x = np.argwhere(self.instances == self.mover).mean(axis=0)
-        return np.asarray(self._view(t_us) @ self.mover_sway.matrix(t_us, (x, y)))
+        return np.asarray(placed @ self.mover_sway.matrix(t_us, (x, y)))
 
     def _warp(
         self,

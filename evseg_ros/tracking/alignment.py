@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.tracking.pyramids import GRID, LEVEL_SCALES, Pyramid
+from evseg_ros.tracking.pyramids import DARK_MEAN, GRID, LEVEL_SCALES, Pyramid
 
 POINTS = 64
 
@@ -21,35 +21,29 @@ class Tuning:
 
     # A match is never trusted to better than this, nor a value to better than `least_noise`.
     least_error: float = 0.1
-    least_noise: float = 0.01
+    least_noise: float = 0.02
+    dark_noise: float = 0.25
+    event_noise: float = 1.5
     # These say how firmly a motion keeps to its prediction: in its shift, and its turn and stretch.
     scene_prior: tuple[float, float] = (2.0, 2e3)
     object_prior: tuple[float, float] = (6.0, 2e4)
     # Iterations at a level end when no shift changes by more than this many of its pixels.
+    scene_points: int = 640
     converged: float = 0.12
     most_iterations: int = 4
-    scene_levels: tuple[int, ...] = (2, 1)
+    scene_levels: tuple[int, ...] = (2, 0)
     object_levels: tuple[int, ...] = (1, 0)
 
 
 TUNING = Tuning()
 
 
-def _lattice() -> Array:
-    """Each column is a little lower than the last, so that no level edge falls between the rows."""
-    index = np.arange(8 * POINTS)
-    x, y = (index % 32 + 0.5) / 32, (index // 32 + index * 0.382 % 1) / 16
-    points = np.column_stack([x * (GRID.width - 1), y * (GRID.height - 1), np.ones(len(index))])
-    return points.reshape(-1, POINTS, 3).astype(np.float32)
-
-
-_LATTICE = _lattice()
 CENTRE = np.array([GRID.width / 2, GRID.height / 2, 1])
 
 
 def align_scene(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
     """Returns the one motion that fits the objects' points and the rest of the picture best."""
-    everywhere = np.concatenate([_LATTICE, points]).reshape(1, -1, 3)
+    everywhere = np.concatenate([_steepest(before), points.reshape(-1, 3)])[None]
     prior = _prior(CENTRE[None], *TUNING.scene_prior)
     return np.asarray(_align(before, after, everywhere, predicted[None], prior, TUNING.scene_levels)[0])
 
@@ -58,6 +52,15 @@ def align_objects(before: Pyramid, after: Pyramid, points: Array, predicted: Arr
     """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it."""
     prior = _prior(points.mean(axis=1), *TUNING.object_prior)
     return _align(before, after, points, predicted, prior, TUNING.object_levels)
+
+
+def _steepest(pyramid: Pyramid) -> Array:
+    """Returns (N, 3): the cells whose slopes are steepest, as they alone show motion."""
+    level, count = pyramid.levels[LEVEL_SCALES.index(1)], TUNING.scene_points
+    slopes = (level[..., 1] ** 2 + level[..., 2] ** 2).ravel()
+    points = np.ones((count, 3), np.float32)
+    points[:, 1], points[:, 0] = np.divmod(np.argpartition(slopes, -count)[-count:], GRID.width)
+    return points
 
 
 def _prior(centres: Array, shift: float, deformation: float) -> Array:
@@ -78,12 +81,14 @@ def _align(
 ) -> Array:
     motions, count = predicted.copy(), len(points)
     places, centres = np.ascontiguousarray(points[..., :2]), points.mean(axis=1)[..., None]
+    frame_noise = TUNING.dark_noise if after.strength < DARK_MEAN else TUNING.least_noise
+    least_noise = TUNING.event_noise if after.is_events else frame_noise
     for level in levels:
         scale = np.float32(LEVEL_SCALES[level])
         earlier = _sample(before.levels[level], places * scale)
         for _ in range(TUNING.most_iterations):
             moved = places + points @ motions.transpose(0, 2, 1).astype(np.float32)
-            sums = _normal_equations(earlier, _sample(after.levels[level], moved * scale), points)
+            sums = _normal_equations(earlier, _sample(after.levels[level], moved * scale), points, least_noise)
             pull = prior @ (motions - predicted).reshape(count, 6, 1)
             update = np.linalg.solve(sums[:, :6, :6] + prior, sums[:, :6, 6:] + pull)
             update = update.reshape(count, 2, 3)
@@ -99,7 +104,7 @@ def _sample(level: Array, places: Array) -> Array:
     return np.ascontiguousarray(values.transpose(2, 0, 1))
 
 
-def _normal_equations(earlier: Array, later: Array, points: Array) -> Array:
+def _normal_equations(earlier: Array, later: Array, points: Array, least_noise: float) -> Array:
     """Returns (K, 7, 7) weighted products of the six slopes of the error, and of the error."""
     terms = earlier + later
     terms *= np.float32(0.5)
@@ -107,7 +112,7 @@ def _normal_equations(earlier: Array, later: Array, points: Array) -> Array:
     cv2.patchNaNs(terms.reshape(3, -1), 0)
     squares = terms * terms
     sample = np.sort(squares[0].ravel()[::5])
-    noise = 2 * sample.item(len(sample) // 2) + TUNING.least_noise**2
+    noise = 2 * sample.item(len(sample) // 2) + least_noise**2
     # These are Cauchy's weights, by which a point that does not match counts for little.
     terms /= np.sqrt(noise + squares[0] + TUNING.least_error**2 * (squares[1] + squares[2]))
     rows, basis = np.empty((7, *terms.shape[1:]), np.float32), points.transpose(2, 0, 1)

@@ -16,6 +16,7 @@ from evseg_ros.sensor.data import Frame
 from evseg_ros.settings import MAX_DETECTION_WINDOWS
 from evseg_ros.tracking.alignment import POINTS, align_objects, align_scene
 from evseg_ros.tracking.pyramids import (
+    DARK_MEAN,
     GRID,
     Pyramid,
     event_pyramid,
@@ -41,6 +42,9 @@ class Tuning:
     momentum: float = 0.7
     # Without frames, an object stands still if it has under this share of the busiest one's events.
     quiet_share: float = 0.1
+    # An object's own velocity is believed by half at this speed, from events and from dark frames.
+    own_noise: float = 0.6
+    dark_own_noise: float = 0.3
     # No velocity is believed beyond this shift, and this turn or stretch, for each window.
     fastest: float = 16.0
     fastest_deformation: float = 0.15
@@ -222,6 +226,11 @@ def _move(templates: Sequence[MaskTemplate], step: _Step) -> None:
         predicted[:] = step.scene
         predicted[:, :, 2:] += own_shifts
         velocities = _plausible(align_objects(*step.pair, points, predicted * span) / span, step.scene)
+        if step.pair[1].is_events or step.pair[1].strength < DARK_MEAN:
+            own = velocities - step.scene
+            squares = ((own @ points.mean(axis=1)[..., None]) ** 2).sum(axis=1, keepdims=True)
+            noise = TUNING.own_noise if step.pair[1].is_events else TUNING.dark_own_noise
+            velocities = step.scene + own * squares**2 / (squares**2 + noise**4)
         if step.pair[1].is_events:
             velocities[_is_quiet(step.pair[1], points)] = step.scene
     matrices = _matrices(velocities, earlier, step)
@@ -267,7 +276,7 @@ def _is_quiet(events: Pyramid, points: Array) -> Array:
     places = points[..., :2] * np.float32(0.5)
     level = events.levels[-1]
     values = cv2.remap(level, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    counts = (values[..., 0] ** 2).mean(axis=1) - np.median(level[::3, ::3, 0]) ** 2 / 2 - 0.125
+    counts = (values[..., 0] ** 2).mean(axis=1) - level[..., 0].min() ** 2
     return np.asarray(counts < TUNING.quiet_share * min(counts.max(), 1))
 
 

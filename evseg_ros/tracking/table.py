@@ -121,7 +121,7 @@ class TrackTable:
         is_same_shape = not (track.template.is_cut or detection.is_cut) and bool(
             overlaps(found[None], move(mask, shift(step))[None])[0] >= TUNING.same_shape_iou
         )
-        unchanged = _unchanged(mask > 0.5, detections.is_changed)
+        track.unchanged = unchanged = _unchanged(mask > 0.5, detections.is_changed)
         if not (is_same_shape and track.state is State.CONFIRMED):
             track.evidence *= unchanged
         rate = weight / (weight + track.evidence)
@@ -160,7 +160,8 @@ class TrackTable:
         track.is_detectable = bool(track.is_detectable)
         is_in_view = np.count_nonzero(cells & detections.is_seen) >= _MIN_CELLS_IN_VIEW
         if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
-            track.evidence *= _unchanged(cells, detections.is_changed)
+            track.evidence *= min(_unchanged(cells, detections.is_changed), track.unchanged)
+            track.unchanged = 1.0
             track.support *= track.evidence / (track.evidence + weight)
             track.evidence += weight
             self._review(track)

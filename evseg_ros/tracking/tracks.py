@@ -45,6 +45,9 @@ class Track:
     evidence: float = 0.0
     support: float = 0.0
     drift: float = 0.0
+    # This is 0 if its place had changed at the last keyframe. The events of an object's going can
+    # look like the object, so only the keyframe after that shows that it has gone.
+    unchanged: float = 1.0
     is_partly_hidden: bool = False
     # Whether the detector sees it as one object, which it does not if a user marked a part or a
     # person. It is None until a keyframe has shown which.
