@@ -3,29 +3,34 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.tracking.flow_fits import move, shift
+from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.tracks import State, Track
 
 _SAME_IOU = 0.3
 # A detection is the visible part of a covered object if this share of it lies within that.
 _WITHIN_SHARE = 0.7
-# Two masks that lie apart are of one object only if they overlap this well once laid together.
-_SAME_SHAPE_IOU = 0.55
+# Two masks have one shape if they overlap this well once their centres are laid together.
+SAME_SHAPE_IOU = 0.6
+_PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T
 
 
 class Match(NamedTuple):
+    """`step` is the x and y in cells from the track's centre to the detection's."""
+
     detection: int
     iou: float
+    step: Array
+    is_same_shape: bool
 
 
 def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, Match]:
-    """Takes (M, h, w) detections and the tracks' (K, h, w) masks, and gives matches by track.
+    """Takes (M, h, w) detections and the tracks' (K, h, w) masks, all boolean.
 
-    Tracks that are reported choose first, so that an id stays where it is if it can.
+    It gives the matches by the index of the track. Tracks that are reported choose first, so that
+    an id stays where it is if it can.
     """
     ious, within = overlaps(found, masks)
     is_covered = np.array([t.is_partly_hidden or t.state is State.HIDDEN for t in tracks], bool)
@@ -33,26 +38,41 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     is_confirmed = np.array([track.state is State.CONFIRMED for track in tracks], bool)
     pairs = _pair_off((affinity + is_confirmed) * (affinity >= _SAME_IOU))
 
-    likeness = np.zeros_like(ious)
-    for row in set(range(len(found))) - set(pairs.values()):
-        for column, track in enumerate(tracks):
-            if column not in pairs and track.id:
-                likeness[row, column] = _likeness_nearby(found[row], masks[column], track.drift)
-    pairs |= _pair_off(likeness)
-    return {column: Match(row, float(ious[row, column])) for column, row in pairs.items()}
+    # A track that has strayed may still take a detection of its own shape that is within reach.
+    steps = _centres(found)[:, None] - _centres(masks)
+    reaches = np.array([track.drift * bool(track.id) for track in tracks]) + 1e-6
+    nearness = (1 - np.linalg.norm(steps, axis=2) / reaches).clip(0)
+    nearness[list(pairs.values())] = nearness[:, list(pairs)] = 0
+    for row, column in np.argwhere(nearness):
+        nearness[row, column] *= _is_same_shape(found[row], masks[column], steps[row, column])
+    pairs |= _pair_off(nearness)
+    return {
+        k: Match(m, float(ious[m, k]), steps[m, k], _is_same_shape(found[m], masks[k], steps[m, k]))
+        for k, m in pairs.items()
+    }
 
 
 def overlaps(first: Array, second: Array) -> tuple[Array, Array]:
-    """Returns (A, B) each, for two stacks of masks: the IoU, and the share of the first in both."""
-    cells = first.shape[1] * first.shape[2]
-    a, b = ((stack > 0.5).reshape(-1, cells).astype(np.float32) for stack in (first, second))
+    """For two stacks of boolean masks, returns (A, B) IoUs and shares of the first in the second."""
+    a, b = _rows(first), _rows(second)
     shared, areas = a @ b.T, a.sum(axis=1, keepdims=True) + 1e-6
     return shared / (areas + b.sum(axis=1) - shared), shared / areas
 
 
-def centre_of(mask: Array) -> Array:
-    moments = cv2.moments((mask > 0.5).view(np.uint8), binaryImage=True)
-    return np.asarray(np.divide((moments["m10"], moments["m01"]), moments["m00"] + 1e-6))
+def _rows(masks: Array) -> Array:
+    return masks.reshape(-1, len(_PLACES)).astype(np.float32)
+
+
+def _centres(masks: Array) -> Array:
+    rows = _rows(masks)
+    return np.asarray(rows @ _PLACES / (rows.sum(axis=1, keepdims=True) + 1e-6))
+
+
+def _is_same_shape(found: Array, mask: Array, step: Array) -> bool:
+    x, y = np.rint(step).astype(int).tolist()
+    shared = np.count_nonzero(found.ravel() & np.roll(mask.ravel(), y * GRID.width + x))
+    either = np.count_nonzero(found) + np.count_nonzero(mask) - shared
+    return bool(shared >= SAME_SHAPE_IOU * either > 0)
 
 
 def _pair_off(affinity: Array) -> dict[int, int]:
@@ -64,13 +84,3 @@ def _pair_off(affinity: Array) -> dict[int, int]:
         if column not in pairs and row not in pairs.values():
             pairs[column] = row
     return pairs
-
-
-def _likeness_nearby(found: Array, mask: Array, reach: float) -> float:
-    """Is zero unless they have one shape and lie within reach, and then higher the nearer."""
-    step = centre_of(found) - centre_of(mask)
-    distance = float(np.hypot(*step))
-    if distance >= reach:
-        return 0.0
-    iou = float(overlaps(found[None], move(mask, shift(step))[None])[0][0, 0])
-    return iou * (1 - distance / reach) if iou > _SAME_SHAPE_IOU else 0.0

@@ -1,4 +1,4 @@
-"""Finds where the picture differs from the last keyframe by more than the camera's motion explains."""
+"""Finds where the picture changes by more than the camera's motion explains."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,15 +13,18 @@ from evseg_ros.tracking.pyramids import GRID, Pyramid, values_on_grid
 
 @dataclass(frozen=True)
 class Tuning:
-    """Contrasts are in a pyramid's values. They were tuned on ten swaying photos."""
+    """Contrasts are in a pyramid's values. They were tuned on swaying photos and rendered scans."""
 
     frame_contrast: float = 0.06
     frame_sigmas: float = 4.0
     event_contrast: float = 0.9
-    # Parallax moves tall things by up to a cell for each so many cells that the view has moved.
-    cells_for_parallax: float = 8.0
+    # A picture serves for comparison until the view has moved by so many cells. Beyond that,
+    # parallax would shift tall things by more than the one cell that is allowed for.
+    renewing_cells: float = 1.0
     # An edge in a blurred frame may lie this share of the blur from where a sharp one has it.
     blur_share: float = 0.7
+    # Fewer changed cells than this are noise or glints.
+    least_cells: int = 4
 
 
 TUNING = Tuning()
@@ -30,69 +33,97 @@ TUNING = Tuning()
 class _Reference(NamedTuple):
     values: Array
     pose: Array
-    stamp_us: int
+    travel: float
     blur: float
 
 
+class Marks(NamedTuple):
+    """Cells of the grid, as of when the scene had this `pose`."""
+
+    cells: Array
+    pose: Array
+
+
 class ChangeDetector:
-    """Compares frames with frames and events with events. `ignored` marks cells that never count."""
+    """Compares frames with frames and events with events. `ignored` marks cells that never count.
+
+    `in_frames` has the changes since they were last cleared. `in_events` has the cells in which
+    events have begun since then.
+    """
 
     def __init__(self, motion: MotionEstimator, ignored: Array | None = None) -> None:
         self._motion, self._ignored = motion, ignored
         self._references: dict[bool, _Reference] = {}
-        self._compared: tuple[Array, Array | None] | None = None
+        self._compared: Array | None = None
+        self.in_frames: Marks | None = None
+        self.in_events: Marks | None = None
 
-    def note_keyframe(self) -> None:
-        pyramids = filter(None, (self._motion.frame, self._motion.events))
-        self._references = {pyramid.is_events: self._reference(pyramid) for pyramid in pyramids}
-        self._compared = None
+    def __bool__(self) -> bool:
+        return bool(self.in_frames or self.in_events)
 
-    def in_frame(self) -> Array | None:
-        """Marks the changed cells of the newest frame, or returns None if there are none."""
-        frame = self._motion.frame
-        if frame is None:
-            return None
-        if not self._compared or self._compared[0] is not frame.levels[0]:
-            self._compared = frame.levels[0], self._compare(frame)
-        return self._compared[1]
+    def clear(self) -> None:
+        self.in_frames = self.in_events = None
 
-    def in_events(self) -> Array | None:
-        """Marks the cells that have events, but had none near them at the keyframe."""
-        return self._compare(self._motion.events) if self._motion.events else None
+    def look(self) -> bool:
+        """Call it after `motion` has taken a window. It says whether that one shows a change."""
+        frame, events = self._motion.frame, self._motion.events
+        before = self.in_frames, self.in_events
+        if frame and frame.levels[0] is not self._compared:
+            self._compared = frame.levels[0]
+            self.in_frames = self._gather(self.in_frames, frame)
+        if events:
+            self.in_events = self._gather(self.in_events, events)
+        return before[0] is not self.in_frames or before[1] is not self.in_events
 
-    def _reference(self, pyramid: Pyramid) -> _Reference:
-        pose = self._motion.pose_at(pyramid.stamp_us)
-        blur = 0.0 if pyramid.is_events else self._motion.frame_blur
-        return _Reference(values_on_grid(pyramid), pose, pyramid.stamp_us, blur)
-
-    def _compare(self, pyramid: Pyramid) -> Array | None:
-        now = self._reference(pyramid)
+    def _gather(self, so_far: Marks | None, pyramid: Pyramid) -> Marks | None:
+        motion = self._motion
+        blur = 0.0 if pyramid.is_events else motion.frame_blur
+        pose = motion.pose_at(pyramid.stamp_us)
+        now = _Reference(values_on_grid(pyramid), pose, motion.travel, blur)
         earlier = self._references.setdefault(pyramid.is_events, now)
-        if earlier.stamp_us == now.stamp_us:
-            return None
-        matrix = now.pose @ cv2.invert(earlier.pose)[1]
-        expected = cv2.warpAffine(earlier.values, matrix[:2], GRID, borderValue=np.nan)
-        is_shared = np.isfinite(expected)
-        np.copyto(expected, now.values, where=~is_shared)
-        shift = np.abs(matrix[:2] @ _CORNERS - _CORNERS[:2]).max()
-        side = 3 + 2 * int(shift / TUNING.cells_for_parallax + TUNING.blur_share * max(now.blur, earlier.blur))
-        kernel = np.ones((side, side), np.uint8)
-        if pyramid.is_events:
-            excess, least = now.values - cv2.dilate(expected, kernel), TUNING.event_contrast
-        else:
-            gain = _median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3)))
-            np.multiply(expected, np.float32(gain), out=expected, where=is_shared)
-            sigma = 1.5 * _median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
-            least = TUNING.frame_contrast + TUNING.frame_sigmas * sigma
-            # Each picture must lie within the other's range nearby, which finds what came and went.
-            excess = cv2.max(_outside(now.values, expected, kernel), _outside(expected, now.values, kernel))
-        is_changed = (excess > least) & is_shared
+        if earlier is now:
+            return so_far
+        cells = _differs(earlier, now, is_events=pyramid.is_events)
         if self._ignored is not None:
-            is_changed &= ~self._ignored
-        return is_changed if is_changed.any() else None
+            cells &= ~self._ignored
+        is_changed = np.count_nonzero(cells) >= TUNING.least_cells
+        # At rest the reference is kept, so that a slow creep adds up until it shows.
+        if is_changed or now.travel - earlier.travel > TUNING.renewing_cells:
+            self._references[pyramid.is_events] = now
+        if not is_changed:
+            return so_far
+        # This gives back the cell of slack with which the change was found.
+        cells = cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        return Marks(cells | moved(so_far, pose) if so_far else cells, pose)
 
 
-_CORNERS = np.array([[x * GRID.width, y * GRID.height, 1] for x in (0, 1) for y in (0, 1)]).T
+def moved(marks: Marks, pose: Array) -> Array:
+    """Returns the marks where they are when the scene has this pose."""
+    cells, matrix = marks.cells.view(np.uint8), _between(marks.pose, pose)
+    return cv2.warpAffine(cells, matrix, GRID, flags=cv2.INTER_NEAREST).view(bool)
+
+
+def _between(earlier: Array, later: Array) -> Array:
+    return np.asarray(later[:2] @ cv2.invert(earlier)[1])
+
+
+def _differs(earlier: _Reference, now: _Reference, *, is_events: bool) -> Array:
+    matrix = _between(earlier.pose, now.pose)
+    expected = cv2.warpAffine(earlier.values, matrix, GRID, borderValue=np.nan)
+    is_shared = np.isfinite(expected)
+    np.copyto(expected, now.values, where=~is_shared)
+    side = 3 + 2 * int(TUNING.blur_share * max(now.blur, earlier.blur))
+    kernel = np.ones((side, side), np.uint8)
+    # What has just come into view may be the nearest match of a cell beside it.
+    is_shared = cv2.erode(is_shared.view(np.uint8), kernel, borderValue=0).view(bool)
+    if is_events:
+        return np.asarray((now.values - cv2.dilate(expected, kernel) > TUNING.event_contrast) & is_shared)
+    # A change of exposure or of the light as a whole does not count.
+    expected *= np.float32(_median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3))))
+    sigma = 1.5 * _median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
+    # Each picture must lie within the other's range nearby, which finds what came and what went.
+    excess = cv2.max(_outside(now.values, expected, kernel), _outside(expected, now.values, kernel))
+    return np.asarray((excess > TUNING.frame_contrast + TUNING.frame_sigmas * sigma) & is_shared)
 
 
 def _outside(picture: Array, other: Array, kernel: Array) -> Array:

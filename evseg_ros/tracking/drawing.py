@@ -9,9 +9,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.pyramids import GRID
-from evseg_ros.tracking.templates import MaskTemplate
-
-Region = tuple[slice, slice]
+from evseg_ros.tracking.templates import MaskTemplate, Region
 
 
 class Instance(NamedTuple):
@@ -35,11 +33,9 @@ def draw_instances(
     to_sensor = np.array([[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5]])
     regions = {}
     for object_id, template in templates.items():
-        matrix = to_sensor @ template.pose
-        if region := _region(matrix, template.crop, size):
-            matrix[:, 2] -= region[1].start, region[0].start
+        if rendered := template.render(to_sensor, size, cv2.INTER_LINEAR):
+            region, fine = rendered
             so_far = best[region]
-            fine = cv2.warpAffine(template.crop, matrix, so_far.shape[::-1])
             np.copyto(labels[region], object_id, where=fine > so_far)
             cv2.max(so_far, fine, so_far)
             regions[object_id] = region
@@ -57,13 +53,3 @@ def draw_instances(
     if blocked is not None:
         labels[blocked] = 0
     return labels, instances
-
-
-def _region(matrix: Array, crop: Array, size: Size) -> Region | None:
-    """Returns the part of the picture that the crop falls on, if any."""
-    height, width = crop.shape[0] - 1, crop.shape[1] - 1
-    spans = []
-    for (by_x, by_y, start), side in zip(matrix.tolist(), size, strict=True):
-        ends = 0, by_x * width, by_y * height, by_x * width + by_y * height
-        spans.append(slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side)))
-    return (spans[1], spans[0]) if all(span.start < span.stop for span in spans) else None

@@ -135,7 +135,7 @@ class NetworkPropagator:
                 soft = 0.5 + (masks[index] - rest) * np.float32(_SOFTNESS / 2)
             soft = cv2.resize(soft, GRID)
             is_free = was_hidden or is_hidden[index] or track.origin is Origin.PROMPT
-            if is_free or overlaps(soft[None], track.template.on_grid()[None])[0] < TUNING.rigid_iou:
+            if is_free or overlaps(soft > 0.5, track.template.on_grid() > 0.5)[0] < TUNING.rigid_iou:
                 track.template = MaskTemplate.of(soft, track.template)
             self._held[object_id] = track, track.template
 

@@ -12,8 +12,6 @@ class Tuning:
     new_view_wait: int = 10
     # This much of a move would carry a mask past the edge of its template.
     far_cells: float = 10.0
-    # So many cells must differ from the last keyframe.
-    changed_cells: int = 6
     # A window is worth a keyframe if it is this many times as good as the last one.
     sharper: float = 1.5
     # A window may be passed over while it is under this share of the last keyframe's quality.
@@ -44,10 +42,9 @@ class KeyframeSchedule:
             self._to_settle = max(self._to_settle, 1)
         self._has_moved = is_moving
 
-    def is_due(self, travel: float, quality: float, changed_cells: int) -> bool:
+    def is_due(self, travel: float, quality: float, *, is_changed: bool) -> bool:
         """Call this in each window in which the detector is free. `travel` is the view's so far."""
         moved, waited = travel - self._travel, self._waited
-        is_changed = changed_cells >= TUNING.changed_cells
         is_wanted = (
             is_changed
             or quality > TUNING.sharper * self._quality

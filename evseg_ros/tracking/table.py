@@ -7,8 +7,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.settings import InferenceSettings
-from evseg_ros.tracking.association import Match, associate, centre_of, overlaps
-from evseg_ros.tracking.flow_fits import move, shift
+from evseg_ros.tracking.association import SAME_SHAPE_IOU, Match, associate, overlaps
+from evseg_ros.tracking.flow_fits import shift
 from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
 from evseg_ros.tracking.tracks import MAX_ID, Origin, State, Track
 
@@ -23,7 +23,6 @@ class Tuning:
     # Evidence halves in this time, and whenever the view has moved by so many cells.
     halving_s: float = 3.0
     halving_cells: float = 40.0
-    quality_power: float = 1.0
     # A track is reported once its support reaches the first share, until it falls to the second.
     confirming_support: float = 0.55
     losing_support: float = 0.35
@@ -34,10 +33,10 @@ class Tuning:
     sure_score: float = 0.6
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
-    # A keyframe moves a mask that overlaps its detection this well towards it, by this share.
-    same_shape_iou: float = 0.6
-    changed_rate: float = 0.5
+    # A mask of the same shape as its detection takes that one's place so many times as fast as its
+    # outline. If its place has changed, it takes at least the second share of the outline.
     position_gain: float = 2.5
+    changed_rate: float = 0.5
     # A track may stray by this share of the view's move.
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
@@ -99,36 +98,35 @@ class TrackTable:
         self.tracks = [track for track in self.tracks if not self._has_expired(track)]
 
     def update(self, detections: Detections) -> None:
-        weight = detections.quality**TUNING.quality_power + 1e-6
-        found = masks_on_grid(detections.templates)
-        masks = masks_on_grid([track.template for track in self.tracks])
-        matches = associate(found * detections.is_seen, masks * detections.is_seen, self.tracks)
-        for index, (track, mask) in enumerate(zip(self.tracks, masks, strict=True)):
+        weight = detections.quality + 1e-6
+        found, masks = (
+            (masks_on_grid(templates) > 0.5) & detections.is_seen
+            for templates in (detections.templates, [track.template for track in self.tracks])
+        )
+        matches = associate(found, masks, self.tracks)
+        for index, (track, cells) in enumerate(zip(self.tracks, masks, strict=True)):
             if match := matches.get(index):
-                self._note_match(track, mask, found[match.detection], match, detections, weight)
+                self._note_match(track, cells, match, detections, weight)
             else:
-                self._note_miss(track, mask > 0.5, detections, weight)
+                self._note_miss(track, cells, detections, weight)
         if self._settings.auto_seed or self._settings.mode != "egmm":
             unmatched = set(range(len(found))) - {match.detection for match in matches.values()}
             self._admit(detections, sorted(unmatched), found, masks, weight)
         self._evidence += weight
 
     def _note_match(
-        self, track: Track, mask: Array, found: Array, match: Match, detections: Detections, weight: float
+        self, track: Track, cells: Array, match: Match, detections: Detections, weight: float
     ) -> None:
         detection, seen = detections.templates[match.detection], detections.is_seen
-        step = centre_of(found * seen) - centre_of(mask * seen)
-        is_same_shape = not (track.template.is_cut or detection.is_cut) and bool(
-            overlaps(found[None], move(mask, shift(step))[None])[0] >= TUNING.same_shape_iou
-        )
-        track.unchanged = unchanged = _unchanged(mask > 0.5, detections.is_changed)
+        is_same_shape = match.is_same_shape and not (track.template.is_cut or detection.is_cut)
+        track.unchanged = unchanged = _unchanged(cells, detections.is_changed)
         if not (is_same_shape and track.state is State.CONFIRMED):
             track.evidence *= unchanged
         rate = weight / (weight + track.evidence)
         track.evidence += weight
         track.support += rate * (1 - track.support)
         if track.is_detectable is None:
-            track.is_detectable = match.iou >= TUNING.same_shape_iou
+            track.is_detectable = match.iou >= SAME_SHAPE_IOU
         if track.is_detectable:
             track.score += rate / track.support * (detections.scores[match.detection] - track.score)
         if rate > 0.2 or not track.class_name:
@@ -136,17 +134,17 @@ class TrackTable:
 
         # A user's mask gives way only to one that is much the same.
         may_change = track.origin is not Origin.PROMPT or (
-            track.is_detectable and (match.iou >= TUNING.same_shape_iou or track.is_partly_hidden)
+            track.is_detectable and (match.iou >= SAME_SHAPE_IOU or track.is_partly_hidden)
         )
         if track.state is not State.CONFIRMED:
             track.template.velocity = detection.velocity
         if track.state is State.HIDDEN or (may_change and track.is_partly_hidden):
-            track.template = MaskTemplate.of(found, track.template)
+            track.template = detection
         elif may_change and is_same_shape:
             # The place drifts faster than the shape does, and blending two places would blur it.
             gain = 1 - unchanged * max(1 - rate * TUNING.position_gain, 0)
-            track.template.pose = shift(gain * step) @ track.template.pose
-            detection.pose = shift((gain - 1) * step) @ detection.pose
+            track.template.pose = shift(gain * match.step) @ track.template.pose
+            detection.pose = shift((gain - 1) * match.step) @ detection.pose
             rate = max(rate, TUNING.changed_rate * (1 - unchanged))
             track.template = _blend(track.template, detection, seen * np.float32(rate))
         elif may_change:
@@ -158,7 +156,7 @@ class TrackTable:
 
     def _note_miss(self, track: Track, cells: Array, detections: Detections, weight: float) -> None:
         track.is_detectable = bool(track.is_detectable)
-        is_in_view = np.count_nonzero(cells & detections.is_seen) >= _MIN_CELLS_IN_VIEW
+        is_in_view = np.count_nonzero(cells) >= _MIN_CELLS_IN_VIEW
         if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
             track.evidence *= min(_unchanged(cells, detections.is_changed), track.unchanged)
             track.unchanged = 1.0
@@ -175,7 +173,7 @@ class TrackTable:
         covered = within @ [track.state is State.CONFIRMED for track in self.tracks]
         is_news = detections.is_changed | detections.is_new | detections.has_new_events
         for index in indices:
-            score, cells = detections.scores[index], found[index] > 0.5
+            score, cells = detections.scores[index], found[index]
             if score < self._settings.score_threshold or claimed[index] > TUNING.claimed_share:
                 continue
             evidence = self._evidence

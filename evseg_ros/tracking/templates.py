@@ -12,6 +12,8 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.alignment import POINTS
 from evseg_ros.tracking.pyramids import GRID
 
+Region = tuple[slice, slice]
+
 # Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
 _LOGIT_SCALE = 5.0
 # A template reaches so many cells beyond the picture, which is more than it moves between keyframes.
@@ -19,6 +21,7 @@ _MARGIN = 16
 _CANVAS = Size(GRID.width + 2 * _MARGIN, GRID.height + 2 * _MARGIN)
 _IN_VIEW = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
 _TO_CANVAS = np.array([[1.0, 0, _MARGIN], [0, 1, _MARGIN]])
+_IDENTITY = np.eye(2, 3)
 _INSIDE, _DEEP_INSIDE = 0.35, 0.8
 # An edge shows an object's motion even if its surface is plain, so it gets more of the points.
 _EDGE_WEIGHT = 4
@@ -76,14 +79,32 @@ class MaskTemplate:
         return canvas if np.count_nonzero(is_inside) > np.count_nonzero(is_inside[_IN_VIEW]) else None
 
     def on_grid(self) -> Array:
-        return cv2.warpAffine(self.crop, self.pose[:2], GRID)
+        return np.asarray(masks_on_grid([self])[0])
+
+    def render(self, to_image: Array, size: Size, interpolation: int) -> tuple[Region, Array] | None:
+        """Returns the part of an image that it falls on, if any, and its values there.
+
+        `to_image` is the (2, 3) matrix from the grid to that image.
+        """
+        matrix, spans = to_image @ self.pose, []
+        height, width = self.crop.shape[0] - 1, self.crop.shape[1] - 1
+        for (by_x, by_y, start), side in zip(matrix.tolist(), size, strict=True):
+            ends = 0, by_x * width, by_y * height, by_x * width + by_y * height
+            spans.append(slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side)))
+        columns, rows = spans
+        part = columns.stop - columns.start, rows.stop - rows.start
+        if min(part) <= 0:
+            return None
+        matrix[:, 2] -= columns.start, rows.start
+        return (rows, columns), cv2.warpAffine(self.crop, matrix, part, flags=interpolation)
 
 
 def masks_on_grid(templates: Sequence[MaskTemplate]) -> Array:
-    """Returns (K, h, w)."""
-    masks = np.empty((len(templates), *GRID.shape), np.float32)
+    """Returns (K, h, w). They are resampled at each keyframe, which bilinear would blur."""
+    masks = np.zeros((len(templates), *GRID.shape), np.float32)
     for template, mask in zip(templates, masks, strict=True):
-        cv2.warpAffine(template.crop, template.pose[:2], GRID, mask, cv2.INTER_CUBIC)
+        if rendered := template.render(_IDENTITY, GRID, cv2.INTER_CUBIC):
+            mask[rendered[0]] = rendered[1]
     return masks
 
 

@@ -68,7 +68,8 @@ class Tracker:
         if not self.is_blind:
             table.note_time((window.end_us - window.start_us) / 1e6, motion.travel - travel)
         self._keyframes.note_window(window, is_moving=is_moving)
-        has_stepped = self._propagate(window, motion.travel - travel, is_moving=is_moving)
+        cells, has_changed = motion.travel - travel, self._changes.look()
+        has_stepped = self._propagate(window, cells, is_moving=is_moving, has_changed=has_changed)
         refusals = self._obey(prompts, window) if prompts else []
         has_detected = self._detect()
         if self._propagator and (prompts or has_detected):
@@ -85,17 +86,17 @@ class Tracker:
 
     def _drop_tracks(self) -> None:
         self.table.clear()
-        changes = ChangeDetector(self._motion, self._ignored)
-        parts = self._detector, self._worker, self._settings, self._motion, changes
+        self._changes = ChangeDetector(self._motion, self._ignored)
+        parts = self._detector, self._worker, self._settings, self._motion, self._changes
         self._keyframes = KeyframeDetector(*parts, is_live=self._is_live)
 
-    def _propagate(self, window: Window, cells: float, *, is_moving: bool) -> bool:
+    def _propagate(self, window: Window, cells: float, *, is_moving: bool, has_changed: bool) -> bool:
         if not (propagator := self._propagator):
             return False
         propagator.release_all_but(self.table.tracks)
         is_due = propagator.note_window(window, cells, is_moving=is_moving)
         # What a rigid motion does not explain is what the network is for.
-        if is_due or (is_moving and self._keyframes.has_changes):
+        if is_due or has_changed:
             propagator.step()
             return True
         return False
