@@ -18,6 +18,8 @@ class Tuning:
     frame_contrast: float = 0.06
     frame_sigmas: float = 4.0
     event_contrast: float = 0.9
+    # A thin line or a glint gets brighter and dimmer by this share as it crosses the cells.
+    range_share: float = 0.4
     # A picture serves for comparison until the view has moved by so many cells. Beyond that,
     # parallax would shift tall things by more than the one cell that is allowed for.
     renewing_cells: float = 1.0
@@ -121,13 +123,13 @@ def _differs(earlier: _Reference, now: _Reference, *, is_events: bool) -> Array:
     # A change of exposure or of the light as a whole does not count.
     expected *= np.float32(_median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3))))
     sigma = 1.5 * _median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
+    pictures = now.values, expected
+    highs, lows = ([extreme(picture, kernel) for picture in pictures] for extreme in (cv2.dilate, cv2.erode))
     # Each picture must lie within the other's range nearby, which finds what came and what went.
-    excess = cv2.max(_outside(now.values, expected, kernel), _outside(expected, now.values, kernel))
+    excess = cv2.max(now.values - highs[1], lows[1] - now.values)
+    excess = cv2.max(excess, cv2.max(expected - highs[0], lows[0] - expected))
+    excess -= np.float32(TUNING.range_share) * cv2.min(highs[0] - lows[0], highs[1] - lows[1])
     return np.asarray((excess > TUNING.frame_contrast + TUNING.frame_sigmas * sigma) & is_shared)
-
-
-def _outside(picture: Array, other: Array, kernel: Array) -> Array:
-    return cv2.max(picture - cv2.dilate(other, kernel), cv2.erode(other, kernel) - picture)
 
 
 def _median(values: Array) -> float:

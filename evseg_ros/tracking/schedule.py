@@ -9,7 +9,7 @@ class Tuning:
 
     # A view that has moved by so many cells is a new one, but only after the wait.
     new_view_cells: float = 4.0
-    new_view_wait: int = 10
+    new_view_wait: int = 12
     # This much of a move would carry a mask past the edge of its template.
     far_cells: float = 10.0
     # A window is worth a keyframe if it is this many times as good as the last one.
