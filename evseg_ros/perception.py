@@ -53,7 +53,7 @@ class Perception:
         return replace(
             self._last,
             window=window,
-            stale=tracker.is_blind and not tracker.has_news,
+            stale=tracker.is_blind,
             latency_ms=1000 * tracker.take_worker_s(),
             refusals=tuple(refusals),
         )

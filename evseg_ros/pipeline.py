@@ -148,7 +148,9 @@ class Pipeline:
         results = self._run(items, first_mask)
         return prefetched(results) if ahead else results
 
-    def _run(self, items: Iterable[Item], first_mask: MaskPrompt | None) -> Generator[Result, None, None]:
+    def _run(
+        self, items: Iterable[Item], first_mask: MaskPrompt | None
+    ) -> Generator[Result, None, None]:
         stream = self._rig.sift(items)
         if first_mask:
             stream = self._label_first_frame(stream, first_mask)

@@ -96,7 +96,9 @@ class Model:
             model = onnx.load_from_string(data)
             self.info = _read_info({each.key: each.value for each in model.metadata_props}, kind)
             dequantise(model)
-            self._session = open_session(model.SerializeToString(), provider, threads, self._ranges())
+            self._session = open_session(
+                model.SerializeToString(), provider, threads, self._ranges()
+            )
         self._device = "cpu" if provider == "cpu" else "cuda"
         self._input_names = [value.name for value in self._session.get_inputs()]
         self.output_names = [value.name for value in self._session.get_outputs()]

@@ -54,7 +54,9 @@ class Inferring:
         assert self._perception
         rig = Rig(_events_topic(self._settings))
         # First, as it may refuse a file.
-        self._pipeline = Pipeline(self._settings, perception=self._perception, rig=rig, is_live=True)
+        self._pipeline = Pipeline(
+            self._settings, perception=self._perception, rig=rig, is_live=True
+        )
         self._perception.drop_prompts()
         self._prompts.perception = self._perception
         self._problem: Problem | None = None

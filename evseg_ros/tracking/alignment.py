@@ -4,6 +4,7 @@ Points are (K, POINTS, 3): x, y and 1 in cells of the grid, for K objects. A mot
 matrix that gives each point's displacement.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -26,38 +27,57 @@ class Tuning:
     event_noise: float = 1.5
     # These say how firmly a motion keeps to its prediction: in its shift, and its turn and stretch.
     scene_prior: tuple[float, float] = (2.0, 2e3)
-    object_prior: tuple[float, float] = (6.0, 2e4)
+    object_prior: tuple[float, float] = (3.0, 3e3)
     # Iterations at a level end when no shift changes by more than this many of its pixels.
     scene_points: int = 640
     converged: float = 0.12
     most_iterations: int = 4
-    scene_levels: tuple[int, ...] = (2, 0)
-    object_levels: tuple[int, ...] = (1, 0)
+    # So many objects are enough for a first guess at the scene's motion.
+    leading_objects: int = 2
 
 
 TUNING = Tuning()
 
 
+_RIGID = 1e11
 CENTRE = np.array([GRID.width / 2, GRID.height / 2, 1])
 
 
-def align_scene(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
-    """Returns the one motion that fits the objects' points and the rest of the picture best."""
-    everywhere = np.concatenate([_steepest(before), points.reshape(-1, 3)])[None]
-    prior = _prior(CENTRE[None], *TUNING.scene_prior)
-    return np.asarray(_align(before, after, everywhere, predicted[None], prior, TUNING.scene_levels)[0])
+def align_scene(
+    before: Pyramid,
+    after: Pyramid,
+    points: Array,
+    predicted: Array,
+    excluded: Array | None,
+    aspect: float,
+) -> Array:
+    """Returns the one motion that fits the objects' points and the rest of the picture best.
+
+    It is a shift, a turn and a zoom, for cells that are `aspect` times as wide as they are high. A
+    free stretch could take in a thing that moves on its own. `excluded` marks the cells of those.
+    """
+    on_objects = points.reshape(1, -1, 3)
+    everywhere = np.concatenate([_steepest(before, excluded)[None], on_objects], axis=1)
+    # The objects alone make the first guess, so that a large thing which passes cannot lead it.
+    first = on_objects if len(points) >= TUNING.leading_objects else everywhere
+    prior, stages = _prior(CENTRE[None], *TUNING.scene_prior), ((2, first), (0, everywhere))
+    stretches = np.array([[1, 0, 0, 0, -1, 0], [0, aspect, 0, 1 / aspect, 0, 0]])
+    prior += _RIGID * stretches.T @ stretches
+    return np.asarray(_align(before, after, stages, predicted[None], prior)[0])
 
 
 def align_objects(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
     """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it."""
     prior = _prior(points.mean(axis=1), *TUNING.object_prior)
-    return _align(before, after, points, predicted, prior, TUNING.object_levels)
+    return _align(before, after, ((1, points), (0, points)), predicted, prior)
 
 
-def _steepest(pyramid: Pyramid) -> Array:
+def _steepest(pyramid: Pyramid, excluded: Array | None) -> Array:
     """Returns (N, 3): the cells whose slopes are steepest, as they alone show motion."""
     level, count = pyramid.levels[LEVEL_SCALES.index(1)], TUNING.scene_points
     slopes = (level[..., 1] ** 2 + level[..., 2] ** 2).ravel()
+    if excluded is not None:
+        slopes[excluded.ravel()] = 0
     points = np.ones((count, 3), np.float32)
     points[:, 1], points[:, 0] = np.divmod(np.argpartition(slopes, -count)[-count:], GRID.width)
     return points
@@ -74,21 +94,26 @@ def _prior(centres: Array, shift: float, deformation: float) -> Array:
 def _align(
     before: Pyramid,
     after: Pyramid,
-    points: Array,
+    stages: Sequence[tuple[int, Array]],
     predicted: Array,
     prior: Array,
-    levels: tuple[int, ...],
 ) -> Array:
-    motions, count = predicted.copy(), len(points)
-    places, centres = np.ascontiguousarray(points[..., :2]), points.mean(axis=1)[..., None]
+    """Each stage is a level of the pyramids, and the points to match at it."""
+    motions, count = predicted.copy(), len(predicted)
     frame_noise = TUNING.dark_noise if after.strength < DARK_MEAN else TUNING.least_noise
     least_noise = TUNING.event_noise if after.is_events else frame_noise
-    for level in levels:
+    for level, points in stages:
+        places, centres = (
+            np.ascontiguousarray(points[..., :2]),
+            points[:, ::8].mean(axis=1)[..., None],
+        )
         scale = np.float32(LEVEL_SCALES[level])
         earlier = _sample(before.levels[level], places * scale)
         for _ in range(TUNING.most_iterations):
             moved = places + points @ motions.transpose(0, 2, 1).astype(np.float32)
-            sums = _normal_equations(earlier, _sample(after.levels[level], moved * scale), points, least_noise)
+            sums = _normal_equations(
+                earlier, _sample(after.levels[level], moved * scale), points, least_noise
+            )
             pull = prior @ (motions - predicted).reshape(count, 6, 1)
             update = np.linalg.solve(sums[:, :6, :6] + prior, sums[:, :6, 6:] + pull)
             update = update.reshape(count, 2, 3)

@@ -18,12 +18,16 @@ _PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T
 
 
 class Match(NamedTuple):
-    """`step` is the x and y in cells from the track's centre to the detection's."""
+    """`step` is the x and y in cells from the track's centre to the detection's.
+
+    `size_ratio` is the detection's area over the track's.
+    """
 
     detection: int
     iou: float
     step: Array
     is_same_shape: bool
+    size_ratio: float
 
 
 def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, Match]:
@@ -33,7 +37,7 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     an id stays where it is if it can.
     """
     ious, within = overlaps(found, masks)
-    is_covered = np.array([t.is_partly_hidden or t.state is State.HIDDEN for t in tracks], bool)
+    is_covered = np.array([track.may_be_covered for track in tracks], bool)
     affinity = np.maximum(ious, _SAME_IOU * ((within >= _WITHIN_SHARE) & is_covered))
     is_confirmed = np.array([track.state is State.CONFIRMED for track in tracks], bool)
     pairs = _pair_off((affinity + is_confirmed) * (affinity >= _SAME_IOU))
@@ -46,10 +50,12 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     for row, column in np.argwhere(nearness):
         nearness[row, column] *= _is_same_shape(found[row], masks[column], steps[row, column])
     pairs |= _pair_off(nearness)
-    return {
-        k: Match(m, float(ious[m, k]), steps[m, k], _is_same_shape(found[m], masks[k], steps[m, k]))
-        for k, m in pairs.items()
-    }
+    matches = {}
+    for column, row in pairs.items():
+        iou, step, both = float(ious[row, column]), steps[row, column], (found[row], masks[column])
+        ratio = float(np.count_nonzero(both[0]) / max(np.count_nonzero(both[1]), 1))
+        matches[column] = Match(row, iou, step, _is_same_shape(*both, step), ratio)
+    return matches
 
 
 def overlaps(first: Array, second: Array) -> tuple[Array, Array]:

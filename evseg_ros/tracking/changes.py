@@ -27,6 +27,7 @@ class Tuning:
     blur_share: float = 0.7
     # Fewer changed cells than this are noise or glints.
     least_cells: int = 4
+    recent_us: int = 100_000
 
 
 TUNING = Tuning()
@@ -50,13 +51,15 @@ class ChangeDetector:
     """Compares frames with frames and events with events. `ignored` marks cells that never count.
 
     `in_frames` has the changes since they were last cleared. `in_events` has the cells in which
-    events have begun since then.
+    events have begun since then. `recent` marks the newest change, for a few windows.
     """
 
     def __init__(self, motion: MotionEstimator, ignored: Array | None = None) -> None:
         self._motion, self._ignored = motion, ignored
         self._references: dict[bool, _Reference] = {}
         self._compared: Array | None = None
+        self.recent: Array | None = None
+        self._recent_us = 0
         self.in_frames: Marks | None = None
         self.in_events: Marks | None = None
 
@@ -66,25 +69,29 @@ class ChangeDetector:
     def clear(self) -> None:
         self.in_frames = self.in_events = None
 
-    def look(self) -> bool:
-        """Call it after `motion` has taken a window. It says whether that one shows a change."""
-        frame, events = self._motion.frame, self._motion.events
-        before = self.in_frames, self.in_events
+    def look(self, end_us: int) -> Array | None:
+        """Call it after `motion` has taken a window. It marks that window's changes, if any."""
+        frame, events, newest = self._motion.frame, self._motion.events, None
         if frame and frame.levels[0] is not self._compared:
             self._compared = frame.levels[0]
-            self.in_frames = self._gather(self.in_frames, frame)
-        if events:
-            self.in_events = self._gather(self.in_events, events)
-        return before[0] is not self.in_frames or before[1] is not self.in_events
+            if newest := self._compare(frame):
+                self.in_frames = _joined(self.in_frames, newest)
+        if events and (marks := self._compare(events)):
+            self.in_events, newest = _joined(self.in_events, marks), _joined(newest, marks)
+        if newest:
+            self.recent, self._recent_us = newest.cells, end_us
+        elif end_us - self._recent_us > TUNING.recent_us:
+            self.recent = None
+        return newest.cells if newest else None
 
-    def _gather(self, so_far: Marks | None, pyramid: Pyramid) -> Marks | None:
+    def _compare(self, pyramid: Pyramid) -> Marks | None:
         motion = self._motion
         blur = 0.0 if pyramid.is_events else motion.frame_blur
         pose = motion.pose_at(pyramid.stamp_us)
         now = _Reference(values_on_grid(pyramid), pose, motion.travel, blur)
         earlier = self._references.setdefault(pyramid.is_events, now)
         if earlier is now:
-            return so_far
+            return None
         cells = _differs(earlier, now, is_events=pyramid.is_events)
         if self._ignored is not None:
             cells &= ~self._ignored
@@ -93,16 +100,20 @@ class ChangeDetector:
         if is_changed or now.travel - earlier.travel > TUNING.renewing_cells:
             self._references[pyramid.is_events] = now
         if not is_changed:
-            return so_far
+            return None
         # This gives back the cell of slack with which the change was found.
         cells = cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        return Marks(cells | moved(so_far, pose) if so_far else cells, pose)
+        return Marks(cells, pose)
 
 
 def moved(marks: Marks, pose: Array) -> Array:
     """Returns the marks where they are when the scene has this pose."""
     cells, matrix = marks.cells.view(np.uint8), _between(marks.pose, pose)
     return cv2.warpAffine(cells, matrix, GRID, flags=cv2.INTER_NEAREST).view(bool)
+
+
+def _joined(earlier: Marks | None, later: Marks) -> Marks:
+    return Marks(later.cells | moved(earlier, later.pose), later.pose) if earlier else later
 
 
 def _between(earlier: Array, later: Array) -> Array:
@@ -119,12 +130,16 @@ def _differs(earlier: _Reference, now: _Reference, *, is_events: bool) -> Array:
     # What has just come into view may be the nearest match of a cell beside it.
     is_shared = cv2.erode(is_shared.view(np.uint8), kernel, borderValue=0).view(bool)
     if is_events:
-        return np.asarray((now.values - cv2.dilate(expected, kernel) > TUNING.event_contrast) & is_shared)
+        return np.asarray(
+            (now.values - cv2.dilate(expected, kernel) > TUNING.event_contrast) & is_shared
+        )
     # A change of exposure or of the light as a whole does not count.
     expected *= np.float32(_median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3))))
     sigma = 1.5 * _median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
     pictures = now.values, expected
-    highs, lows = ([extreme(picture, kernel) for picture in pictures] for extreme in (cv2.dilate, cv2.erode))
+    highs, lows = (
+        [extreme(picture, kernel) for picture in pictures] for extreme in (cv2.dilate, cv2.erode)
+    )
     # Each picture must lie within the other's range nearby, which finds what came and what went.
     excess = cv2.max(now.values - highs[1], lows[1] - now.values)
     excess = cv2.max(excess, cv2.max(expected - highs[0], lows[0] - expected))

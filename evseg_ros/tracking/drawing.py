@@ -21,7 +21,10 @@ class Instance(NamedTuple):
 
 
 def draw_instances(
-    templates: Mapping[int, MaskTemplate], size: Size, min_area_px: int, blocked: Array | None = None
+    templates: Mapping[int, MaskTemplate],
+    size: Size,
+    min_area_px: int,
+    blocked: Array | None = None,
 ) -> tuple[Array, list[Instance]]:
     """Returns an (H, W) uint16 image of ids, and the objects that are large enough in it.
 

@@ -59,7 +59,9 @@ class FlowHistory:
         if not flows:
             return mask
         scale_x, scale_y = np.divide(mask.shape[::-1], self._mask_size)
-        enlarge = np.array([[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5], [0, 0, 1]])
+        enlarge = np.array(
+            [[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5], [0, 0, 1]]
+        )
         motion = follow(resize(mask, self._mask_size), flows)
         return move(mask, enlarge @ motion @ np.linalg.inv(enlarge))
 

@@ -45,6 +45,10 @@ class Tuning:
     # An object's own velocity is believed by half at this speed, from events and from dark frames.
     own_noise: float = 0.6
     dark_own_noise: float = 0.3
+    # A thing that moves on its own may be this far from where it last changed the picture.
+    mover_reach: int = 5
+    # An object that leaves the picture faster than this, beyond the others, does so on its own.
+    leaving_speed: float = 0.6
     # No velocity is believed beyond this shift, and this turn or stretch, for each window.
     fastest: float = 16.0
     fastest_deformation: float = 0.15
@@ -83,7 +87,7 @@ class MotionEstimator:
         self.pose, self.travel = np.eye(3), 0.0
         self.frame: Pyramid | None = None
         self.events: Pyramid | None = None
-        self._velocity = np.zeros((2, 3))
+        self._velocity = self._unseen_velocity = np.zeros((2, 3))
         self._steps: deque[_Step] = deque(maxlen=HISTORY_WINDOWS)
         self._path: deque[tuple[int, Array, float]] = deque(maxlen=HISTORY_WINDOWS + 12)
         self._last: Window | None = None
@@ -93,11 +97,16 @@ class MotionEstimator:
         self._is_still = False
 
     def advance(
-        self, window: Window, measured: Sequence[MaskTemplate], others: Sequence[MaskTemplate]
+        self,
+        window: Window,
+        measured: Sequence[MaskTemplate],
+        others: Sequence[MaskTemplate],
+        changed: Array | None = None,
     ) -> bool:
         """Moves the templates to the window's end, and says whether anything moved at all.
 
-        Those that are not `measured` go with the scene.
+        The `others` cannot be seen, and go with the rest. `changed` marks the cells in which
+        the scene's motion did not explain the last pictures.
         """
         last, self._last = self._last or window, window
         pair = self._choose_pair(window, last)
@@ -106,7 +115,7 @@ class MotionEstimator:
         if self._is_still:
             self._velocity = np.zeros((2, 3))
         elif pair:
-            self._velocity = self._measure_scene(pair, _points_before(measured, lag))
+            self._velocity = self._measure_scene(pair, _points_before(measured, lag), changed)
         step = _Step(window.end_us, windows, pair, lag, self._velocity, last_scene, self._is_still)
         self._steps.append(step)
         _move(measured, step)
@@ -114,8 +123,11 @@ class MotionEstimator:
             matrix = _matrices(self._velocity, last_scene, step)
             self.pose = matrix @ self.pose
             self.travel += float(np.hypot(*(matrix @ _PROBES - _PROBES)[:2]).mean())
+            self._move_unseen(others, self._consensus(measured), step)
+        else:
+            self._unseen_velocity = self._velocity
             for template in others:
-                template.pose, template.velocity = matrix @ template.pose, self._velocity
+                template.velocity = self._velocity
         self._path.append((window.end_us, self.pose, self.travel))
         return not self._is_still
 
@@ -191,16 +203,52 @@ class MotionEstimator:
         # A first frame has no pace yet, and nothing to be compared with.
         self._frame_interval_us = frame.mid_exposure_us - (earlier or frame).mid_exposure_us
         small = shrink_frame(frame)
-        if self.frame and self._small is not None and self._is_slow() and _is_same(self._small, small):
+        if (
+            self.frame
+            and self._small is not None
+            and self._is_slow()
+            and _is_same(self._small, small)
+        ):
             self.frame = self.frame._replace(stamp_us=frame.mid_exposure_us)
             return True, True
         self.frame, self._small = frame_pyramid(small, frame.mid_exposure_us), small
         return True, False
 
+    def _move_unseen(self, templates: Sequence[MaskTemplate], velocity: Array, step: _Step) -> None:
+        earlier, self._unseen_velocity = self._unseen_velocity, velocity
+        matrix = _matrices(velocity, earlier, step)
+        for template in templates:
+            own = np.zeros((3, 3))
+            if not template.is_in_view:
+                own[:2, 2] = (template.velocity - earlier) @ template.centre
+                # One that left the picture on its own flies on, so that its id goes to no other.
+                own *= np.hypot(*own[:2, 2]) > TUNING.leaving_speed
+            template.pose, template.velocity = (matrix + own) @ template.pose, velocity + own[:2]
+
+    def _consensus(self, templates: Sequence[MaskTemplate]) -> Array:
+        """Returns the velocity that most of these objects agree on, which hidden ones then take.
+
+        The scene's own fit can stretch to take in a gripper, and would then carry them off.
+        """
+        if not templates:
+            return self._velocity
+        velocities = np.array([template.velocity for template in templates])
+        centres = np.array([template.centre for template in templates])
+        if len(templates) % 2 == 0:
+            # The last result breaks a tie.
+            velocities = np.concatenate([velocities, self._unseen_velocity[None]])
+            centres = np.concatenate([centres, centres[:1]])
+        middle = len(velocities) // 2
+        agreed: Array = np.sort(velocities, axis=0)[middle]
+        agreed[:, 2] += np.sort((velocities - agreed) @ centres[..., None], axis=0)[middle, :, 0]
+        return agreed
+
     def _is_slow(self) -> bool:
         return bool(np.abs(self._velocity @ _PROBES).max() < 0.1)
 
-    def _measure_scene(self, pair: tuple[Pyramid, Pyramid], points: Array) -> Array:
+    def _measure_scene(
+        self, pair: tuple[Pyramid, Pyramid], points: Array, changed: Array | None
+    ) -> Array:
         predicted = self._velocity
         if pair[1].is_events:
             # Events on a few objects alone come from those objects, and not from the camera.
@@ -208,8 +256,24 @@ class MotionEstimator:
                 return np.zeros((2, 3))
             # The rate of events follows the speed.
             predicted = predicted * min(pair[1].strength / (pair[0].strength + 1e-6), 1)
-        span = _span(pair)
-        return _plausible(align_scene(*pair, points, predicted * span) / span, np.zeros((2, 3)))
+        span, (points, excluded) = _span(pair), _without_movers(points, changed)
+        assert self._last
+        aspect = self._last.size.width / GRID.width * GRID.height / self._last.size.height
+        motion = align_scene(*pair, points, predicted * span, excluded, aspect)
+        return _plausible(motion / span, np.zeros((2, 3)))
+
+
+def _without_movers(points: Array, changed: Array | None) -> tuple[Array, Array | None]:
+    """Returns the points of the objects that are clear of any change, and the cells that are not.
+
+    On a plain table, a gripper's edge would otherwise pass for the scene. If most objects have
+    changed, it is the scene's motion that was wrong, and nothing is left out.
+    """
+    if changed is None or len(points) == 0:
+        return points, None
+    near = cv2.dilate(changed.view(np.uint8), np.ones((2 * TUNING.mover_reach + 1,) * 2, np.uint8))
+    is_clear = cv2.remap(near, points[..., :2].copy(), None, cv2.INTER_NEAREST).mean(axis=1) < 0.25
+    return (points[is_clear], near > 0) if is_clear.mean() >= 0.5 else (points, None)
 
 
 def _move(templates: Sequence[MaskTemplate], step: _Step) -> None:
@@ -222,13 +286,16 @@ def _move(templates: Sequence[MaskTemplate], step: _Step) -> None:
         points, span = _points_before(templates, step.lag), _span(step.pair)
         predicted = step.scene + TUNING.momentum * (earlier - step.last_scene)
         # Only the shift is predicted, because a wrong stretch would otherwise feed on itself.
-        own_shifts = (predicted - step.scene) @ points.mean(axis=1)[..., None]
+        centres = points.mean(axis=1)[..., None]
+        own_shifts = (predicted - step.scene) @ centres
         predicted[:] = step.scene
         predicted[:, :, 2:] += own_shifts
-        velocities = _plausible(align_objects(*step.pair, points, predicted * span) / span, step.scene)
+        velocities = _plausible(
+            align_objects(*step.pair, points, predicted * span) / span, step.scene
+        )
         if step.pair[1].is_events or step.pair[1].strength < DARK_MEAN:
             own = velocities - step.scene
-            squares = ((own @ points.mean(axis=1)[..., None]) ** 2).sum(axis=1, keepdims=True)
+            squares = ((own @ centres) ** 2).sum(axis=1, keepdims=True)
             noise = TUNING.own_noise if step.pair[1].is_events else TUNING.dark_own_noise
             velocities = step.scene + own * squares**2 / (squares**2 + noise**4)
         if step.pair[1].is_events:

@@ -99,7 +99,10 @@ class Prompting:
 
     def _check_room(self, tracks: list[Track], count: int) -> None:
         """Objects that the detector found give way in the network to those that a user chose."""
-        if sum(track.origin is Origin.PROMPT for track in tracks) + count > self._settings.max_tracked:
+        if (
+            sum(track.origin is Origin.PROMPT for track in tracks) + count
+            > self._settings.max_tracked
+        ):
             raise self._full(count)
 
     def _full(self, count: int) -> EvsegError:

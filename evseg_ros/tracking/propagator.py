@@ -25,8 +25,10 @@ class Tuning:
     """Lengths are in cells. These were tuned on swaying photos, rendered clips and videos."""
 
     # The network takes several windows as one, until there are so many or the view has moved so far.
-    most_windows: int = 3
-    most_cells: float = 2.0
+    # A user's mask may be one that no keyframe corrects, and gets shorter steps.
+    most_windows: int = 4
+    most_prompted_windows: int = 1
+    most_cells: float = 3.5
     # A mask that moves as one piece is kept while it overlaps the network's this well.
     rigid_iou: float = 0.75
     # Where three objects meet, none covers half of a cell.
@@ -54,31 +56,48 @@ class NetworkPropagator:
         self._memory, self._encoder = Memory(model), InputEncoder(model.input_size)
         self.history = FlowHistory(self._memory.mask_size)
         # By id, each track that is in the memory, and the template that the memory agrees with.
-        self._held: dict[int, tuple[Track, MaskTemplate]] = {}
+        self._held: dict[int, tuple[Track, MaskTemplate | None]] = {}
         self._waiting: list[Window] = []
+        self._changed: Array | None = None
         self._travel, self._steps = 0.0, 0
 
-    def note_window(self, window: Window, cells: float, *, is_moving: bool) -> bool:
-        """Says whether a step is due. The view moved by so many cells in this window."""
+    def advance(
+        self,
+        window: Window,
+        tracks: Sequence[Track],
+        cells: float,
+        changed: Array | None,
+        *,
+        is_moving: bool,
+    ) -> bool:
+        """Takes in a window, and runs a `step` if one is due, which it then says.
+
+        The view moved by so many `cells`, and `changed` marks what that motion does not explain.
+        """
+        self._release_all_but(tracks)
         self._encoder.remember(window)
         self.history.begin(window.end_us)
-        if is_moving or not self._steps or self._waiting:
+        if is_moving or self._waiting or not self._steps:
             self._waiting.append(window)
-        self._travel += cells
-        self._newest = window
-        return (
-            len(self._waiting) >= (TUNING.most_windows if self._steps else 1)
+        self._travel, self._changed = self._travel + cells, changed
+        is_prompted = any(track.origin is Origin.PROMPT for track in tracks)
+        most_windows = TUNING.most_prompted_windows if is_prompted else TUNING.most_windows
+        is_due = (
+            changed is not None
+            or not is_moving
+            or len(self._waiting) >= (most_windows if self._steps else 1)
             or self._travel + cells > TUNING.most_cells
         )
+        return is_due and self.step()
 
-    def step(self) -> None:
-        """Runs the network up to the newest window, and updates the tracks that it holds."""
+    def step(self) -> bool:
+        """Runs the network up to the newest window and updates its tracks, unless that is done."""
         if not self._waiting:
-            return
+            return False
         memory, window = self._memory, _joined(self._waiting)
         voxels = encode_voxels(window, self._input_size)
         nearby = np.maximum(memory.masks, memory.shapes.expected) > TUNING.least_cover
-        memory.advance(self._encoder.encode(self._newest, window) | {"voxels": voxels})
+        memory.advance(self._encoder.encode(self._waiting[-1], window) | {"voxels": voxels})
         for mask, near in zip(memory.masks, nearby, strict=True):
             _clear_beyond_reach(mask, near)
         flow = memory.flow
@@ -88,16 +107,19 @@ class NetworkPropagator:
         self._update_tracks()
         if self._steps % TUNING.renew_every_steps == 0:
             self._renew_reference()
+        return True
 
     def hold(self, tracks: Sequence[Track]) -> None:
         """Brings the memory into line with the table. Call it after a `step`, in the same window."""
         wanted = [track for track in tracks if track.state in (State.CONFIRMED, State.HIDDEN)]
         wanted.sort(key=lambda track: (_PRIORITY[track.origin], track.id not in self._held))
         wanted, spare = wanted[: self._capacity], wanted[self._capacity :]
-        self.release_all_but(wanted)
+        self._release_all_but(wanted)
         for track in spare:
             track.is_partly_hidden = False
-        changed = [t for t in wanted if t.id not in self._held or self._held[t.id][1] is not t.template]
+        changed = [
+            t for t in wanted if t.id not in self._held or self._held[t.id][1] is not t.template
+        ]
         for track in changed:
             soft = cv2.resize(track.template.on_grid(), self._memory.mask_size)
             mask = 0.5 + (soft - 0.5) / np.float32(_SOFTNESS)
@@ -107,7 +129,7 @@ class NetworkPropagator:
         if changed:
             self._renew_reference()
 
-    def release_all_but(self, tracks: Sequence[Track]) -> None:
+    def _release_all_but(self, tracks: Sequence[Track]) -> None:
         for object_id, (track, _) in list(self._held.items()):
             if track not in tracks:
                 del self._held[object_id]
@@ -125,19 +147,28 @@ class NetworkPropagator:
         rest = np.maximum(1 - masks.sum(axis=0), TUNING.least_cover)
         for index, object_id in enumerate(self._memory.ids):
             track = self._held[object_id][0]
+            if is_hidden[index]:
+                soft = cv2.resize(shapes.expected[index], GRID)
+            else:
+                soft = cv2.resize(0.5 + (masks[index] - rest) * np.float32(_SOFTNESS / 2), GRID)
+            if not (track.origin is Origin.PROMPT or track.state is State.HIDDEN):
+                rigid = track.template.on_grid() > 0.5
+                if not is_hidden[index] and overlaps(soft > 0.5, rigid)[0] >= TUNING.rigid_iou:
+                    track.is_partly_hidden &= bool(shapes.visible[index] <= WHOLE_SHARE)
+                    continue
+                if not (track.is_partly_hidden or self._has_changed(rigid)):
+                    # Nothing has covered or bent it, so it is the network that has strayed.
+                    self._held[object_id] = track, None
+                    continue
             track.is_partly_hidden = bool(shapes.visible[index] <= WHOLE_SHARE)
-            was_hidden = track.state is State.HIDDEN
             track.state = State.HIDDEN if is_hidden[index] else State.CONFIRMED
             if is_hidden[index]:
-                soft = shapes.expected[index]
                 track.drift = max(track.drift, TUNING.drift_share * shapes.blind_travel[index])
-            else:
-                soft = 0.5 + (masks[index] - rest) * np.float32(_SOFTNESS / 2)
-            soft = cv2.resize(soft, GRID)
-            is_free = was_hidden or is_hidden[index] or track.origin is Origin.PROMPT
-            if is_free or overlaps(soft > 0.5, track.template.on_grid() > 0.5)[0] < TUNING.rigid_iou:
-                track.template = MaskTemplate.of(soft, track.template)
+            track.template = MaskTemplate.of(soft, track.template)
             self._held[object_id] = track, track.template
+
+    def _has_changed(self, cells: Array) -> bool:
+        return self._changed is not None and bool((self._changed & cells).any())
 
     def _renew_reference(self) -> None:
         hidden = [track.id for track, _ in self._held.values() if track.is_partly_hidden]

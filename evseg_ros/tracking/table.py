@@ -1,6 +1,6 @@
 """The track table. It owns the ids, and weighs what each keyframe says about each object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +27,8 @@ class Tuning:
     confirming_support: float = 0.55
     losing_support: float = 0.35
     # The same holds for its support times its score, as a share of `score_threshold`.
-    confirming_belief: float = 1.0
-    losing_belief: float = 0.6
+    confirming_belief: float = 0.9
+    losing_belief: float = 0.5
     # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
     sure_score: float = 0.6
     # If this share of a mask has changed, all earlier evidence about it is void.
@@ -37,6 +37,12 @@ class Tuning:
     # outline. If its place has changed, it takes at least the second share of the outline.
     position_gain: float = 2.5
     changed_rate: float = 0.5
+    # An outline changes as the camera goes round it, so a sharp detection that overlaps a mask this
+    # well always makes up this share of it.
+    sharp_iou: float = 0.4
+    sharp_rate: float = 0.7
+    # A detection shows all of an object if it has this share of its area.
+    whole_share: float = 0.92
     # A track may stray by this share of the view's move.
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
@@ -80,6 +86,14 @@ class TrackTable:
 
     def find(self, object_id: int) -> Track | None:
         return next((track for track in self.tracks if track.id == object_id != 0), None)
+
+    def templates(self) -> tuple[list[MaskTemplate], list[MaskTemplate]]:
+        """Returns the templates whose own motion can be seen, and those that go with the scene."""
+        visible, others = [], [track.whole for track in self.tracks if track.whole]
+        for track in self.tracks:
+            is_visible = track.state is State.CONFIRMED and track.template.is_in_view
+            (visible if is_visible else others).append(track.template)
+        return visible, others
 
     def add(self, track: Track) -> None:
         """Confirms the track. If it brings an id, it replaces the track that had it."""
@@ -136,9 +150,11 @@ class TrackTable:
         may_change = track.origin is not Origin.PROMPT or (
             track.is_detectable and (match.iou >= SAME_SHAPE_IOU or track.is_partly_hidden)
         )
+        if match.iou >= TUNING.sharp_iou:
+            rate = max(rate, TUNING.sharp_rate * detections.quality**2)
         if track.state is not State.CONFIRMED:
             track.template.velocity = detection.velocity
-        if track.state is State.HIDDEN or (may_change and track.is_partly_hidden):
+        if track.state is State.HIDDEN or (may_change and track.may_be_covered):
             track.template = detection
         elif may_change and is_same_shape:
             # The place drifts faster than the shape does, and blending two places would blur it.
@@ -151,6 +167,12 @@ class TrackTable:
             rates = np.maximum(np.float32(rate), detections.is_changed)
             rates = np.maximum(rates, detections.is_new) if track.template.is_cut else rates * seen
             track.template = _blend(track.template, detection, rates)
+        if (
+            unchanged == 1
+            or not track.whole
+            or (is_same_shape and match.size_ratio > TUNING.whole_share)
+        ):
+            track.whole = replace(track.template)
         track.seen_s, track.drift = self.now_s, 0.0
         self._review(track)
 
@@ -158,11 +180,14 @@ class TrackTable:
         track.is_detectable = bool(track.is_detectable)
         is_in_view = np.count_nonzero(cells) >= _MIN_CELLS_IN_VIEW
         if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
-            track.evidence *= min(_unchanged(cells, detections.is_changed), track.unchanged)
-            track.unchanged = 1.0
+            unchanged = min(_unchanged(cells, detections.is_changed), track.unchanged)
+            track.evidence, track.unchanged = unchanged * track.evidence, 1.0
             track.support *= track.evidence / (track.evidence + weight)
             track.evidence += weight
             self._review(track)
+            if track.state is State.LOST and track.whole and track.template.is_in_view:
+                # Whatever covered it may have dragged its mask along, or left only a sliver.
+                track.template, track.whole = track.whole, None
 
     def _admit(
         self, detections: Detections, indices: list[int], found: Array, masks: Array, weight: float
@@ -183,7 +208,9 @@ class TrackTable:
                     evidence = min(evidence, weight / 2)
             else:
                 evidence *= _unchanged(cells, detections.is_changed)
-            track = Track(detections.templates[index], score, self.now_s, detections.class_names[index])
+            track = Track(
+                detections.templates[index], score, self.now_s, detections.class_names[index]
+            )
             track.evidence, track.support = evidence + weight, weight / (evidence + weight)
             self.tracks.append(track)
             self._review(track)

@@ -40,7 +40,7 @@ def masks_of_logits(logits: Array) -> Array:
 class MaskTemplate:
     """`pose` is the 3x3 matrix from the pixels of `crop` to the grid.
 
-    `points` are where its motion is measured, in those pixels. `velocity` is its motion for each
+    `points` are where its motion is measured, in those pixels, and `middle` is their mean. `velocity` is its motion for each
     window. A template that `is_cut` by the picture's edge is drawn on beyond it, so that it stays
     attached to that edge and is never taken for a whole object.
     """
@@ -48,6 +48,7 @@ class MaskTemplate:
     crop: Array
     pose: Array
     points: Array
+    middle: Array
     is_cut: bool
     velocity: Array = field(default_factory=lambda: np.zeros((2, 3)))
 
@@ -67,21 +68,37 @@ class MaskTemplate:
         region = np.s_[top : y + height + 2, left : x + width + 2]
         crop = canvas[region].copy()
         pose = np.array([[1.0, 0, left - _MARGIN], [0, 1, top - _MARGIN], [0, 0, 1]])
-        template = cls(crop, pose, _points(crop, is_inside[region]), is_cut)
+        points = _points(crop, is_inside[region])
+        template = cls(crop, pose, points, points.mean(axis=0, dtype=float), is_cut)
         if earlier:
             template.velocity = earlier.velocity
         return template
+
+    @property
+    def centre(self) -> Array:
+        """The x, y and 1 of its middle on the grid."""
+        return np.asarray(self.pose @ self.middle)
+
+    @property
+    def is_in_view(self) -> bool:
+        """Whether the middle of what has been seen of it is in the picture."""
+        x, y, _ = (self.pose @ self.middle).tolist()
+        return bool(0 <= x <= GRID.width - 1 and 0 <= y <= GRID.height - 1)
 
     def reach_beyond_view(self) -> Array | None:
         """Returns the mask with its margin, or None if no part of it lies in the margin."""
         canvas = cv2.warpAffine(self.crop, _TO_CANVAS @ self.pose, _CANVAS)
         is_inside = canvas > 0.5
-        return canvas if np.count_nonzero(is_inside) > np.count_nonzero(is_inside[_IN_VIEW]) else None
+        return (
+            canvas if np.count_nonzero(is_inside) > np.count_nonzero(is_inside[_IN_VIEW]) else None
+        )
 
     def on_grid(self) -> Array:
         return np.asarray(masks_on_grid([self])[0])
 
-    def render(self, to_image: Array, size: Size, interpolation: int) -> tuple[Region, Array] | None:
+    def render(
+        self, to_image: Array, size: Size, interpolation: int
+    ) -> tuple[Region, Array] | None:
         """Returns the part of an image that it falls on, if any, and its values there.
 
         `to_image` is the (2, 3) matrix from the grid to that image.
@@ -90,7 +107,9 @@ class MaskTemplate:
         height, width = self.crop.shape[0] - 1, self.crop.shape[1] - 1
         for (by_x, by_y, start), side in zip(matrix.tolist(), size, strict=True):
             ends = 0, by_x * width, by_y * height, by_x * width + by_y * height
-            spans.append(slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side)))
+            spans.append(
+                slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side))
+            )
         columns, rows = spans
         part = columns.stop - columns.start, rows.stop - rows.start
         if min(part) <= 0:
@@ -121,5 +140,7 @@ def _extended(mask: Array) -> Array:
 def _points(crop: Array, is_inside: Array) -> Array:
     totals = np.cumsum(is_inside * (1 + _EDGE_WEIGHT * (crop < _DEEP_INSIDE)))
     points = np.ones((POINTS, 3), np.float32)
-    points[:, 1], points[:, 0] = np.divmod(totals.searchsorted(_QUANTILES * totals[-1]), crop.shape[1])
+    points[:, 1], points[:, 0] = np.divmod(
+        totals.searchsorted(_QUANTILES * totals[-1]), crop.shape[1]
+    )
     return points

@@ -19,7 +19,7 @@ from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt, Prompt, RemovePr
 from evseg_ros.tracking.propagator import NetworkPropagator
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.table import TrackTable
-from evseg_ros.tracking.tracks import State, Track
+from evseg_ros.tracking.tracks import Track
 from evseg_ros.windows.window import Window
 from evseg_ros.workers import DETECTOR_NICENESS, background_worker
 
@@ -38,7 +38,9 @@ class Tracker:
         if settings.mode == "egmm":
             path = chosen_file(settings.model, EGMM_MODEL)
             self._network = Model(path, "egmm", settings.provider, settings.threads)
-        self._detector = Detector(settings.segmenter_model if self._network else settings.model, settings)
+        self._detector = Detector(
+            settings.segmenter_model if self._network else settings.model, settings
+        )
         self.model = self._network or self._detector.model
         self._worker, self.table = background_worker(DETECTOR_NICENESS), TrackTable(settings)
         self._ignored = None if gripper is None else _cells_near(gripper)
@@ -48,7 +50,9 @@ class Tracker:
     def reset(self) -> None:
         """Takes the next window as unrelated to those before."""
         self._motion = MotionEstimator()
-        self._propagator = self._network and NetworkPropagator(self._network, self._settings.max_tracked)
+        self._propagator = self._network and NetworkPropagator(
+            self._network, self._settings.max_tracked
+        )
         self._drop_tracks()
 
     def take_worker_s(self) -> float:
@@ -59,20 +63,18 @@ class Tracker:
     def step(self, window: Window, prompts: Sequence[Prompt] = ()) -> list[str]:
         """Returns why any prompts were refused."""
         table, motion, travel = self.table, self._motion, self._motion.travel
-        is_moving = motion.advance(
-            window,
-            [track.template for track in table.tracks if track.state is State.CONFIRMED],
-            [track.template for track in table.tracks if track.state is not State.CONFIRMED],
-        )
+        is_moving = motion.advance(window, *table.templates(), self._changes.recent)
         self.is_blind = window.frame is None and not is_moving
         if not self.is_blind:
             table.note_time((window.end_us - window.start_us) / 1e6, motion.travel - travel)
         self._keyframes.note_window(window, is_moving=is_moving)
-        cells, has_changed = motion.travel - travel, self._changes.look()
-        has_stepped = self._propagate(window, cells, is_moving=is_moving, has_changed=has_changed)
+        changed = self._changes.look(window.end_us)
+        has_stepped = self._propagator is not None and self._propagator.advance(
+            window, table.tracks, motion.travel - travel, changed, is_moving=is_moving
+        )
         refusals = self._obey(prompts, window) if prompts else []
         has_detected = self._detect()
-        if self._propagator and (prompts or has_detected):
+        if self._propagator and (prompts or has_detected or has_stepped):
             self._propagator.hold(table.tracks)
         self.has_news = is_moving or has_stepped or has_detected or bool(prompts)
         return refusals
@@ -89,17 +91,6 @@ class Tracker:
         self._changes = ChangeDetector(self._motion, self._ignored)
         parts = self._detector, self._worker, self._settings, self._motion, self._changes
         self._keyframes = KeyframeDetector(*parts, is_live=self._is_live)
-
-    def _propagate(self, window: Window, cells: float, *, is_moving: bool, has_changed: bool) -> bool:
-        if not (propagator := self._propagator):
-            return False
-        propagator.release_all_but(self.table.tracks)
-        is_due = propagator.note_window(window, cells, is_moving=is_moving)
-        # What a rigid motion does not explain is what the network is for.
-        if is_due or has_changed:
-            propagator.step()
-            return True
-        return False
 
     def _detect(self) -> bool:
         """Takes in a detection that is due, and begins the next if one is wanted."""

@@ -48,10 +48,17 @@ class Track:
     # This is 0 if its place had changed at the last keyframe. The events of an object's going can
     # look like the object, so only the keyframe after that shows that it has gone.
     unchanged: float = 1.0
+    # This is its mask from when it was last seen whole, which has since moved only with the scene.
+    whole: MaskTemplate | None = None
+    # The tracker's network finds a part of it covered.
     is_partly_hidden: bool = False
     # Whether the detector sees it as one object, which it does not if a user marked a part or a
     # person. It is None until a keyframe has shown which.
     is_detectable: bool | None = True
+
+    @property
+    def may_be_covered(self) -> bool:
+        return self.is_partly_hidden or self.state in (State.HIDDEN, State.LOST)
 
     @property
     def is_reported(self) -> bool:

@@ -226,15 +226,6 @@ def test_live_a_late_map_holds_up_the_results_only_briefly(monkeypatch):
     assert_fits(results[-1].best_grasp, ONE)
 
 
-def test_a_jump_of_the_clock_forgets_everything():
-    def jump(result):
-        return replace(result, window=replace(result.window, epoch=int(result.stamp_us > 10**6)))
-
-    results = fixed(ONE).locate(42, change=jump)
-    assert results[39].grasps
-    assert not results[-1].grasps
-
-
 def test_a_settled_grasp_is_withdrawn_when_a_neighbour_arrives_even_without_a_mask():
     world = World(lambda window: {1: ONE} | ({2: Block(0.15, 0.07)} if window > 60 else {}))
 

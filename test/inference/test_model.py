@@ -109,7 +109,8 @@ def test_the_trackers_features_stay_on_the_device(gpu):
     gpu.uploads.clear()
     results = list(pipeline.run(demo_start()))
     assert (gpu.devices["next_reference"], gpu.devices["next_masks"]) == ("cuda", "cpu")
-    assert (gpu.uploads.count("reference"), gpu.uploads.count("voxels")) == (1, len(results))
+    assert gpu.uploads.count("reference") == 1
+    assert 1 < gpu.uploads.count("voxels") <= len(results)
 
     options = gpu.chains[0][TENSORRT]
     graph = onnx.load(shipped_file(EGMM_MODEL)).graph

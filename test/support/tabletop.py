@@ -69,11 +69,11 @@ def filmed(footage, windows, **camera):
 
 def track(items, prompts=None, **settings):
     """Each window's result. `prompts` maps a window's index to what is sent just before it."""
-    pipeline, results = Pipeline(Settings(mode="egmm", **settings)), []
+    pipeline, results = Pipeline(Settings(**{"mode": "egmm"} | settings)), []
     for index, window in enumerate(pipeline.synchronizer.cut(items)):
         for prompt in (prompts or {}).get(index, []):
             pipeline.perception.prompt(prompt)
-        results.append(pipeline.perception.process(window))
+        results += pipeline.step(window)
     return results
 
 

@@ -8,7 +8,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.vos import jaccard, matching_id
 from evseg_ros.pipeline import Perception
 from evseg_ros.settings import Settings
-from evseg_ros.tracking.inbox import MAX_WAITING_PROMPTS
+from evseg_ros.tracking.prompt_queue import MAX_WAITING_PROMPTS
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt, RemovePrompt, ResetPrompt
 from support.tabletop import Tabletop, filmed, ids, moving, stamp_of, track
 

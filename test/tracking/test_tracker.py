@@ -7,7 +7,7 @@ import pytest
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.vos import matching_id
-from evseg_ros.pipeline import Perception, Pipeline
+from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.lamps import Switched
@@ -73,10 +73,10 @@ def test_a_bare_table_stays_empty():
 
 
 def test_a_jump_of_the_clock_starts_afresh_with_the_same_masks():
-    perception = Perception(Settings(mode="egmm"))
+    pipeline = Pipeline(Settings(mode="egmm"))
     windows = list(Pipeline().synchronizer.cut(demo_start()))
     first, second = (
-        [perception.process(replace(window, epoch=epoch)) for window in windows] for epoch in (0, 1)
+        [pipeline.step(replace(window, epoch=epoch))[0] for window in windows] for epoch in (0, 1)
     )
     assert ids(first[-1])
     assert not ids(first[-1]) & ids(second[-1])

@@ -13,13 +13,14 @@ torch = require("torch")
 from evseg_ros.cli.main import main
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import write_image
-from evseg_ros.inference.masks import draw_masks
 from evseg_ros.inference.proposals import select_candidates
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.pictures import Picture, write_picture
+from evseg_ros.tracking.drawing import draw_instances
 from evseg_ros.tracking.prompts import MaskPrompt
+from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
 from evseg_ros.training.batches import Batches
 from evseg_ros.training.checkpoints import Checkpoint
 from evseg_ros.training.losses import segnet_losses
@@ -54,7 +55,8 @@ def test_the_losses_teach_the_head_what_the_runtime_reads():
     outputs["scores"] = 1 / (1 + np.exp(-outputs["score_logits"]))
     logits = select_candidates(outputs, 0.5, 10).logits
     assert len(logits) == 3
-    assert overlap(truth, draw_masks(logits, [1, 2, 3], size)[0]).f > 0.9
+    templates = dict(enumerate(map(MaskTemplate.of, masks_of_logits(logits)), start=1))
+    assert overlap(truth, draw_instances(templates, size, 1)[0]).f > 0.9
 
 
 @pytest.fixture
