@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 
 from timing.bench import Bench, print_table
 from timing.clips import scan_and_rest
@@ -13,10 +15,10 @@ SETTLING_S, IDLE_S = 4, 6
 ROWS = {"segnet": "segnet", "egmm": "egmm"}
 
 
-def share_of_core(process: Process, stand: Stand) -> str:
-    stand.wait(SETTLING_S)
+def share_of_core(process: Process, wait: Callable[[float], None]) -> str:
+    wait(SETTLING_S)
     before_s = cpu_seconds(process)
-    stand.wait(IDLE_S)
+    wait(IDLE_S)
     return f"{(cpu_seconds(process) - before_s) / IDLE_S:.1%}"
 
 
@@ -28,17 +30,24 @@ def idle_row(mode: str, playback: Playback) -> list[object]:
             stand.play_until_masks()
             start_s = (stand.masks_ns[0][1] - started_ns) / 1e9
             stand.play(SETTLING_S)
-            silent = share_of_core(process, stand)
+            silent = share_of_core(process, stand.wait)
             stand.driver.withdraw()
-            gone = share_of_core(process, stand)
+            stand.skip_missed_steps()
+            with_tf = share_of_core(process, partial(stand.play, fault="silence"))
+            gone = share_of_core(process, stand.wait)
         with running_nodes({"mode": mode}, [NODES_CORE]) as process:
             stand.watched = [process]
-            return [f"`{mode}`", start_s, silent, gone, share_of_core(process, stand)]
+            return [f"`{mode}`", start_s, silent, with_tf, gone, share_of_core(process, stand.wait)]
 
 
 def report(bench: Bench) -> None:
     playback = scan_playback(scan_and_rest(bench))
     os.sched_setaffinity(0, {OWN_CORE})
-    shares = "Driver silent", "Driver gone", "No driver yet"
+    shares = (
+        "Driver silent but alive",
+        "Driver stopped, TF at 80 Hz",
+        "Both stopped",
+        "No driver yet",
+    )
     rows = (idle_row(mode, playback) for mode in bench.choose(ROWS))
     print_table("Without input", ["Mode", "Start to first mask, s", *shares], rows)

@@ -82,6 +82,10 @@ class Stand:
             self.steps_ns.append(time.time_ns())
             self.driver.step(fault)
 
+    def skip_missed_steps(self) -> None:
+        """Lets `play` go on from now, where it would otherwise catch up."""
+        self._due = None
+
     def play_until_masks(self) -> None:
         while not self.masks_ns:
             self.play(0.1)

@@ -22,6 +22,8 @@ WINDOWS_TOPIC = "windows"
 WINDOWS_DEPTH = 40
 
 _TF_DEPTH = 200
+# TF gathers for this long between reads. While no windows come, nothing is waiting for it.
+_TF_REST_S, _IDLE_TF_REST_S = 0.015, 1.0
 
 
 class Intake:
@@ -36,7 +38,14 @@ class Intake:
         for topic in [fixed] + [moving] * (not settings.is_replay):
             receive = partial(self._take_transforms, is_static=topic == fixed)
             self._subscriptions.add(
-                Wanted(topic, _TF_DEPTH, TF_TYPE.__eq__, receive, wants_past=True, rest_s=0.015)
+                Wanted(
+                    topic,
+                    _TF_DEPTH,
+                    TF_TYPE.__eq__,
+                    receive,
+                    wants_past=True,
+                    rest_s=self._tf_rest_s,
+                )
             )
         self._remote = None
         if settings.nodes == "inference":
@@ -79,6 +88,10 @@ class Intake:
     def close(self) -> None:
         self._subscriptions.close()
         self.backlog.close()
+
+    def _tf_rest_s(self) -> float:
+        is_idle = time.monotonic() - self._heard_at > _IDLE_TF_REST_S
+        return _IDLE_TF_REST_S if is_idle else _TF_REST_S
 
     def _take_packed(self, raw: bytes, type_name: str) -> None:
         self.take(unpack(self._decoder.deserialise(raw, type_name).data.tobytes()))

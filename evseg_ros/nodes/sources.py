@@ -25,6 +25,8 @@ from evseg_ros.windows.window import WINDOW_US, Window
 WINDOW_S = WINDOW_US / 1e6
 # Fast DDS may not find a running driver until that next announces itself, as it does every 3 s.
 QUIET_AFTER_S = 3.5
+# Once the camera has been dead for this long, the timer fires only once for so many windows.
+_DOZE_AFTER_S, _DOZE_WINDOWS = 1.0, 10
 
 Deliver = Callable[[Parcel], None]
 
@@ -64,11 +66,11 @@ class LiveSource(Source):
                     CAMERA_INFO_TYPE.__eq__,
                     self._calibrate,
                     wants_past=True,
-                    rest_s=0.5,
+                    rest_s=lambda: 0.5,
                     alternatives=info_topics[1:],
                 )
             )
-        self._is_ticking = False
+        self._ticker, self._windows_a_tick, self._alive_at = Timers(node), 0, self._started_at
 
     @property
     def _is_settled(self) -> bool:
@@ -101,22 +103,36 @@ class LiveSource(Source):
 
     def close(self) -> None:
         super().close()
+        self._ticker.close()
         self._subscriptions.close()
 
     def _push(self, item: EventBatch | Frame) -> None:
         # Not before there is input, since each tick wakes the executor.
-        if not self._is_ticking:
-            self._is_ticking = True
-            # In ROS time, so that a paused bag is not a silent driver.
-            self._timers.every(WINDOW_S, self._tick, in_ros_time=True)
+        self._set_pace(1)
         self._deliver_all(self._synchronizer.push(item))
         self._heard_at = time.monotonic()
 
+    def _set_pace(self, windows_a_tick: int) -> None:
+        if windows_a_tick != self._windows_a_tick:
+            self._windows_a_tick = windows_a_tick
+            self._ticker.close()
+            # In ROS time, so that a paused bag is not a silent driver.
+            self._ticker.every(windows_a_tick * WINDOW_S, self._tick, in_ros_time=True)
+
     def _tick(self) -> None:
-        is_alive = time.monotonic() - self._heard_at < 2 * WINDOW_S or self._is_alive()
+        now = time.monotonic()
+        is_alive = now - self._heard_at < 2 * WINDOW_S or self._is_alive()
+        # Time passes while it dozes too, so that a camera that revives gets current stamps.
+        for _ in range(self._windows_a_tick - 1):
+            self._close_windows(may_repeat=False)
+        self._close_windows(may_repeat=is_alive)
+        self._alive_at = now if is_alive else max(self._alive_at, self._heard_at)
+        self._set_pace(_DOZE_WINDOWS if now - self._alive_at > _DOZE_AFTER_S else 1)
+
+    def _close_windows(self, *, may_repeat: bool) -> None:
         # An empty window repeats the last masks under a new stamp, as if the camera had seen them.
         windows = self._synchronizer.tick()
-        self._deliver_all(w for w in windows if is_alive or w.frame or len(w.events))
+        self._deliver_all(w for w in windows if may_repeat or w.frame or len(w.events))
 
     def _deliver_all(self, windows: Iterable[Window]) -> None:
         for window in windows:

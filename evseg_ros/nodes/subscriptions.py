@@ -16,7 +16,8 @@ from evseg_ros.nodes.outputs import message_class
 from evseg_ros.nodes.rclpy_internals import take_raw_message
 from evseg_ros.nodes.timers import Timers
 
-_DISCOVERY_PERIOD_S = 0.1
+# Each look wakes the executor, which is most of what an idle node costs.
+_DISCOVERY_PERIOD_S = 0.25
 # One publisher may have taken another's place.
 _REMATCH_S = 0.5
 _REFUSAL_SHOWN_S = 3.0
@@ -30,9 +31,9 @@ _MAX_QUEUED_BYTES = 64 << 20
 class Wanted:
     """`receive` gets a message's bytes and its type's name, and refuses it by `EvsegError`.
 
-    With `wants_past`, it also gets what publishers have kept for latecomers. With a
-    `rest_s`, messages gather for at least that long between calls. While `topic` has no
-    publisher, the first of the `alternatives` that has one is read.
+    With `wants_past`, it also gets what publishers have kept for latecomers. Between calls,
+    messages gather for at least as long as `rest_s` returns. While `topic` has no publisher, the
+    first of the `alternatives` that has one is read.
     """
 
     topic: str
@@ -40,7 +41,7 @@ class Wanted:
     accepts: Callable[[str], bool]
     receive: Callable[[bytes, str], None]
     wants_past: bool = False
-    rest_s: float = 0.0
+    rest_s: Callable[[], float] = lambda: 0.0
     alternatives: Sequence[str] = ()
 
 
@@ -173,6 +174,7 @@ class Subscriptions:
 
     def add(self, wanted: Wanted) -> MatchedSubscription:
         self.all.append(MatchedSubscription(self._node, wanted))
+        self.all[-1].refresh()
         return self.all[-1]
 
     def close(self) -> None:

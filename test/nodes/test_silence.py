@@ -17,6 +17,7 @@ require("event_camera_msgs")
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from evseg_ros.sensor.data import EventBatch
+from evseg_ros.sensor.messages import header_stamp_ns
 from support.blocks import LENS
 from support.graph import DIAGNOSTICS, connect, endless, offer, stream_until, values, warnings
 from support.streams import demo_start
@@ -170,6 +171,13 @@ def test_masks_are_held_while_a_silent_driver_lives_and_stop_when_it_dies(graph,
             count = len(masks)
             graph.spin_for(1.0)
             assert len(masks) == count
+            if death == "freeze":
+                # The timer has slowed down by now, and must not have lost the time since.
+                driver.send_signal(signal.SIGCONT)
+                graph.wait_until(lambda: len(masks) > count + 20)
+                stamps_ns = [header_stamp_ns(mask.header) for mask in masks[count - 1 :]]
+                assert stamps_ns[1] - stamps_ns[0] > 1.5e9
+                assert has_objects(masks)
         finally:
             driver.kill()
 
