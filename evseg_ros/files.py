@@ -78,11 +78,17 @@ def natural_order(name: object) -> list[str | int]:
 
 def write_image(path: Path, image: Array) -> None:
     """Writes grey or BGR pixels in the format that the suffix names."""
-    write_encoded_image(path, encode_image(image, path.suffix))
+    write_encoded_image(path, cv2.imencode(path.suffix, image)[1].tobytes())
 
 
-def encode_image(image: Array, suffix: str) -> bytes:
-    return cv2.imencode(suffix, image)[1].tobytes()
+def encode_labels(labels: Array) -> bytes:
+    """Returns (H, W) ids as a PNG."""
+    options: list[int] = []
+    # Ids come in long runs, which compress sooner unfiltered. Older OpenCV cannot be told so.
+    if hasattr(cv2, "IMWRITE_PNG_FILTER"):
+        unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
+        options = [cv2.IMWRITE_PNG_COMPRESSION, 1, *unfiltered]
+    return cv2.imencode(".png", labels, options)[1].tobytes()
 
 
 def write_encoded_image(path: Path, encoded: bytes) -> None:

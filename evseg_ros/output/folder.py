@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import encode_image, uninterrupted, whole_file, write_encoded_image
+from evseg_ros.files import encode_labels, uninterrupted, whole_file, write_encoded_image
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.overlay import draw_overlay
@@ -144,7 +144,7 @@ class _Writer:
         self._latencies_ms[round(result.latency_ms, 2)] += 1
         # While nothing moves, the pipeline gives the same array again.
         if not (self._encoded and self._encoded[0] is result.masks):
-            self._encoded = result.masks, encode_image(result.masks, ".png")
+            self._encoded = result.masks, encode_labels(result.masks)
         with uninterrupted():
             # The line comes first, as it is what marks the mask as ours. Python's own encoder
             # would take five times as long over all the floats.

@@ -98,7 +98,8 @@ class MessageDecoder:
         _check_length(raw)
         read = self._store.deserialize_ros1 if self._ros1 else self._store.deserialize_cdr
         try:
-            return read(raw, type_name)
+            # The reader slices off the header, which would copy all of a `bytes`.
+            return read(memoryview(raw), type_name)
         except Exception as error:  # The generated readers raise whatever the bad bytes cause.
             raise EvsegError(f"malformed {type_name} of {len(raw)} bytes") from error
 

@@ -56,7 +56,8 @@ def test_a_recording_inside_the_output_folder_is_never_deleted(tmp_path, capsys)
 
 @pytest.mark.parametrize("has_results", [False, True])
 @pytest.mark.parametrize(
-    "name", ["masks/1.png", "masks/notes/a.txt", "objects.jsonl", "overlay.mp4"]
+    "name",
+    ["masks/1.png", "masks/notes/a.txt", "masks/a.partial.txt", "objects.jsonl", "overlay.mp4"],
 )
 def test_a_users_own_file_is_never_replaced(clip, tmp_path, capsys, name, has_results):
     if has_results:

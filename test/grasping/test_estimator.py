@@ -183,6 +183,22 @@ def test_a_mask_that_outlasts_its_object_is_not_offered():
     assert not any(result.grasps for result in results[45:])
 
 
+def test_held_masks_are_checked_again_once_the_camera_moves_on():
+    def camera(window):
+        return looking_down(0.075 + 0.004 * (window - 50)) if window > 50 else scan(window)
+
+    world = fixed(ONE, camera=camera)
+    held = world.result(39)
+
+    def hold(result):
+        is_held = result.stamp_us > held.stamp_us
+        return replace(result, masks=held.masks, objects=held.objects) if is_held else result
+
+    results = world.locate(62, change=hold)
+    assert all(result.best_grasp for result in results[40:50])
+    assert not any(result.best_grasp for result in results[58:])
+
+
 def test_a_lost_mask_or_a_stale_window_holds_the_estimate_but_does_not_offer_it():
     for spoil in (unseen, lambda result: replace(result, stale=True)):
         results = fixed(ONE).locate(60, change=lambda r, f=spoil: f(r) if r.stamp_us > 10**6 else r)
