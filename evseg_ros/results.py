@@ -23,8 +23,8 @@ class SceneObject:
 class Result:
     """The scene at the window's end. `masks` is (H, W) uint16 ids; `objects` are best first.
 
-    A `stale` result holds the masks from before, because the window showed nothing. `refusals` says why
-    prompts for this window were not carried out.
+    A `stale` result holds the masks from before, because the window showed nothing. `refusals` says
+    why prompts for this window were not carried out.
 
     `grasps` are in metres, best first, and include those held for objects out of sight.
     `best_grasp` is the first of them if it is safe to act on, and otherwise `missing` says why not.

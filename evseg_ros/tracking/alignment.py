@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.tracking.pyramids import DARK_MEAN, GRID, LEVEL_SCALES, Pyramid
+from evseg_ros.tracking.pyramids import DARK_MEAN, GRID, LEVEL_SCALES, Pyramid, quick_median
 
 POINTS = 64
 
@@ -136,8 +136,7 @@ def _normal_equations(earlier: Array, later: Array, points: Array, least_noise: 
     np.subtract(later[0], earlier[0], out=terms[0])
     cv2.patchNaNs(terms.reshape(3, -1), 0)
     squares = terms * terms
-    sample = np.sort(squares[0].ravel()[::5])
-    noise = 2 * sample.item(len(sample) // 2) + least_noise**2
+    noise = 2 * quick_median(squares[0].ravel()[::5]) + least_noise**2
     # These are Cauchy's weights, by which a point that does not match counts for little.
     terms /= np.sqrt(noise + squares[0] + TUNING.least_error**2 * (squares[1] + squares[2]))
     rows, basis = np.empty((7, *terms.shape[1:]), np.float32), points.transpose(2, 0, 1)

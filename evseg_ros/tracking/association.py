@@ -18,16 +18,12 @@ _PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T
 
 
 class Match(NamedTuple):
-    """`step` is the x and y in cells from the track's centre to the detection's.
-
-    `size_ratio` is the detection's area over the track's.
-    """
+    """`step` is the x and y in cells from the track's centre to the detection's."""
 
     detection: int
     iou: float
     step: Array
     is_same_shape: bool
-    size_ratio: float
 
 
 def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, Match]:
@@ -50,16 +46,14 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     for row, column in np.argwhere(nearness):
         nearness[row, column] *= _is_same_shape(found[row], masks[column], steps[row, column])
     pairs |= _pair_off(nearness)
-    matches = {}
-    for column, row in pairs.items():
-        iou, step, both = float(ious[row, column]), steps[row, column], (found[row], masks[column])
-        ratio = float(np.count_nonzero(both[0]) / max(np.count_nonzero(both[1]), 1))
-        matches[column] = Match(row, iou, step, _is_same_shape(*both, step), ratio)
-    return matches
+    return {
+        k: Match(m, float(ious[m, k]), steps[m, k], _is_same_shape(found[m], masks[k], steps[m, k]))
+        for k, m in pairs.items()
+    }
 
 
 def overlaps(first: Array, second: Array) -> tuple[Array, Array]:
-    """For two stacks of boolean masks, returns (A, B) IoUs and shares of the first in the second."""
+    """Returns (A, B) IoUs of two stacks of boolean masks, and the first's shares in the second."""
     a, b = _rows(first), _rows(second)
     shared, areas = a @ b.T, a.sum(axis=1, keepdims=True) + 1e-6
     return shared / (areas + b.sum(axis=1) - shared), shared / areas

@@ -8,7 +8,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.tracking.motion import MotionEstimator
-from evseg_ros.tracking.pyramids import GRID, Pyramid, values_on_grid
+from evseg_ros.tracking.pyramids import GRID, Pyramid, quick_median, values_on_grid
+from evseg_ros.tracking.scene_path import ScenePath
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,16 @@ TUNING = Tuning()
 
 class _Reference(NamedTuple):
     values: Array
-    pose: Array
+    stamp_us: int
     travel: float
     blur: float
 
 
 class Marks(NamedTuple):
-    """Cells of the grid, as of when the scene had this `pose`."""
+    """Marks cells of the grid, as they were at that time."""
 
     cells: Array
-    pose: Array
+    stamp_us: int
 
 
 class ChangeDetector:
@@ -71,13 +72,16 @@ class ChangeDetector:
 
     def look(self, end_us: int) -> Array | None:
         """Call it after `motion` has taken a window. It marks that window's changes, if any."""
-        frame, events, newest = self._motion.frame, self._motion.events, None
+        frame, events, newest = self._motion.pictures.frame, self._motion.pictures.events, None
         if frame and frame.levels[0] is not self._compared:
             self._compared = frame.levels[0]
             if newest := self._compare(frame):
-                self.in_frames = _joined(self.in_frames, newest)
+                self.in_frames = self._joined(self.in_frames, newest)
         if events and (marks := self._compare(events)):
-            self.in_events, newest = _joined(self.in_events, marks), _joined(newest, marks)
+            self.in_events, newest = (
+                self._joined(self.in_events, marks),
+                self._joined(newest, marks),
+            )
         if newest:
             self.recent, self._recent_us = newest.cells, end_us
         elif end_us - self._recent_us > TUNING.recent_us:
@@ -85,14 +89,16 @@ class ChangeDetector:
         return newest.cells if newest else None
 
     def _compare(self, pyramid: Pyramid) -> Marks | None:
-        motion = self._motion
-        blur = 0.0 if pyramid.is_events else motion.frame_blur
-        pose = motion.pose_at(pyramid.stamp_us)
-        now = _Reference(values_on_grid(pyramid), pose, motion.travel, blur)
+        path, blur = self._motion.path, 0.0
+        if not pyramid.is_events:
+            half_us = self._motion.pictures.longest_exposure_us // 2
+            blur = path.travel_since(pyramid.stamp_us - half_us)
+            blur -= path.travel_since(pyramid.stamp_us + half_us)
+        now = _Reference(values_on_grid(pyramid), pyramid.stamp_us, path.travel, blur)
         earlier = self._references.setdefault(pyramid.is_events, now)
         if earlier is now:
             return None
-        cells = _differs(earlier, now, is_events=pyramid.is_events)
+        cells = _differs(earlier, now, path, is_events=pyramid.is_events)
         if self._ignored is not None:
             cells &= ~self._ignored
         is_changed = np.count_nonzero(cells) >= TUNING.least_cells
@@ -103,26 +109,23 @@ class ChangeDetector:
             return None
         # This gives back the cell of slack with which the change was found.
         cells = cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
-        return Marks(cells, pose)
+        return Marks(cells, pyramid.stamp_us)
+
+    def _joined(self, earlier: Marks | None, later: Marks) -> Marks:
+        if earlier is None:
+            return later
+        return later._replace(cells=later.cells | moved(earlier, self._motion.path, later.stamp_us))
 
 
-def moved(marks: Marks, pose: Array) -> Array:
-    """Returns the marks where they are when the scene has this pose."""
-    cells, matrix = marks.cells.view(np.uint8), _between(marks.pose, pose)
+def moved(marks: Marks, path: ScenePath, stamp_us: int) -> Array:
+    """Returns the cells to which the scene's motion has taken the marks by that time."""
+    cells, matrix = marks.cells.view(np.uint8), path.between(marks.stamp_us, stamp_us)
     return cv2.warpAffine(cells, matrix, GRID, flags=cv2.INTER_NEAREST).view(bool)
 
 
-def _joined(earlier: Marks | None, later: Marks) -> Marks:
-    return Marks(later.cells | moved(earlier, later.pose), later.pose) if earlier else later
-
-
-def _between(earlier: Array, later: Array) -> Array:
-    return np.asarray(later[:2] @ cv2.invert(earlier)[1])
-
-
-def _differs(earlier: _Reference, now: _Reference, *, is_events: bool) -> Array:
-    matrix = _between(earlier.pose, now.pose)
-    expected = cv2.warpAffine(earlier.values, matrix, GRID, borderValue=np.nan)
+def _differs(earlier: _Reference, now: _Reference, path: ScenePath, *, is_events: bool) -> Array:
+    matrix = path.between(earlier.stamp_us, now.stamp_us)
+    expected: Array = cv2.warpAffine(earlier.values, matrix, GRID, borderValue=np.nan)
     is_shared = np.isfinite(expected)
     np.copyto(expected, now.values, where=~is_shared)
     side = 3 + 2 * int(TUNING.blur_share * max(now.blur, earlier.blur))
@@ -134,19 +137,16 @@ def _differs(earlier: _Reference, now: _Reference, *, is_events: bool) -> Array:
             (now.values - cv2.dilate(expected, kernel) > TUNING.event_contrast) & is_shared
         )
     # A change of exposure or of the light as a whole does not count.
-    expected *= np.float32(_median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3))))
-    sigma = 1.5 * _median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
+    expected *= np.float32(
+        quick_median(now.values[::3, ::3] / (expected[::3, ::3] + np.float32(1e-3)))
+    )
+    sigma = 1.5 * quick_median(np.abs(now.values[::3, ::3] - expected[::3, ::3]))
     pictures = now.values, expected
     highs, lows = (
         [extreme(picture, kernel) for picture in pictures] for extreme in (cv2.dilate, cv2.erode)
     )
     # Each picture must lie within the other's range nearby, which finds what came and what went.
-    excess = cv2.max(now.values - highs[1], lows[1] - now.values)
+    excess: Array = cv2.max(now.values - highs[1], lows[1] - now.values)
     excess = cv2.max(excess, cv2.max(expected - highs[0], lows[0] - expected))
-    excess -= np.float32(TUNING.range_share) * cv2.min(highs[0] - lows[0], highs[1] - lows[1])
+    excess = excess - np.float32(TUNING.range_share) * cv2.min(highs[0] - lows[0], highs[1] - lows[1])
     return np.asarray((excess > TUNING.frame_contrast + TUNING.frame_sigmas * sigma) & is_shared)
-
-
-def _median(values: Array) -> float:
-    """This takes a fifth of `np.median`'s time."""
-    return float(np.sort(values, axis=None).item(values.size // 2))

@@ -1,4 +1,4 @@
-"""Keeps the last seconds of flow and ids, so that a prompt can be about a window that has passed."""
+"""Keeps the last seconds of flow and ids, so that a prompt can be about an earlier window."""
 
 from collections import deque
 from dataclasses import dataclass

@@ -36,9 +36,11 @@ def image_quality(window: Window, motion: MotionEstimator) -> float:
     if events > burst and abs(2 * np.count_nonzero(window.events["on"]) - events) > burst:
         return 0.0
     from_frame = 0.0
-    if window.frame and motion.frame:
-        smear = motion.travel_since(window.frame.mid_exposure_us - window.frame.exposure_us // 2)
-        from_frame = min(motion.frame.strength / TUNING.ample_light, 1)
+    if window.frame and motion.pictures.frame:
+        smear = motion.path.travel_since(
+            window.frame.mid_exposure_us - window.frame.exposure_us // 2
+        )
+        from_frame = min(motion.pictures.frame.strength / TUNING.ample_light, 1)
         from_frame /= 1 + (smear / TUNING.halving_smear) ** 2
     from_events = TUNING.events_worth * min(events / (TUNING.ample_events * pixels), 1)
     return from_frame + (1 - from_frame) * from_events

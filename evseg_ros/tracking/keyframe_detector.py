@@ -12,11 +12,11 @@ from evseg_ros.inference.inputs import InputEncoder
 from evseg_ros.inference.presence import Presence
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking.changes import ChangeDetector, Marks, moved
+from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.image_quality import image_quality
 from evseg_ros.tracking.motion import HISTORY_WINDOWS, MotionEstimator
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.schedule import KeyframeSchedule
-from evseg_ros.tracking.table import Detections
 from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
 from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 
@@ -81,13 +81,13 @@ class KeyframeDetector:
             return
         window, motion, changes = self._recent[-1], self._motion, self._changes
         quality = image_quality(window, motion)
-        if not self._schedule.is_due(motion.travel, quality, is_changed=bool(changes)):
+        if not self._schedule.is_due(motion.path.travel, quality, is_changed=bool(changes)):
             return
         min_score = _KEEP_SCORE_SHARE * self._settings.score_threshold
         future = self._worker.submit(_detect, self._detector, tuple(self._recent), min_score)
         # There is nothing to show before the first detection, so that one is not put off.
         windows = self._settings.detection_windows if self._last_view else 0
-        view = Marks(_EVERYWHERE, motion.pose)
+        view = Marks(_EVERYWHERE, window.end_us)
         marks = view, self._last_view, changes.in_frames, changes.in_events
         self._job, self._last_view = _Job(future, windows, window.end_us, quality, *marks), view
         changes.clear()
@@ -107,7 +107,7 @@ class KeyframeDetector:
         count = len(self._presence.admit(detection.candidates).scores)
         self._motion.carry(templates[:count], job.stamp_us)
         is_seen, was_seen, is_changed, has_new_events = (
-            moved(marks, self._motion.pose) if marks else ~_EVERYWHERE
+            moved(marks, self._motion.path, self._recent[-1].end_us) if marks else ~_EVERYWHERE
             for marks in (job.is_seen, job.was_seen, job.is_changed, job.has_new_events)
         )
         return Detections(

@@ -24,7 +24,7 @@ from evseg_ros.windows.window import Window
 class Tuning:
     """Lengths are in cells. These were tuned on swaying photos, rendered clips and videos."""
 
-    # The network takes several windows as one, until there are so many or the view has moved so far.
+    # The network takes several windows as one, up to so many or so far a move of the view.
     # A user's mask may be one that no keyframe corrects, and gets shorter steps.
     most_windows: int = 4
     most_prompted_windows: int = 1
@@ -110,7 +110,7 @@ class NetworkPropagator:
         return True
 
     def hold(self, tracks: Sequence[Track]) -> None:
-        """Brings the memory into line with the table. Call it after a `step`, in the same window."""
+        """Brings the memory into line with the table. Call it in the window of a `step`."""
         wanted = [track for track in tracks if track.state in (State.CONFIRMED, State.HIDDEN)]
         wanted.sort(key=lambda track: (_PRIORITY[track.origin], track.id not in self._held))
         wanted, spare = wanted[: self._capacity], wanted[self._capacity :]

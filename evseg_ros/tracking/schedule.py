@@ -28,7 +28,7 @@ TUNING = Tuning()
 
 
 class KeyframeSchedule:
-    """Takes windows in order. It depends on their data alone, so a rerun gives the same keyframes."""
+    """Takes windows in order. It depends on their data alone, so a rerun has the same result."""
 
     def __init__(self) -> None:
         self._waited, self._overdue = TUNING.longest_wait, 0

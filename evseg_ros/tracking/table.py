@@ -1,14 +1,14 @@
 """The track table. It owns the ids, and weighs what each keyframe says about each object."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking.association import SAME_SHAPE_IOU, Match, associate, overlaps
-from evseg_ros.tracking.flow_fits import shift
+from evseg_ros.tracking.correction import correct_mask
+from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
 from evseg_ros.tracking.tracks import MAX_ID, Origin, State, Track
 
@@ -33,16 +33,6 @@ class Tuning:
     sure_score: float = 0.6
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
-    # A mask of the same shape as its detection takes that one's place so many times as fast as its
-    # outline. If its place has changed, it takes at least the second share of the outline.
-    position_gain: float = 2.5
-    changed_rate: float = 0.5
-    # An outline changes as the camera goes round it, so a sharp detection that overlaps a mask this
-    # well always makes up this share of it.
-    sharp_iou: float = 0.4
-    sharp_rate: float = 0.7
-    # A detection shows all of an object if it has this share of its area.
-    whole_share: float = 0.92
     # A track may stray by this share of the view's move.
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
@@ -51,24 +41,8 @@ class Tuning:
 
 TUNING = Tuning()
 _MIN_CELLS_IN_VIEW = 2
-
-
-class Detections(NamedTuple):
-    """What a keyframe showed, brought forward to the present. All maps are on the grid.
-
-    `is_seen` marks the cells that it had in view, and `is_new` those that the keyframe before had
-    not. `is_changed` marks those in which the frame had changed since then, and `has_new_events`
-    those in which events had begun.
-    """
-
-    templates: list[MaskTemplate]
-    scores: list[float]
-    class_names: list[str]
-    quality: float
-    is_seen: Array
-    is_new: Array
-    is_changed: Array
-    has_new_events: Array
+# A keyframe that makes up less of a track's evidence than this does not change its class.
+_NAMING_RATE = 0.2
 
 
 class TrackTable:
@@ -89,7 +63,8 @@ class TrackTable:
 
     def templates(self) -> tuple[list[MaskTemplate], list[MaskTemplate]]:
         """Returns the templates whose own motion can be seen, and those that go with the scene."""
-        visible, others = [], [track.whole for track in self.tracks if track.whole]
+        visible: list[MaskTemplate] = []
+        others = [track.whole for track in self.tracks if track.whole]
         for track in self.tracks:
             is_visible = track.state is State.CONFIRMED and track.template.is_in_view
             (visible if is_visible else others).append(track.template)
@@ -120,7 +95,8 @@ class TrackTable:
         matches = associate(found, masks, self.tracks)
         for index, (track, cells) in enumerate(zip(self.tracks, masks, strict=True)):
             if match := matches.get(index):
-                self._note_match(track, cells, match, detections, weight)
+                shown = found[match.detection] if track.may_be_covered else cells
+                self._note_match(track, shown, match, detections, weight)
             else:
                 self._note_miss(track, cells, detections, weight)
         if self._settings.auto_seed or self._settings.mode != "egmm":
@@ -131,11 +107,12 @@ class TrackTable:
     def _note_match(
         self, track: Track, cells: Array, match: Match, detections: Detections, weight: float
     ) -> None:
-        detection, seen = detections.templates[match.detection], detections.is_seen
-        is_same_shape = match.is_same_shape and not (track.template.is_cut or detection.is_cut)
-        track.unchanged = unchanged = _unchanged(cells, detections.is_changed)
-        if not (is_same_shape and track.state is State.CONFIRMED):
-            track.evidence *= unchanged
+        """`cells` are those of the detection if the track may be covered, and else its own."""
+        is_cut = track.template.is_cut or detections.templates[match.detection].is_cut
+        match = match._replace(is_same_shape=match.is_same_shape and not is_cut)
+        track.unchanged = _unchanged(cells, detections.is_changed)
+        if not (match.is_same_shape and track.state is State.CONFIRMED):
+            track.evidence *= track.unchanged
         rate = weight / (weight + track.evidence)
         track.evidence += weight
         track.support += rate * (1 - track.support)
@@ -143,38 +120,13 @@ class TrackTable:
             track.is_detectable = match.iou >= SAME_SHAPE_IOU
         if track.is_detectable:
             track.score += rate / track.support * (detections.scores[match.detection] - track.score)
-        if rate > 0.2 or not track.class_name:
+        if rate >= _NAMING_RATE or not track.class_name:
             track.class_name = detections.class_names[match.detection]
-
-        # A user's mask gives way only to one that is much the same.
-        may_change = track.origin is not Origin.PROMPT or (
-            track.is_detectable and (match.iou >= SAME_SHAPE_IOU or track.is_partly_hidden)
-        )
-        if match.iou >= TUNING.sharp_iou:
-            rate = max(rate, TUNING.sharp_rate * detections.quality**2)
-        if track.state is not State.CONFIRMED:
-            track.template.velocity = detection.velocity
-        if track.state is State.HIDDEN or (may_change and track.may_be_covered):
-            track.template = detection
-        elif may_change and is_same_shape:
-            # The place drifts faster than the shape does, and blending two places would blur it.
-            gain = 1 - unchanged * max(1 - rate * TUNING.position_gain, 0)
-            track.template.pose = shift(gain * match.step) @ track.template.pose
-            detection.pose = shift((gain - 1) * match.step) @ detection.pose
-            rate = max(rate, TUNING.changed_rate * (1 - unchanged))
-            track.template = _blend(track.template, detection, seen * np.float32(rate))
-        elif may_change:
-            rates = np.maximum(np.float32(rate), detections.is_changed)
-            rates = np.maximum(rates, detections.is_new) if track.template.is_cut else rates * seen
-            track.template = _blend(track.template, detection, rates)
-        if (
-            unchanged == 1
-            or not track.whole
-            or (is_same_shape and match.size_ratio > TUNING.whole_share)
-        ):
-            track.whole = replace(track.template)
         track.seen_s, track.drift = self.now_s, 0.0
+        state = track.state
         self._review(track)
+        if track.state is not State.LOST or match.is_same_shape:
+            correct_mask(track, state, match, detections, rate)
 
     def _note_miss(self, track: Track, cells: Array, detections: Detections, weight: float) -> None:
         track.is_detectable = bool(track.is_detectable)
@@ -187,7 +139,7 @@ class TrackTable:
             self._review(track)
             if track.state is State.LOST and track.whole and track.template.is_in_view:
                 # Whatever covered it may have dragged its mask along, or left only a sliver.
-                track.template, track.whole = track.whole, None
+                track.template = replace(track.whole)
 
     def _admit(
         self, detections: Detections, indices: list[int], found: Array, masks: Array, weight: float
@@ -238,10 +190,5 @@ class TrackTable:
 
 def _unchanged(cells: Array, is_changed: Array) -> float:
     """Returns the share of earlier evidence about these cells that still holds."""
-    share = np.count_nonzero(cells & is_changed) / max(np.count_nonzero(cells), 1)
+    share = int(np.count_nonzero(cells & is_changed)) / max(int(np.count_nonzero(cells)), 1)
     return float(max(1 - share / TUNING.changed_share, 0) ** 2)
-
-
-def _blend(template: MaskTemplate, detection: MaskTemplate, rates: Array) -> MaskTemplate:
-    mask, found = masks_on_grid([template, detection])
-    return MaskTemplate.of(mask + rates * (found - mask), template)

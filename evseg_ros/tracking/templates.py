@@ -16,7 +16,7 @@ Region = tuple[slice, slice]
 
 # Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
 _LOGIT_SCALE = 5.0
-# A template reaches so many cells beyond the picture, which is more than it moves between keyframes.
+# A template reaches so many cells past the picture, which is more than it moves between keyframes.
 _MARGIN = 16
 _CANVAS = Size(GRID.width + 2 * _MARGIN, GRID.height + 2 * _MARGIN)
 _IN_VIEW = np.s_[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
@@ -40,9 +40,9 @@ def masks_of_logits(logits: Array) -> Array:
 class MaskTemplate:
     """`pose` is the 3x3 matrix from the pixels of `crop` to the grid.
 
-    `points` are where its motion is measured, in those pixels, and `middle` is their mean. `velocity` is its motion for each
-    window. A template that `is_cut` by the picture's edge is drawn on beyond it, so that it stays
-    attached to that edge and is never taken for a whole object.
+    `points` are where its motion is measured, in those pixels, and `middle` is their mean.
+    `velocity` is its motion for each window. A template that `is_cut` by the picture's edge is
+    drawn on beyond it, so that it stays at that edge and is never taken for a whole object.
     """
 
     crop: Array
@@ -54,8 +54,8 @@ class MaskTemplate:
 
     @classmethod
     def of(cls, mask: Array, earlier: "MaskTemplate | None" = None) -> "MaskTemplate":
-        """Takes a soft mask on the grid. What `earlier` knows of the rest, and its velocity, stay."""
-        canvas = cv2.copyMakeBorder(mask, *[_MARGIN] * 4, cv2.BORDER_CONSTANT)
+        """Takes a soft mask on the grid. It keeps the velocity and unseen part of `earlier`."""
+        canvas = _with_margin(mask, cv2.BORDER_CONSTANT)
         is_inside = canvas > _INSIDE
         x, y, width, height = cv2.boundingRect(is_inside.view(np.uint8))
         is_cut = min(x, y, _CANVAS.width - x - width, _CANVAS.height - y - height) == _MARGIN
@@ -78,6 +78,11 @@ class MaskTemplate:
     def centre(self) -> Array:
         """The x, y and 1 of its middle on the grid."""
         return np.asarray(self.pose @ self.middle)
+
+    @property
+    def area(self) -> float:
+        """In cells."""
+        return float(np.count_nonzero(self.crop > 0.5) * cv2.determinant(self.pose))
 
     @property
     def is_in_view(self) -> bool:
@@ -127,6 +132,10 @@ def masks_on_grid(templates: Sequence[MaskTemplate]) -> Array:
     return masks
 
 
+def _with_margin(mask: Array, border: int) -> Array:
+    return cv2.copyMakeBorder(mask, _MARGIN, _MARGIN, _MARGIN, _MARGIN, border)
+
+
 def _extended(mask: Array) -> Array:
     """Draws the mask's main part on into the margin. Specks and slivers at the edge are left."""
     solid = cv2.erode(mask, _SQUARE)
@@ -134,7 +143,7 @@ def _extended(mask: Array) -> Array:
     if count > 2:
         solid[(parts != np.bincount(parts.ravel())[1:].argmax() + 1) & (parts > 0)] = 0
     solid = cv2.dilate(solid, _SQUARE)
-    return cv2.copyMakeBorder(solid, *[_MARGIN] * 4, cv2.BORDER_REPLICATE)
+    return _with_margin(solid, cv2.BORDER_REPLICATE)
 
 
 def _points(crop: Array, is_inside: Array) -> Array:

@@ -50,8 +50,8 @@ class Tracker:
     def reset(self) -> None:
         """Takes the next window as unrelated to those before."""
         self._motion = MotionEstimator()
-        self._propagator = self._network and NetworkPropagator(
-            self._network, self._settings.max_tracked
+        self._propagator = (
+            NetworkPropagator(self._network, self._settings.max_tracked) if self._network else None
         )
         self._drop_tracks()
 
@@ -62,15 +62,15 @@ class Tracker:
 
     def step(self, window: Window, prompts: Sequence[Prompt] = ()) -> list[str]:
         """Returns why any prompts were refused."""
-        table, motion, travel = self.table, self._motion, self._motion.travel
+        table, motion, travel = self.table, self._motion, self._motion.path.travel
         is_moving = motion.advance(window, *table.templates(), self._changes.recent)
         self.is_blind = window.frame is None and not is_moving
         if not self.is_blind:
-            table.note_time((window.end_us - window.start_us) / 1e6, motion.travel - travel)
+            table.note_time((window.end_us - window.start_us) / 1e6, motion.path.travel - travel)
         self._keyframes.note_window(window, is_moving=is_moving)
         changed = self._changes.look(window.end_us)
         has_stepped = self._propagator is not None and self._propagator.advance(
-            window, table.tracks, motion.travel - travel, changed, is_moving=is_moving
+            window, table.tracks, motion.path.travel - travel, changed, is_moving=is_moving
         )
         refusals = self._obey(prompts, window) if prompts else []
         has_detected = self._detect()
@@ -80,7 +80,7 @@ class Tracker:
         return refusals
 
     def note_drawn(self, labels: Array, tracks: Sequence[Track]) -> None:
-        """Takes the masks that the newest window is published with, and the tracks that they show."""
+        """Takes the newest window's masks as they are published, and the tracks that they show."""
         for track in tracks:
             track.seen_s = self.table.now_s
         if self._propagator:
