@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import Settings
+from evseg_ros.windows.window import WINDOW_US
+from support.blocks import LENS, Block, World
 from support.streams import demo_start, grey_frame, random_events
 
 
@@ -78,3 +81,28 @@ def test_working_ahead_gives_the_same_results_even_before_a_failure(mode):
 
     assert masks(ahead=False).any()
     assert np.array_equal(masks(ahead=False), masks(ahead=True))
+
+
+@pytest.mark.parametrize("mode", ["segnet", "egmm"])
+def test_each_cup_of_a_real_blurred_recording_keeps_one_id(shared_data, mode):
+    path = shared_data / "recordings" / "validate" / "cups.aedat4"
+    results = list(Pipeline(Settings(mode=mode)).run(read_recording(path)))
+    # These pixels lie on the two cups in the first window and in the last.
+    first, last = results[0].masks[[115, 125], [115, 270]], results[-1].masks[[95, 115], [95, 250]]
+    assert len({0, *first}) == 3
+    assert list(first) == list(last)
+    assert all(set(first) <= {found.id for found in result.objects} for result in results)
+
+
+def test_a_jump_of_the_clock_drops_the_map_and_its_grasps():
+    world, pipeline = World(lambda _: {1: Block(0.1, 0.05)}), Pipeline()
+
+    def with_true_masks(window):
+        return replace(world.result(window.end_us // WINDOW_US - 1), window=window)
+
+    pipeline.perception.process = with_true_masks
+    list(pipeline._rig.sift([LENS, *world.transforms(42)]))
+    windows = (replace(world.result(index).window, epoch=index // 40) for index in range(42))
+    results = [result for window in windows for result in pipeline.step(window)]
+    assert results[39].grasps
+    assert not results[-1].grasps

@@ -12,9 +12,16 @@ from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.evaluation.photos import Condition, light_on_sensor, on_sensor
 from evseg_ros.evaluation.tracking import Clip
 from evseg_ros.evaluation.vos import SAME_IOU, matching_id
+from evseg_ros.inference.detector import Detector
+from evseg_ros.inference.inputs import InputEncoder
+from evseg_ros.inference.presence import Presence
+from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK, DavisSettings
 from evseg_ros.simulation.pictures import Picture
 from evseg_ros.simulation.sways import Sway, SwayingStill
+from evseg_ros.tracking.drawing import draw_instances
+from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
+from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US
 
 CLIP_WINDOWS = 80
@@ -87,6 +94,18 @@ def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
         for end_us, truth in zip(ends_us, truths, strict=True)
     ]
     return Clip(items, truths, valids)
+
+
+def masks_of_every_window(clip: Clip, settings: Settings) -> list[Array]:
+    """Runs the detector on every window, with no tracking. Its ids mean nothing."""
+    detector, presence = Detector(settings.model, settings), Presence(settings)
+    encoder, masks = InputEncoder(detector.model.input_size), {}
+    for window in Synchronizer(settings).cut(clip.items):
+        detection = detector.detect(encoder.encode(window), settings.score_threshold)
+        found = masks_of_logits(presence.admit(detection.candidates).logits)
+        templates = dict(enumerate(map(MaskTemplate.of, found), start=1))
+        masks[window.end_us] = draw_instances(templates, window.size, settings.min_area_px)[0]
+    return clip.in_order(masks)
 
 
 def score_clip(clip: Clip, masks: Sequence[Array]) -> ClipScore:

@@ -43,8 +43,15 @@ class Clip:
         """The masks of each window."""
         pipeline = Pipeline(settings.model_copy(update={"auto_seed": not is_prompted}))
         first = MaskPrompt(self.truths[0]) if is_prompted else None
-        masks = {result.stamp_us: result.masks for result in pipeline.run(self.items, first)}
-        return [masks[WINDOW_US * (index + 1)] for index in range(len(self.truths))]
+        return self.in_order({r.stamp_us: r.masks for r in pipeline.run(self.items, first)})
+
+    def in_order(self, masks: dict[int, Array]) -> list[Array]:
+        """Takes masks by their stamps, and returns the nearest in time to each truth."""
+        stamps_us = np.array(list(masks))
+        nearest = (
+            np.abs(stamps_us - WINDOW_US * (n + 1)).argmin() for n in range(len(self.truths))
+        )
+        return [masks[stamps_us[index]] for index in nearest]
 
 
 def film_clip(

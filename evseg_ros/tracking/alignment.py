@@ -20,8 +20,9 @@ POINTS = 64
 class Tuning:
     """Lengths are in cells. These were tuned on ten swaying photos, lit, dark and blurred."""
 
-    # A match is never trusted to better than this, nor a value to better than `least_noise`.
+    # A match is never trusted to better than this.
     least_error: float = 0.1
+    # Nor is a pyramid's value: from a lit frame, from a dark one, and from events.
     least_noise: float = 0.02
     dark_noise: float = 0.25
     event_noise: float = 1.5
@@ -32,6 +33,8 @@ class Tuning:
     scene_points: int = 640
     converged: float = 0.12
     most_iterations: int = 4
+    # An object matches nowhere if its squared errors are so many times its values' variance.
+    mismatch: float = 1.0
     # So many objects are enough for a first guess at the scene's motion.
     leading_objects: int = 2
 
@@ -63,13 +66,28 @@ def align_scene(
     prior, stages = _prior(CENTRE[None], *TUNING.scene_prior), ((2, first), (0, everywhere))
     stretches = np.array([[1, 0, 0, 0, -1, 0], [0, aspect, 0, 1 / aspect, 0, 0]])
     prior += _RIGID * stretches.T @ stretches
-    return np.asarray(_align(before, after, stages, predicted[None], prior)[0])
+    return np.asarray(_align(before, after, stages, predicted[None], prior)[0][0])
 
 
 def align_objects(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
-    """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it."""
+    """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it.
+
+    The motion is NaN for one that matches nowhere, as when it is covered or has gone.
+    """
     prior = _prior(points.mean(axis=1), *TUNING.object_prior)
-    return _align(before, after, ((1, points), (0, points)), predicted, prior)
+    motions, earlier, later = _align(before, after, ((1, points), (0, points)), predicted, prior)
+    values = np.array([earlier, later - earlier, np.isfinite(later + earlier)], np.float32)
+    values[:2, values[2] == 0] = 0
+    (total, _, count), (squares, errors, _) = values.sum(axis=2), (values * values).sum(axis=2)
+    spread = squares - total * total / (count + 1e-6) + count * _least_noise(after) ** 2
+    motions[errors > TUNING.mismatch * spread] = np.nan
+    return motions
+
+
+def _least_noise(pyramid: Pyramid) -> float:
+    if pyramid.is_events:
+        return TUNING.event_noise
+    return TUNING.dark_noise if pyramid.strength < DARK_MEAN else TUNING.least_noise
 
 
 def _steepest(pyramid: Pyramid, excluded: Array | None) -> Array:
@@ -97,11 +115,12 @@ def _align(
     stages: Sequence[tuple[int, Array]],
     predicted: Array,
     prior: Array,
-) -> Array:
-    """Each stage is a level of the pyramids, and the points to match at it."""
-    motions, count = predicted.copy(), len(predicted)
-    frame_noise = TUNING.dark_noise if after.strength < DARK_MEAN else TUNING.least_noise
-    least_noise = TUNING.event_noise if after.is_events else frame_noise
+) -> tuple[Array, Array, Array]:
+    """Each stage is a level of the pyramids, and the points to match at it.
+
+    It returns the motions, and the (K, N) values of both pyramids that it compared last.
+    """
+    motions, count, least_noise = predicted.copy(), len(predicted), _least_noise(after)
     for level, points in stages:
         places, centres = (
             np.ascontiguousarray(points[..., :2]),
@@ -111,16 +130,15 @@ def _align(
         earlier = _sample(before.levels[level], places * scale)
         for _ in range(TUNING.most_iterations):
             moved = places + points @ motions.transpose(0, 2, 1).astype(np.float32)
-            sums = _normal_equations(
-                earlier, _sample(after.levels[level], moved * scale), points, least_noise
-            )
+            later = _sample(after.levels[level], moved * scale)
+            sums = _normal_equations(earlier, later, points, least_noise)
             pull = prior @ (motions - predicted).reshape(count, 6, 1)
             update = np.linalg.solve(sums[:, :6, :6] + prior, sums[:, :6, 6:] + pull)
             update = update.reshape(count, 2, 3)
             motions -= update
             if np.abs(update @ centres).max() * scale < TUNING.converged:
                 break
-    return motions
+    return motions, earlier[0], later[0]
 
 
 def _sample(level: Array, places: Array) -> Array:

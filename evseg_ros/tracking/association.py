@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
@@ -10,8 +11,9 @@ from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.tracks import State, Track
 
 _SAME_IOU = 0.3
-# A detection is the visible part of a covered object if this share of it lies within that.
-_WITHIN_SHARE = 0.7
+# A detection is the visible part of a covered object if this share of it lies within that,
+# give or take two cells.
+_WITHIN_SHARE, _SLACK = 0.7, np.ones((5, 5), np.uint8)
 # Two masks have one shape if they overlap this well once their centres are laid together.
 SAME_SHAPE_IOU = 0.6
 _PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T
@@ -32,9 +34,13 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     It gives the matches by the index of the track. Tracks that are reported choose first, so that
     an id stays where it is if it can.
     """
-    ious, within = overlaps(found, masks)
-    is_covered = np.array([track.may_be_covered for track in tracks], bool)
-    affinity = np.maximum(ious, _SAME_IOU * ((within >= _WITHIN_SHARE) & is_covered))
+    affinity = ious = overlaps(found, masks)[0]
+    if covered := [index for index, track in enumerate(tracks) if track.may_be_covered]:
+        around = np.array([cv2.dilate(masks[index].view(np.uint8), _SLACK) for index in covered])
+        is_within = np.zeros(ious.shape, bool)
+        is_within[:, covered] = overlaps(found, around)[1] >= _WITHIN_SHARE
+        # Of several parts, the one that overlaps it most comes first.
+        affinity = np.maximum(ious, is_within * (_SAME_IOU + ious / 100))
     is_confirmed = np.array([track.state is State.CONFIRMED for track in tracks], bool)
     pairs = _pair_off((affinity + is_confirmed) * (affinity >= _SAME_IOU))
 

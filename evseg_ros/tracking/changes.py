@@ -148,5 +148,7 @@ def _differs(earlier: _Reference, now: _Reference, path: ScenePath, *, is_events
     # Each picture must lie within the other's range nearby, which finds what came and what went.
     excess: Array = cv2.max(now.values - highs[1], lows[1] - now.values)
     excess = cv2.max(excess, cv2.max(expected - highs[0], lows[0] - expected))
-    excess = excess - np.float32(TUNING.range_share) * cv2.min(highs[0] - lows[0], highs[1] - lows[1])
+    excess = excess - np.float32(TUNING.range_share) * cv2.min(
+        highs[0] - lows[0], highs[1] - lows[1]
+    )
     return np.asarray((excess > TUNING.frame_contrast + TUNING.frame_sigmas * sigma) & is_shared)

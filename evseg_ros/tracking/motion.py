@@ -126,12 +126,17 @@ class MotionEstimator:
         earlier, self._unseen_velocity = self._unseen_velocity, velocity
         matrix = _matrices(velocity, earlier, step)
         for template in templates:
-            own = np.zeros((3, 3))
             if not template.is_in_view:
+                own = np.zeros((3, 3))
                 own[:2, 2] = (template.velocity - earlier) @ template.centre
                 # One that left the picture on its own flies on, so that its id goes to no other.
-                own *= np.hypot(*own[:2, 2]) > TUNING.leaving_speed
-            template.pose, template.velocity = (matrix + own) @ template.pose, velocity + own[:2]
+                if np.hypot(*own[:2, 2]) > TUNING.leaving_speed:
+                    template.pose, template.velocity = (
+                        (matrix + own) @ template.pose,
+                        velocity + own[:2],
+                    )
+                    continue
+            template.pose, template.velocity = matrix @ template.pose, velocity
 
     def _consensus(self, templates: Sequence[MaskTemplate]) -> Array:
         """Returns the velocity that most of these objects agree on, which hidden ones then take.
@@ -245,7 +250,7 @@ def _span(pair: Pair) -> float:
 
 
 def _velocities(motions: Array, span: float, fallback: Array) -> Array:
-    """Converts motions over so many windows. One that is too large to have been seen is wrong."""
+    """Converts motions over so many windows. One that is NaN, or too large, gets the fallback."""
     shifts = np.abs(motions @ PROBES).min(axis=-1).max(axis=-1)
     deformations = np.abs(motions[..., :2]).max(axis=(-2, -1))
     is_plausible = (shifts < TUNING.largest_shift) & (deformations < TUNING.largest_deformation)

@@ -26,8 +26,7 @@ class Tuning:
     # A track is reported once its support reaches the first share, until it falls to the second.
     confirming_support: float = 0.55
     losing_support: float = 0.35
-    # The same holds for its support times its score, as a share of `score_threshold`.
-    confirming_belief: float = 0.9
+    # Its support times its score must reach `score_threshold`, and stay above this share of it.
     losing_belief: float = 0.5
     # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
     sure_score: float = 0.6
@@ -169,7 +168,7 @@ class TrackTable:
 
     def _review(self, track: Track) -> None:
         belief = track.support * track.score / self._settings.score_threshold
-        is_sure = track.support >= TUNING.confirming_support and belief >= TUNING.confirming_belief
+        is_sure = track.support >= TUNING.confirming_support and belief >= 1
         is_doubtful = track.support < TUNING.losing_support or belief < TUNING.losing_belief
         if track.origin is Origin.PROMPT or is_sure:
             self._confirm(track)

@@ -77,7 +77,7 @@ class MaskTemplate:
     @property
     def centre(self) -> Array:
         """The x, y and 1 of its middle on the grid."""
-        return np.asarray(self.pose @ self.middle)
+        return np.asarray(self.pose.dot(self.middle))
 
     @property
     def area(self) -> float:
@@ -87,7 +87,7 @@ class MaskTemplate:
     @property
     def is_in_view(self) -> bool:
         """Whether the middle of what has been seen of it is in the picture."""
-        x, y, _ = (self.pose @ self.middle).tolist()
+        x, y, _ = self.centre.tolist()
         return bool(0 <= x <= GRID.width - 1 and 0 <= y <= GRID.height - 1)
 
     def reach_beyond_view(self) -> Array | None:

@@ -101,3 +101,20 @@ def test_prompts_are_refused_in_the_other_mode_and_in_floods():
         perception.prompt(ResetPrompt())
     with pytest.raises(EvsegError, match="already waiting"):
         perception.prompt(ResetPrompt())
+
+
+def test_a_mask_past_capacity_takes_its_id_from_any_other_object():
+    before = track(items(), max_tracked=1)
+    taken = id_of(3, before, 9)
+    results = track(items(), {10: [MaskPrompt(mask_of(1, 10, taken))]}, max_tracked=1)
+    for index in range(10, LAST + 1):
+        assert jaccard(TABLE.truth(index) == 1, results[index].masks == taken) > 0.8
+        assert len(ids(results[index])) == len(results[index].objects)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_any_object_can_be_removed_though_it_is_past_capacity(number):
+    before = track(items(), max_tracked=1)
+    gone = id_of(number, before, 5)
+    results = track(items(), {6: [RemovePrompt(gone)]}, max_tracked=1)
+    assert all(ids(result) == ids(before[5]) - {gone} for result in results[6:])

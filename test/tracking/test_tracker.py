@@ -1,14 +1,17 @@
-"""The shipped tracker, with no prompts."""
+"""The shipped models on a drawn table, with no prompts."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.vos import matching_id
+from evseg_ros.evaluation.vos import jaccard, matching_id
+from evseg_ros.inference.detector import Detector
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
+from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.lamps import Switched
 from evseg_ros.simulation.occluders import Covered
@@ -16,7 +19,11 @@ from evseg_ros.windows.window import WINDOW_US
 from support.streams import demo_start
 from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
 
-THREE = Tabletop([moving(70, 70, 0.5), moving(230, 90, 0.5, look=1), moving(240, 190, 0.5, look=2)])
+PLACES = (70, 70), (230, 90), (240, 190)
+THREE = Tabletop([moving(*place, 0.5, look=look) for look, place in enumerate(PLACES)])
+AT_REST = Tabletop([moving(*place, look=look) for look, place in enumerate(PLACES)])
+
+both_modes = pytest.mark.parametrize("mode", ["segnet", "egmm"])
 
 
 def ids_of_things(table, results, index):
@@ -24,8 +31,17 @@ def ids_of_things(table, results, index):
     return [matching_id(truth == n + 1, results[index].masks) for n in range(len(table.things))]
 
 
-def test_ids_and_masks_outlast_the_light():
-    results = track(filmed(Switched(THREE, 8 * WINDOW_US, 30_000, (1, 0.04)), 40))
+@pytest.fixture
+def detections(monkeypatch):
+    """Gets an entry each time that the detector runs."""
+    calls, detect = [], Detector.detect
+    monkeypatch.setattr(Detector, "detect", lambda *given: calls.append(1) or detect(*given))
+    return calls
+
+
+@both_modes
+def test_ids_and_masks_outlast_the_light(mode):
+    results = track(filmed(Switched(THREE, 8 * WINDOW_US, 30_000, (1, 0.04)), 40), mode=mode)
     first = ids_of_things(THREE, results, 3)
     assert 0 not in first
     for index in range(3, 40):
@@ -33,20 +49,22 @@ def test_ids_and_masks_outlast_the_light():
         assert ids(results[index]) == set(first)
 
 
-def test_an_object_hidden_for_a_second_gets_its_id_back():
+@both_modes
+def test_an_object_hidden_for_a_second_gets_its_id_back(mode):
     times_us = tuple(WINDOW_US * each for each in (6, 22, 66, 82))
-    results = track(filmed(Covered(THREE, times_us, (0, 160, 160, 0)), 92))
+    results = track(filmed(Covered(THREE, times_us, (0, 160, 160, 0)), 92), mode=mode)
     before = ids_of_things(THREE, results, 5)
     assert 0 not in before
     assert not any(before[0] in ids(result) for result in results[24:64])
     assert ids_of_things(THREE, results, 91) == before
 
 
-def test_the_id_of_an_object_that_leaves_never_goes_to_its_twin():
+@both_modes
+def test_the_id_of_an_object_that_leaves_never_goes_to_its_twin(mode):
     leaver = Thing(lambda window: (290 + 6 * max(window - 6, 0), 80))
     twin = Thing(lambda window: (max(400 - 6 * max(window - 24, 0), 290), 80))
     table = Tabletop([leaver, twin, moving(100, 170, look=1)])
-    results = track(filmed(table, 56))
+    results = track(filmed(table, 56), mode=mode)
     old, _, stays = ids_of_things(table, results, 5)
     _, new, stayed = ids_of_things(table, results, 55)
     assert len({0, old, new, stays}) == 4
@@ -54,11 +72,84 @@ def test_the_id_of_an_object_that_leaves_never_goes_to_its_twin():
     assert not any(old in ids(result) for result in results[24:])
 
 
-def test_twins_that_pass_each_other_keep_their_ids():
+@both_modes
+def test_twins_that_pass_each_other_keep_their_ids(mode):
     table = Tabletop([moving(90, 110, 4), moving(250, 150, -4)])
-    results = track(filmed(table, 40))
+    results = track(filmed(table, 40), mode=mode)
     assert ids_of_things(table, results, 39) == ids_of_things(table, results, 3)
     assert len(ids(results[39])) == 2
+
+
+@both_modes
+@pytest.mark.parametrize("speed", [0, 2])
+def test_an_object_that_comes_or_goes_is_noticed_within_six_windows(mode, speed):
+    def present(start, stop, x, y):
+        return Thing(lambda w: (x + speed * w, y) if start <= w < stop else (-99, -99), look=1)
+
+    table = Tabletop(
+        [moving(60, 70, speed), present(0, 20.5, 60, 190), present(30.5, 99, 160, 120)]
+    )
+    results = track(filmed(table, 40), mode=mode)
+    stays, goes, _ = ids_of_things(table, results, 19)
+    assert ids(results[19]) == {stays, goes}
+    assert ids(results[25]) == {stays}
+    comes = ids_of_things(table, results, 35)[2]
+    assert ids(results[35]) == {stays, comes}
+    assert comes not in (0, stays, goes)
+
+
+@both_modes
+def test_without_frames_objects_and_ids_outlast_braking_and_a_long_rest(mode):
+    def travelled(window):
+        speeds = np.interp(np.arange(0, window, 0.25), [16, 24, 124, 132], [2, 0, 0, -2])
+        return speeds.sum() / 4
+
+    table = Tabletop(
+        [
+            Thing(lambda window, x=x, y=y: (x + travelled(window), y + travelled(window) / 2), look)
+            for look, (x, y) in enumerate(PLACES)
+        ]
+    )
+    events = [item for item in filmed(table, 144) if isinstance(item, EventBatch)]
+    results = track(events, mode=mode)
+    first = ids_of_things(table, results, 14)
+    assert len({0, *first}) == 4
+    assert all(ids(result) == set(first) for result in results[14:])
+    assert all(result.stale for result in results[30:120])
+    assert ids_of_things(table, results, 100) == ids_of_things(table, results, 142) == first
+
+
+@pytest.mark.parametrize("windows", [0, 2, 8])
+def test_masks_are_right_for_their_own_window_however_late_the_detections_are(windows):
+    table = Tabletop([moving(60, 70, 5), moving(280, 190, -3, -1, look=1), moving(60, 200, look=2)])
+    results = track(filmed(table, 30), mode="segnet", detection_windows=windows)
+    found = ids_of_things(table, results, 3)
+    for index in range(3, 30):
+        for number, object_id in enumerate(found, start=1):
+            assert jaccard(table.truth(index) == number, results[index].masks == object_id) > 0.8
+
+
+@both_modes
+def test_a_scene_at_rest_is_seldom_detected_and_never_drawn_again(mode, detections):
+    results = track(filmed(AT_REST, 60), mode=mode)
+    assert len(ids(results[-1])) == 3
+    assert len(detections) <= 5
+    assert len({id(result.masks) for result in results[12:]}) <= 2
+
+
+def test_live_windows_go_on_while_the_detector_is_busy(monkeypatch):
+    pipeline, may_finish = Pipeline(is_live=True), threading.Event()
+    windows, results = list(pipeline.synchronizer.cut(filmed(THREE, 24))), []
+    while not (results and results[-1].objects):
+        results += pipeline.step(windows[len(results)])
+    detect = Detector.detect
+    monkeypatch.setattr(Detector, "detect", lambda *given: may_finish.wait() and detect(*given))
+    try:
+        for window in windows[len(results) :]:
+            results += pipeline.step(window)
+    finally:
+        may_finish.set()
+    assert len({0, *ids_of_things(THREE, results, 23)}) == 4
 
 
 def test_objects_past_capacity_are_reported_in_every_window():
@@ -68,13 +159,15 @@ def test_objects_past_capacity_are_reported_in_every_window():
     assert all(ids_of_things(THREE, results, index) == first for index in range(3, 16))
 
 
-def test_a_bare_table_stays_empty():
-    assert not any(result.objects for result in track(filmed(Tabletop([]), 12)))
+@both_modes
+def test_a_bare_table_stays_empty(mode):
+    assert not any(result.objects for result in track(filmed(Tabletop([]), 12), mode=mode))
 
 
-def test_a_jump_of_the_clock_starts_afresh_with_the_same_masks():
-    pipeline = Pipeline(Settings(mode="egmm"))
-    windows = list(Pipeline().synchronizer.cut(demo_start()))
+@both_modes
+def test_a_jump_of_the_clock_starts_afresh_with_the_same_masks(mode):
+    pipeline = Pipeline(Settings(mode=mode))
+    windows = list(pipeline.synchronizer.cut(demo_start()))
     first, second = (
         [pipeline.step(replace(window, epoch=epoch))[0] for window in windows] for epoch in (0, 1)
     )
