@@ -58,6 +58,10 @@ class Perception:
             refusals=tuple(refusals),
         )
 
+    def catch_up(self) -> None:
+        """Does at once what the next `process` would otherwise begin with. It changes no result."""
+        self._tracker.catch_up()
+
     def _draw(self, window: Window) -> Result:
         reported = (track for track in self._tracker.table.tracks if track.is_reported)
         best = sorted(reported, key=lambda track: -track.score)[: self._settings.max_objects]

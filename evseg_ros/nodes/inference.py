@@ -129,6 +129,7 @@ class Inferring:
         self._outputs[topic].offer(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None
         self._windows, self._objects = self._windows + 1, len(result.objects)
+        self._pipeline.perception.catch_up()
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))
 
     def _publish_masks(self, parcel: Parcel, result: Result) -> None:

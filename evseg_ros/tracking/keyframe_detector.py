@@ -25,7 +25,7 @@ _KEEP_SCORE_SHARE = 0.7
 # A user who clicks has said that there is an object, so a low score will do.
 _CLICKED_MIN_SCORE = 0.06
 # Live, the window in which a detection is due waits this long for it.
-_LIVE_WAIT_S = 0.02
+_LIVE_WAIT_S = 0.005
 _EVERYWHERE = np.ones(GRID.shape, bool)
 
 
@@ -68,6 +68,10 @@ class KeyframeDetector:
         self._job: _Job | None = None
         self._last_view: Marks | None = None
         self.worker_s = 0.0
+
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None
 
     def note_window(self, window: Window, *, is_moving: bool) -> None:
         self._recent.append(window)

@@ -25,10 +25,8 @@ class Tuning:
     """Lengths are in cells. These were tuned on swaying photos, rendered clips and videos."""
 
     # The network takes several windows as one, up to so many or so far a move of the view.
-    # A user's mask may be one that no keyframe corrects, and gets shorter steps.
     most_windows: int = 4
-    most_prompted_windows: int = 1
-    most_cells: float = 3.5
+    most_cells: float = 5.0
     # A mask that moves as one piece is kept while it overlaps the network's this well.
     rigid_iou: float = 0.75
     # Where three objects meet, none covers half of a cell.
@@ -45,6 +43,7 @@ class Tuning:
 TUNING = Tuning()
 # The network's masks are shares of a cell, and a template's edges are this much softer.
 _SOFTNESS = 0.6
+_HELD_STATES = State.CONFIRMED, State.HIDDEN
 _PRIORITY = {Origin.PROMPT: 0, Origin.DETECTOR: 1, Origin.REMOVED: 2}
 
 
@@ -55,45 +54,44 @@ class NetworkPropagator:
         self._input_size, self._capacity = model.input_size, capacity
         self._memory, self._encoder = Memory(model), InputEncoder(model.input_size)
         self.history = FlowHistory(self._memory.mask_size)
-        # By id, each track that is in the memory, and the template that the memory agrees with.
+        # By id, each track that is in the memory, and the template that the memory agrees with,
+        # if any.
         self._held: dict[int, tuple[Track, MaskTemplate | None]] = {}
         self._waiting: list[Window] = []
         self._changed: Array | None = None
-        self._travel, self._steps = 0.0, 0
+        self._travel = self._cells = 0.0
+        self._steps, self._is_moving = 0, False
 
-    def advance(
-        self,
-        window: Window,
-        tracks: Sequence[Track],
-        cells: float,
-        changed: Array | None,
-        *,
-        is_moving: bool,
-    ) -> bool:
-        """Takes in a window, and runs a `step` if one is due, which it then says.
-
-        The view moved by so many `cells`, and `changed` marks what that motion does not explain.
-        """
-        self._release_all_but(tracks)
+    def note_window(
+        self, window: Window, cells: float, changed: Array | None, *, is_moving: bool
+    ) -> None:
+        """The view moved by so many `cells`, and `changed` marks what that does not explain."""
         self._encoder.remember(window)
         self.history.begin(window.end_us)
         if is_moving or self._waiting or not self._steps:
             self._waiting.append(window)
-        self._travel, self._changed = self._travel + cells, changed
-        is_prompted = any(track.origin is Origin.PROMPT for track in tracks)
-        most_windows = TUNING.most_prompted_windows if is_prompted else TUNING.most_windows
-        is_due = (
-            changed is not None
-            or not is_moving
-            or len(self._waiting) >= (most_windows if self._steps else 1)
-            or self._travel + cells > TUNING.most_cells
-        )
-        return is_due and self.step()
+        self._travel += cells
+        self._cells, self._changed, self._is_moving = cells, changed, is_moving
 
-    def step(self) -> bool:
+    def is_needed(self, tracks: Sequence[Track]) -> bool:
+        """Says whether the newest window's masks depend on a `step`."""
+        # A user's mask may be one that no keyframe corrects.
+        is_prompted = any(track.origin is Origin.PROMPT for track in tracks)
+        return is_prompted or self._changed is not None or not (self._is_moving and self._steps)
+
+    def is_due(self, *, is_busy: bool) -> bool:
+        """Says whether the memory needs a `step` by now. That waits while the core `is_busy`."""
+        if len(self._waiting) >= TUNING.most_windows * (2 if is_busy else 1):
+            return True
+        return (
+            not is_busy and self._travel + self._cells > TUNING.most_cells and bool(self._waiting)
+        )
+
+    def step(self, tracks: Sequence[Track]) -> bool:
         """Runs the network up to the newest window and updates its tracks, unless that is done."""
         if not self._waiting:
             return False
+        self._release_all_but([track for track in tracks if track.state in _HELD_STATES])
         memory, window = self._memory, _joined(self._waiting)
         voxels = encode_voxels(window, self._input_size)
         nearby = np.maximum(memory.masks, memory.shapes.expected) > TUNING.least_cover
@@ -110,8 +108,10 @@ class NetworkPropagator:
         return True
 
     def hold(self, tracks: Sequence[Track]) -> None:
-        """Brings the memory into line with the table. Call it in the window of a `step`."""
-        wanted = [track for track in tracks if track.state in (State.CONFIRMED, State.HIDDEN)]
+        """Brings the memory into line with the table, unless it lags behind the newest window."""
+        if self._waiting:
+            return
+        wanted = [track for track in tracks if track.state in _HELD_STATES]
         wanted.sort(key=lambda track: (_PRIORITY[track.origin], track.id not in self._held))
         wanted, spare = wanted[: self._capacity], wanted[self._capacity :]
         self._release_all_but(wanted)
@@ -146,7 +146,10 @@ class NetworkPropagator:
         is_hidden = areas <= TUNING.hidden_share * shapes.expected.sum(axis=(1, 2))
         rest = np.maximum(1 - masks.sum(axis=0), TUNING.least_cover)
         for index, object_id in enumerate(self._memory.ids):
-            track = self._held[object_id][0]
+            track, agreed = self._held[object_id]
+            if track.template is not agreed:
+                # A keyframe has corrected it since the last step.
+                continue
             if is_hidden[index]:
                 soft = cv2.resize(shapes.expected[index], GRID)
             else:

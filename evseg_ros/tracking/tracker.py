@@ -44,7 +44,7 @@ class Tracker:
         self.model = self._network or self._detector.model
         self._worker, self.table = background_worker(DETECTOR_NICENESS), TrackTable(settings)
         self._ignored = None if gripper is None else _cells_near(gripper)
-        self.is_blind = self.has_news = False
+        self.is_blind = self.has_news = self._has_stepped = False
         self.reset()
 
     def reset(self) -> None:
@@ -62,22 +62,34 @@ class Tracker:
 
     def step(self, window: Window, prompts: Sequence[Prompt] = ()) -> list[str]:
         """Returns why any prompts were refused."""
+        self.catch_up()
         table, motion, travel = self.table, self._motion, self._motion.path.travel
         is_moving = motion.advance(window, *table.templates(), self._changes.recent)
         self.is_blind = window.frame is None and not is_moving
         if not self.is_blind:
             table.note_time((window.end_us - window.start_us) / 1e6, motion.path.travel - travel)
         self._keyframes.note_window(window, is_moving=is_moving)
-        changed = self._changes.look(window.end_us)
-        has_stepped = self._propagator is not None and self._propagator.advance(
-            window, table.tracks, motion.path.travel - travel, changed, is_moving=is_moving
-        )
+        changed, propagator = self._changes.look(window.end_us), self._propagator
+        has_stepped, self._has_stepped = self._has_stepped, False
+        if propagator:
+            propagator.note_window(
+                window, motion.path.travel - travel, changed, is_moving=is_moving
+            )
+            if prompts or propagator.is_needed(table.tracks):
+                has_stepped |= propagator.step(table.tracks)
         refusals = self._obey(prompts, window) if prompts else []
         has_detected = self._detect()
-        if self._propagator and (prompts or has_detected or has_stepped):
-            self._propagator.hold(table.tracks)
+        if propagator and (prompts or has_detected or has_stepped):
+            propagator.hold(table.tracks)
         self.has_news = is_moving or has_stepped or has_detected or bool(prompts)
         return refusals
+
+    def catch_up(self) -> None:
+        """Does the work that the newest window's masks did not wait for, unless that is done."""
+        propagator = self._propagator
+        if propagator and propagator.is_due(is_busy=self._keyframes.is_busy):
+            self._has_stepped = propagator.step(self.table.tracks)
+            propagator.hold(self.table.tracks)
 
     def note_drawn(self, labels: Array, tracks: Sequence[Track]) -> None:
         """Takes the newest window's masks as they are published, and the tracks that they show."""
@@ -101,14 +113,11 @@ class Tracker:
         # The first detection is due in its own window.
         if not (detections := detections or self._keyframes.take_if_due()):
             return False
-        if self._propagator:
-            self._propagator.step()
         self.table.update(detections)
         return True
 
     def _obey(self, prompts: Sequence[Prompt], window: Window) -> list[str]:
         assert self._propagator
-        self._propagator.step()
         prompting = Prompting(self.table, self._propagator.history, self._settings, window.size)
         refusals = []
         for prompt in prompts:
