@@ -9,7 +9,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 
 _MAX_RAY_SAMPLES = 96
-_DIRECTIONS = 48
+_DIRECTIONS = 24
 RAY_ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
 # As x + iy: (samples, angles), a pixel apart.
 _RAYS = (np.arange(_MAX_RAY_SAMPLES)[:, None] * np.exp(1j * RAY_ANGLES.T)).astype(np.complex64)
@@ -55,12 +55,16 @@ def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
         starts.append((padded, well_inside(padded, centroid), min(padded.shape)))
         measures.append(((origin[0] + x, origin[1] + y, width, height), centroid))
     chords = ray_lengths(starts).reshape(len(masks), 2, -1).sum(axis=1)
+    narrow = narrowness(chords)
+    bests = narrow.argmax(axis=1)
+    around = np.take_along_axis(narrow, (bests[:, None] + (-1, 0, 1)) % _DIRECTIONS, axis=1)
+    turns = (bests + peak_offset(*around.T)) / _DIRECTIONS
     found = []
-    for (padded, point, _), (box, centroid), across, best in zip(
-        starts, measures, chords, narrowness(chords).argmax(axis=1).tolist(), strict=True
+    for (padded, point, _), (box, centroid), across, best, turn in zip(
+        starts, measures, chords, bests.tolist(), turns.tolist(), strict=True
     ):
         left, top = box[0] - 1, box[1] - 1
-        angle = (np.pi * best / _DIRECTIONS + np.pi / 2) % np.pi - np.pi / 2
+        angle = (np.pi * turn + np.pi / 2) % np.pi - np.pi / 2
         grasp = PixelGrasp((point[0] + left, point[1] + top), angle, across.item(best))
         middle = centroid[0] + left, centroid[1] + top
         found.append(Outline(cv2.countNonZero(padded), box, middle, grasp))
@@ -106,7 +110,7 @@ def ray_lengths(starts: Sequence[tuple[Array, tuple[float, float], int]]) -> Arr
 
 def peak_offset(before: Array, peak: Array, after: Array) -> Array:
     """In steps from the middle one: the top of the parabola through three values."""
-    return np.asarray((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-6)))
+    return np.asarray((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-9)))
 
 
 def narrowness(chords: Array) -> Array:

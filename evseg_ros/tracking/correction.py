@@ -37,10 +37,13 @@ def correct_mask(
     """`state` is the track's before the match, and `rate` the keyframe's share of its evidence."""
     detection, seen = detections.templates[match.detection], detections.is_seen
     if track.origin is Origin.PROMPT and state is not State.HIDDEN:
-        # A user's mask gives way only to one that is much the same.
-        is_much_the_same = match.iou >= SAME_SHAPE_IOU or track.is_partly_hidden
-        if not (track.is_detectable and is_much_the_same):
+        # A user's mask gives way only to one that is much the same, and has as good a score.
+        is_better = (
+            match.iou >= SAME_SHAPE_IOU and detections.scores[match.detection] >= track.score
+        )
+        if not (track.is_detectable and (is_better or track.is_partly_hidden)):
             return
+        rate = max(rate, TUNING.sharp_rate)
     if match.iou >= TUNING.sharp_iou:
         rate = max(rate, TUNING.sharp_rate * detections.quality**2)
     if state is State.TENTATIVE:

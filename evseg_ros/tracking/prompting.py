@@ -14,7 +14,7 @@ from evseg_ros.tracking.flow_history import FlowHistory
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.table import TrackTable
-from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
+from evseg_ros.tracking.templates import SOFTNESS, MaskTemplate, masks_on_grid
 from evseg_ros.tracking.tracks import Origin, State, Track
 
 # A user's mask replaces any track of which it covers this share.
@@ -46,7 +46,8 @@ class Prompting:
         self._check_room(kept, len(ids))
         table.tracks = kept
         for object_id, mask in masks.items():
-            track = Track(MaskTemplate.of(mask), 1.0, table.now_s, id=object_id, is_detectable=None)
+            template = MaskTemplate.of(0.5 + np.float32(SOFTNESS) * (mask - 0.5))
+            track = Track(template, 1.0, table.now_s, id=object_id, is_detectable=None)
             track.origin, track.evidence, track.support = Origin.PROMPT, _MASK_EVIDENCE, 1.0
             table.add(track)
 

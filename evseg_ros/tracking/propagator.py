@@ -15,7 +15,7 @@ from evseg_ros.tracking.flow_history import FlowHistory
 from evseg_ros.tracking.memory import Memory
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.shapes import WHOLE_SHARE
-from evseg_ros.tracking.templates import MaskTemplate
+from evseg_ros.tracking.templates import SOFTNESS, MaskTemplate
 from evseg_ros.tracking.tracks import Origin, State, Track
 from evseg_ros.windows.window import Window
 
@@ -41,8 +41,6 @@ class Tuning:
 
 
 TUNING = Tuning()
-# The network's masks are shares of a cell, and a template's edges are this much softer.
-_SOFTNESS = 0.6
 _HELD_STATES = State.CONFIRMED, State.HIDDEN
 _PRIORITY = {Origin.PROMPT: 0, Origin.DETECTOR: 1, Origin.REMOVED: 2}
 
@@ -121,8 +119,10 @@ class NetworkPropagator:
             t for t in wanted if t.id not in self._held or self._held[t.id][1] is not t.template
         ]
         for track in changed:
-            soft = cv2.resize(track.template.on_grid(), self._memory.mask_size)
-            mask = 0.5 + (soft - 0.5) / np.float32(_SOFTNESS)
+            soft = cv2.resize(
+                track.template.on_grid(), self._memory.mask_size, interpolation=cv2.INTER_CUBIC
+            )
+            mask = 0.5 + (soft - 0.5) / np.float32(SOFTNESS)
             is_whole = not track.is_partly_hidden or self._is_all_of(track, mask)
             self._memory.draw(track.id, mask, is_whole=is_whole)
             track.is_partly_hidden, self._held[track.id] = not is_whole, (track, track.template)
@@ -153,7 +153,11 @@ class NetworkPropagator:
             if is_hidden[index]:
                 soft = cv2.resize(shapes.expected[index], GRID)
             else:
-                soft = cv2.resize(0.5 + (masks[index] - rest) * np.float32(_SOFTNESS / 2), GRID)
+                soft = cv2.resize(
+                    0.5 + (masks[index] - rest) * np.float32(SOFTNESS / 2),
+                    GRID,
+                    interpolation=cv2.INTER_CUBIC,
+                )
             if not (track.origin is Origin.PROMPT or track.state is State.HIDDEN):
                 rigid = track.template.on_grid() > 0.5
                 if not is_hidden[index] and overlaps(soft > 0.5, rigid)[0] >= TUNING.rigid_iou:

@@ -32,6 +32,8 @@ class Tuning:
     sure_score: float = 0.6
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
+    # A user's mask loses this much of its score at each keyframe, down to the detector's score.
+    prompt_ageing: float = 0.03
     # A track may stray by this share of the view's move.
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
@@ -117,8 +119,11 @@ class TrackTable:
         track.support += rate * (1 - track.support)
         if track.is_detectable is None:
             track.is_detectable = match.iou >= SAME_SHAPE_IOU
-        if track.is_detectable:
-            track.score += rate / track.support * (detections.scores[match.detection] - track.score)
+        score = detections.scores[match.detection]
+        if track.origin is Origin.PROMPT:
+            track.score = max(track.score - TUNING.prompt_ageing, min(track.score, score))
+        else:
+            track.score += rate / track.support * (score - track.score)
         if rate >= _NAMING_RATE or not track.class_name:
             track.class_name = detections.class_names[match.detection]
         track.seen_s, track.drift = self.now_s, 0.0

@@ -16,6 +16,8 @@ Region = tuple[slice, slice]
 
 # Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
 _LOGIT_SCALE = 5.0
+# The edges of a soft mask are this much flatter than the shares of its cells that an object covers.
+SOFTNESS = 0.6
 # A template reaches so many cells past the picture, which is more than it moves between keyframes.
 _MARGIN = 16
 _CANVAS = Size(GRID.width + 2 * _MARGIN, GRID.height + 2 * _MARGIN)
