@@ -9,10 +9,14 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.candidates import Candidates
-from evseg_ros.mapping.scene_map import Obstacles
+from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.settings import GraspSettings
 
 _NOTHING = np.float32(-1e3)
+# An outline's sides are sampled at these shares of their length.
+_ALONG_SIDE = np.linspace(0, 1, 12, endpoint=False)[:, None]
+# An object that may reach this near below the palm counts as reaching it.
+_BELOW_PALM_M = 0.005
 
 
 class Margins(NamedTuple):
@@ -38,6 +42,24 @@ class Descent(NamedTuple):
 def reach_of(gripper: GraspSettings) -> float:
     """The distance from the gripper's axis to the palm's corners."""
     return float(np.hypot(gripper.max_opening / 2 + gripper.finger_thickness, gripper.finger_width))
+
+
+def clearance_of(
+    shape: ObjectShape, tips: Array, yaw: float, opening: float, gripper: GraspSettings
+) -> float:
+    """Returns how far an object can slide before it touches the lowered, open gripper."""
+    corners = (shape.outline - tips[:2]) @ (1, 1j) * np.exp(-1j * yaw)
+    ring = corners + _ALONG_SIDE * (np.roll(corners, -1) - corners)
+    across, along = np.abs(ring.real), np.abs(ring.imag)
+
+    def distance_to(middle: float, half_span: float, half_width: float) -> float:
+        gaps = np.abs(across - middle) - half_span, along - half_width
+        return float(np.hypot(*np.maximum(gaps, 0)).min())
+
+    thickness = gripper.finger_thickness
+    if shape.top + shape.bulge + _BELOW_PALM_M > tips[2] + gripper.finger_length:
+        return distance_to(0, gripper.max_opening / 2 + thickness, gripper.finger_width)
+    return distance_to((opening + thickness) / 2, thickness / 2, gripper.finger_width / 2)
 
 
 def lower_gripper(

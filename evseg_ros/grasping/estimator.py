@@ -15,12 +15,14 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.camera import PosedCamera
 from evseg_ros.grasping.grasp import Grasp
-from evseg_ros.grasping.planned_objects import PlannedObject, PlannedObjects, View
+from evseg_ros.grasping.planned_objects import PlannedObject, PlannedObjects
 from evseg_ros.grasping.planner import Plan, plan_grasps
+from evseg_ros.grasping.slides import SlideCheck
+from evseg_ros.grasping.view import View
 from evseg_ros.health import Health
 from evseg_ros.mapping.builder import build_map
-from evseg_ros.mapping.cameras import FOCAL, true_poses
 from evseg_ros.mapping.cloud import PointMap
+from evseg_ros.mapping.keyframes import Exposure
 from evseg_ros.mapping.mapper import Change, Mapper
 from evseg_ros.mapping.measurement import Snapshot
 from evseg_ros.mapping.motion import Motion
@@ -66,7 +68,7 @@ class Estimate(NamedTuple):
 class _Job:
     """`changes` has what the windows since `stamp_us` have shown, which the map cannot know of."""
 
-    future: Future[tuple[SceneMap, list[Plan], float]]
+    future: Future[tuple[SceneMap, list[Plan], SlideCheck, float]]
     stamp_us: int
     windows_left: int = _BUILD_WINDOWS
     changes: list[Change] = field(default_factory=list)
@@ -141,8 +143,10 @@ class GraspEstimator:
                 worker_s = self._apply(job, mapper, window.end_us)
         if self._scene and not masks.stale:
             view = self._view_of(window, masks, self._scene, mapper)
-            for plan in self._planned.associate(view, window.end_us):
+            for plan in self._planned.associate(view, masks.areas, window.end_us):
                 self._points = self._points.without(plan.shape)
+            if self._planned.withdraw_slid(view):
+                mapper.ask_for_map()
             for planned in self._planned.objects:
                 if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
                     planned.motion = mapper.motion_of(masks.labels, planned.id)
@@ -159,18 +163,17 @@ class GraspEstimator:
             view, view_rest_ns = self._view
             if view.labels is masks.labels and view_rest_ns == rest_ns:
                 return view
-        errors = scene.rig.evidence.still[0]
-        pose = true_poses(mapper.buffer.recent_trajectory(), np.array([window.host_ns]), errors)[0]
-        view = View(masks.labels, masks.areas, mapper.pinhole.lens, pose, 1 + errors[FOCAL].item())
+        labels, trajectory = Exposure(masks.labels, window.host_ns), mapper.buffer.recent_trajectory()
+        view = View.of(labels, mapper.pinhole.lens, trajectory, scene.rig.evidence.still[0])
         self._view = view, rest_ns
         return view
 
     def _apply(self, job: _Job, mapper: Mapper, now_us: int) -> float:
         self._job = self._view = None
-        self._scene, plans, worker_s = job.future.result()
+        self._scene, plans, slides, worker_s = job.future.result()
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)
-        self._planned.replace_with(self._scene, plans, job.stamp_us, now_us)
+        self._planned.replace_with(self._scene, plans, slides, job.stamp_us, now_us)
         for change in job.changes:
             self._note_change(change)
         return worker_s
@@ -186,7 +189,7 @@ class GraspEstimator:
         assert self._mapper
         return any(
             planned.plan.quality >= max(self._settings.min_grasp_score, 1e-6)
-            and not (planned.is_changed or planned.motion is Motion.MOVING)
+            and not (planned.is_changed or planned.has_slid or planned.motion is Motion.MOVING)
             and (planned.motion is Motion.STILL or self._mapper.is_at_rest)
             and self._last.end_us - planned.seen_us < _HALVING_AGE_US
             for planned in self._planned.objects
@@ -238,10 +241,13 @@ class GraspEstimator:
 
 def _map_and_plan(
     snapshot: Snapshot, settings: GraspSettings, earlier: list[Plan]
-) -> tuple[SceneMap, list[Plan], float]:
+) -> tuple[SceneMap, list[Plan], SlideCheck, float]:
     started = time.thread_time()
     scene = build_map(snapshot, settings)
-    return scene, plan_grasps(scene, settings, earlier), time.thread_time() - started
+    plans = plan_grasps(scene, settings, earlier)
+    labels, errors = snapshot.keyframes[snapshot.reference].labels, scene.rig.evidence.still[0]
+    reference = View.of(labels, snapshot.pinhole.lens, snapshot.trajectory, errors)
+    return scene, plans, SlideCheck(scene, plans, reference, settings), time.thread_time() - started
 
 
 def _is_discontinuous(last: Window, window: Window) -> bool:

@@ -10,7 +10,8 @@ from evseg_ros.grasping import reasons
 from evseg_ros.grasping.collision import reach_of
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.grasping.planner import Plan
-from evseg_ros.mapping.lens import Lens
+from evseg_ros.grasping.slides import SlideCheck
+from evseg_ros.grasping.view import View
 from evseg_ros.mapping.mapper import Change
 from evseg_ros.mapping.motion import Motion
 from evseg_ros.mapping.scene_map import SceneMap
@@ -25,16 +26,6 @@ _GONE_AFTER_US = 100_000
 _FORGOTTEN_AFTER_US = 60_000_000
 # A change matters if it may lie this close to the gripper, up to this far above the object.
 _CHANGE_MARGIN_M, _CHANGE_HEIGHT_M = 0.01, 0.15
-
-
-class View(NamedTuple):
-    """One window's masks, with each one's area in pixels, and the camera that saw them."""
-
-    labels: Array
-    areas: dict[int, int]
-    lens: Lens
-    pose: Array
-    focal_scale: float
 
 
 class Sighting(NamedTuple):
@@ -58,6 +49,7 @@ class PlannedObject:
     `id` is that of the mask that last showed it, at `seen_us`. `watched_us` is when its place was
     last in the picture. Once `is_watched` is false, only a new map can make its grasp fresh again.
     It `is_changed` once the picture has changed around it, and `refusal` is its map's.
+    It `has_slid` once it or a neighbour has moved further than its grasp's clearance allows.
     """
 
     id: int
@@ -69,6 +61,7 @@ class PlannedObject:
     motion: Motion
     is_watched: bool = True
     is_changed: bool = False
+    has_slid: bool = False
     is_gone: bool = False
     sighting: Sighting | None = None
 
@@ -77,8 +70,8 @@ class PlannedObject:
         """Says why it must not be grasped, or is empty."""
         if self.refusal or self.motion is Motion.MOVING:
             return self.refusal or reasons.MOVING
-        if self.is_changed:
-            return reasons.CHANGED
+        if self.is_changed or self.has_slid:
+            return reasons.CHANGED if self.is_changed else reasons.SLID
         return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
 
     def grasp(self, frame: str, score: float, age_ns: int) -> Grasp:
@@ -105,8 +98,12 @@ class PlannedObjects:
     def __init__(self, gripper: GraspSettings) -> None:
         self.objects: list[PlannedObject] = []
         self._reach_m = reach_of(gripper) + _CHANGE_MARGIN_M
+        self._slides: SlideCheck | None = None
+        self._checked: View | None = None
 
-    def replace_with(self, scene: SceneMap, plans: list[Plan], begun_us: int, now_us: int) -> None:
+    def replace_with(
+        self, scene: SceneMap, plans: list[Plan], slides: SlideCheck, begun_us: int, now_us: int
+    ) -> None:
         """Takes the plans of a new map.
 
         Objects that the map did not see whole are kept, but are no longer offered.
@@ -126,7 +123,7 @@ class PlannedObjects:
                 shape, facts = plan.shape, (scene.method, scene.refusal)
                 new.append(PlannedObject(shape.id, plan, *facts, seen_us, now_us, shape.motion))
         kept = [old for old in out_of_view if not any(_overlap(old.plan, n.plan) for n in new)]
-        self.objects = new + kept
+        self.objects, self._slides, self._checked = new + kept, slides, None
 
     def note_change(self, change: Change) -> None:
         for planned in self.objects:
@@ -137,11 +134,14 @@ class PlannedObjects:
                 planned.is_changed = True
                 planned.is_gone |= change.is_sure and change.hides(shape.samples.T).mean() > 0.5
 
-    def associate(self, view: View, stamp_us: int) -> list[Plan]:
-        """Finds the mask that shows each object, and returns the objects that have gone."""
+    def associate(self, view: View, areas: dict[int, int], stamp_us: int) -> list[Plan]:
+        """Finds the mask that shows each object, and returns the objects that have gone.
+
+        `areas` has each mask's number of pixels.
+        """
         sightings = [p.sighting for p in self.objects if p.sighting and p.sighting.view is view]
         if len(sightings) < len(self.objects):
-            sightings = _sightings([planned.plan for planned in self.objects], view)
+            sightings = _sightings([planned.plan for planned in self.objects], view, areas)
         taken = set()
         pairs = zip(self.objects, sightings, strict=True)
         for planned, sighting in sorted(pairs, key=lambda pair: -pair[1].cover):
@@ -160,17 +160,25 @@ class PlannedObjects:
         self.objects = list({p.id: p for p in by_age if not p.is_gone}.values())
         return gone
 
+    def withdraw_slid(self, view: View) -> bool:
+        """Follows `associate`, and says whether it withdrew a grasp whose clearance is used up."""
+        if not self._slides or view is self._checked:
+            return False
+        self._checked = view
+        watched = {p.plan.shape.id: p for p in self.objects if p.is_watched}
+        mask_ids = {object_id: planned.id for object_id, planned in watched.items()}
+        unsafe = (watched.get(plan.shape.id) for plan in self._slides.unsafe_plans(view, mask_ids))
+        withdrawn = [planned for planned in unsafe if planned and not planned.has_slid]
+        for planned in withdrawn:
+            planned.has_slid = True
+        return bool(withdrawn)
 
-def _sightings(plans: list[Plan], view: View) -> list[Sighting]:
+
+def _sightings(plans: list[Plan], view: View, areas: dict[int, int]) -> list[Sighting]:
     samples = np.concatenate([plan.points_to_project for plan in plans], axis=1)
-    to_camera = view.pose[:3, :3].T * [[view.focal_scale], [view.focal_scale], [1]]
-    seen = (to_camera @ (samples - view.pose[:3, 3:])).reshape(3, len(plans), -1)
-    pixels = view.lens.pixels(seen.astype(np.float32))
-    # Negative pixels wrap around, and so fail the same comparison as those past the far border.
-    places = np.rint(pixels[:, 2:]).astype(np.int32).view(np.uint32)
-    u, v, (height, width) = places[..., 0], places[..., 1], view.labels.shape
-    is_inside = (u < width) & (v < height)
-    found = view.labels.take(v * np.uint32(width) + u, mode="clip") * is_inside
+    seen = view.in_camera(samples.reshape(3, len(plans), -1))
+    pixels = view.lens.pixels(seen)
+    found, is_inside = view.read(pixels[:, 2:])
     # An id that covers most of the samples is also their median.
     count = found.shape[1]
     ids = np.sort(found, axis=1)[:, count // 2]
@@ -183,7 +191,7 @@ def _sightings(plans: list[Plan], view: View) -> list[Sighting]:
     ):
         cover, share = covered / count, inside / count
         scale = view.lens.focal_px / max(depths_m / seen.shape[2], 1e-3)
-        ratio = view.areas.get(mask_id, 0) / (plan.shape.sample_area * scale**2 * share + 1e-9)
+        ratio = areas.get(mask_id, 0) / (plan.shape.sample_area * scale**2 * share + 1e-9)
         is_shown = cover >= _MIN_COVER and 1 / _AREA_FACTOR < ratio < _AREA_FACTOR
         in_view = fingers_px if share > _MIN_COVER else None
         sightings.append(Sighting(view, mask_id, cover, is_shown, in_view))

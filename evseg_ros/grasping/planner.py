@@ -52,7 +52,8 @@ class Plan:
         """(3, 2 + S): the open fingers at the height of the object's top, and then its samples."""
         outwards = self.opening / 2 * np.array([np.cos(self.yaw), np.sin(self.yaw), 0])
         middle = np.append(self.position[:2], self.shape.top)
-        return np.column_stack([middle - outwards, middle + outwards, self.shape.samples])
+        points = np.column_stack([middle - outwards, middle + outwards, self.shape.samples])
+        return points.astype(np.float32)
 
 
 def plan_grasps(scene: SceneMap, gripper: GraspSettings, earlier: list[Plan]) -> list[Plan]:

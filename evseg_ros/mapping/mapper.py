@@ -95,6 +95,11 @@ class Mapper:
             # More keyframes would only blur the evidence, as matches then fail outright.
             self._start_anew()
 
+    def ask_for_map(self) -> None:
+        """Call this when an object has left its place, which earlier keyframes may not show."""
+        self._changed_ns = self._exposure_ns
+        self._schedule.note_request()
+
     def observe(
         self, window: Window, pose: Array, labels: Array, scores: dict[int, float], *, stale: bool
     ) -> Change | None:
