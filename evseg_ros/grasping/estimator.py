@@ -146,7 +146,7 @@ class GraspEstimator:
             for plan in self._planned.associate(view, masks.areas, window.end_us):
                 self._points = self._points.without(plan.shape)
             if self._planned.withdraw_slid(view):
-                mapper.ask_for_map()
+                mapper.note_slide()
             for planned in self._planned.objects:
                 if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
                     planned.motion = mapper.motion_of(masks.labels, planned.id)
@@ -163,7 +163,10 @@ class GraspEstimator:
             view, view_rest_ns = self._view
             if view.labels is masks.labels and view_rest_ns == rest_ns:
                 return view
-        labels, trajectory = Exposure(masks.labels, window.host_ns), mapper.buffer.recent_trajectory()
+        labels, trajectory = (
+            Exposure(masks.labels, window.host_ns),
+            mapper.buffer.recent_trajectory(),
+        )
         view = View.of(labels, mapper.pinhole.lens, trajectory, scene.rig.evidence.still[0])
         self._view = view, rest_ns
         return view

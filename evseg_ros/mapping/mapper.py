@@ -31,6 +31,7 @@ _SETTLING_NS = 11 * 10**7
 # A change matters to an object if it is within this many of the change detector's pixels.
 _NEAR_PX = 12
 _MIN_DESCENT = 0.3
+_NEVER_NS = -(10**18)
 # This is the angle between neighbouring rays of a change, in radians.
 _RAY_PITCH = 0.01
 
@@ -73,7 +74,7 @@ class Mapper:
         self._floor = settings.support_height if settings.support_frame else None
         self._pose, self._moved_ns, self.is_at_rest = np.eye(4), 0, False
         self._rest_frames: tuple[Exposure, Exposure] | None = None
-        self._exposure_ns = self._changed_ns = -(10**18)
+        self._exposure_ns = self._changed_ns = self._slid_ns = _NEVER_NS
 
     @property
     def looks_down(self) -> bool:
@@ -95,10 +96,9 @@ class Mapper:
             # More keyframes would only blur the evidence, as matches then fail outright.
             self._start_anew()
 
-    def ask_for_map(self) -> None:
-        """Call this when an object has left its place, which earlier keyframes may not show."""
-        self._changed_ns = self._exposure_ns
-        self._schedule.note_request()
+    def note_slide(self) -> None:
+        """Call this when an object has left its place, so that the next map shows it as it is."""
+        self._slid_ns = self._exposure_ns
 
     def observe(
         self, window: Window, pose: Array, labels: Array, scores: dict[int, float], *, stale: bool
@@ -106,6 +106,8 @@ class Mapper:
         """Takes in a window, and returns where it differs from those before."""
         was_at_rest = self.is_at_rest
         self._note_pose(window, pose)
+        if self.is_at_rest and not was_at_rest:
+            self._slid_ns = _NEVER_NS
         if not self.buffer.known_for_s:
             return None
         self._schedule.note_window(at_rest=self.is_at_rest)
@@ -152,7 +154,10 @@ class Mapper:
         is_stereo = has_parallax(self.buffer, self.distance_m)
         chosen = tuple(keyframes if is_stereo else keyframes[-1:])
         trajectory = self.buffer.trajectory(chosen[0].exposure.stamp_ns - 3 * 10**8)
-        return Snapshot(chosen, self._reference(chosen), trajectory, self.pinhole, is_stereo)
+        # A central reference gives the best map, so a slide decides only this one's. Later maps
+        # are safe with an older reference, as their objects are checked against it.
+        reference, self._slid_ns = self._reference(chosen), _NEVER_NS
+        return Snapshot(chosen, reference, trajectory, self.pinhole, is_stereo)
 
     def _note_pose(self, window: Window, pose: Array) -> None:
         """While the camera rests, `_pose` stays where it stopped, so that a creep adds up."""
@@ -173,7 +178,7 @@ class Mapper:
         places = np.array([keyframe.position for keyframe in keyframes])
         away = np.linalg.norm(places - (places.min(axis=0) + places.max(axis=0)) / 2, axis=1)
         stamps_ns = np.array([keyframe.exposure.stamp_ns for keyframe in keyframes])
-        is_current = stamps_ns >= min(self._changed_ns, stamps_ns[-1])
+        is_current = stamps_ns >= min(max(self._changed_ns, self._slid_ns), stamps_ns[-1])
         # The segmenter misses objects in some windows.
         counts = np.array([len(keyframe.scores) for keyframe in keyframes])
         away += self.distance_m * (counts < np.median(counts[counts >= min(1, counts.max())]))

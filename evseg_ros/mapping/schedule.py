@@ -24,11 +24,6 @@ class Schedule:
         """Call this when the keyframes have been dropped."""
         self._since_build, self._since_restart = _EVERY_WINDOWS, 0
         self._builds = self._builds_at_rest = 0
-        self._is_requested = False
-
-    def note_request(self) -> None:
-        """Call this when the last map is known to be out of date."""
-        self._is_requested = True
 
     def note_window(self, *, at_rest: bool) -> None:
         self._since_build += 1
@@ -48,7 +43,6 @@ class Schedule:
         else:
             wait = _EVERY_WINDOWS if is_complete else _EVERY_WINDOWS // 2
             is_time = self._since_build >= wait or (may_retry and self._builds == 1)
-        is_time |= self._is_requested and self._since_build >= _RETRY_WINDOWS
         if not (is_time and buffer.keyframes):
             return False
         share = LEAST_BASELINE_SHARE if at_rest else _GOOD_BASELINE_SHARE
@@ -57,7 +51,7 @@ class Schedule:
         return self._allows_fixed_camera and at_rest and self._since_restart >= _FIXED_WINDOWS
 
     def note_build(self, *, at_rest: bool) -> None:
-        self._since_build, self._is_requested = 0, False
+        self._since_build = 0
         self._builds += 1
         self._builds_at_rest += at_rest
 

@@ -5,11 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evseg_ros.grasping import reasons
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.poses import Transform
-from support.blocks import LENS, MOUNT, Block, World, arc, hits, looking_down, offered, scan
+from support.blocks import (
+    LENS,
+    MOUNT,
+    PAIR,
+    Block,
+    World,
+    arc,
+    circle,
+    hits,
+    looking_down,
+    offered,
+    scan,
+)
 
 BOX = Block(0.05, 0.03)
 THREE = BOX, Block(-0.12, -0.06, height=0.08, yaw=1.5), Block(0.17, -0.08, height=0.04, yaw=-0.5)
@@ -151,6 +164,59 @@ def test_objects_on_a_belt_are_reported_as_moving(velocity, camera):
     results = World(blocks, camera, dots=velocity[0] > 0).locate(44)
     assert not offered(results)
     assert "moving" in results[-1].missing
+
+
+def pushed(block, velocity, window, start=62, stop=np.inf):
+    x, y = np.multiply(velocity, np.clip(window - start, 0, stop - start) / 40)
+    return replace(block, x=block.x + x, y=block.y + y)
+
+
+def assert_safe_throughout(results, blocks):
+    for window, result in enumerate(results, start=1):
+        assert_safe([result], blocks(window).values())
+
+
+@pytest.mark.parametrize("velocity", [(0.018, 0.008), (-0.008, 0.018), (0.046, 0.019)])
+def test_a_belt_that_starts_under_a_moving_camera_withdraws_the_grasps_in_time(velocity):
+    def blocks(window):
+        return {number: pushed(block, velocity, window) for number, block in PAIR.items()}
+
+    results = World(blocks, circle, dots=True).locate(130)
+    assert results[61].best_grasp
+    assert any(reasons.SLID in result.reasons.values() for result in results[62:])
+    assert_safe_throughout(results, blocks)
+
+
+def test_a_neighbour_that_creeps_towards_the_fingers_withdraws_the_grasp():
+    box, neighbour = Block(0, 0, yaw=0), Block(0.085, 0, 0.04, 0.05, yaw=0)
+
+    def blocks(window):
+        return {1: box, 2: pushed(neighbour, (-0.03, 0), window, stop=110)}
+
+    results = World(blocks, circle, dots=True).locate(120)
+    assert not results[61].reasons[1]
+    assert any(result.reasons[1] == reasons.SLID for result in results[62:])
+    assert_safe_throughout(results, blocks)
+
+
+def test_an_object_that_was_pushed_gets_a_grasp_at_its_new_place():
+    def blocks(window):
+        return {1: pushed(BOX, (0.04, 0), window, stop=92)}
+
+    results = World(blocks, circle, dots=True).locate(190)
+    assert_safe_throughout(results, blocks)
+    assert results[-1].best_grasp.pose[:2, 3] == pytest.approx((BOX.x + 0.03, BOX.y), abs=0.004)
+
+
+def test_tall_still_objects_whose_masks_jump_by_a_pixel_do_not_count_as_sliding():
+    def jump(result):
+        step = result.stamp_us // 300_000 % 2
+        return Result.of_masks(result.window, np.roll(result.masks, step, axis=1), score=0.9)
+
+    blocks = BOX, replace(THREE[1], height=0.12)
+    results = still(*blocks, camera=circle, dots=True).locate(130, change=jump)
+    assert len(offered(results[-1:])) == 2
+    assert not any(reasons.SLID in result.reasons.values() for result in results)
 
 
 def test_a_fixed_camera_guesses_no_height():

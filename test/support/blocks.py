@@ -69,6 +69,11 @@ def arc(window):
     return looking_down(0.087 * np.sin(angle), 0.087 * np.cos(angle) - 0.065)
 
 
+def circle(window):
+    """A camera that never stops, 7 cm from the middle."""
+    return looking_down(0.07 * np.sin(window / 14), 0.07 * np.cos(window / 14))
+
+
 def project(points, pose):
     seen = (points - pose[:3, 3]) @ pose[:3, :3]
     matrix, distortion = np.reshape(LENS.matrix, (3, 3)).astype(float), np.array(LENS.distortion)
