@@ -49,7 +49,7 @@ class PlannedObject:
     `id` is that of the mask that last showed it, at `seen_us`. `watched_us` is when its place was
     last in the picture. Once `is_watched` is false, only a new map can make its grasp fresh again.
     It `is_changed` once the picture has changed around it, and `refusal` is its map's.
-    It `has_slid` once it or a neighbour has moved further than its grasp's clearance allows.
+    It `has_slid` while it or a neighbour lies further off than its grasp's clearance allows.
     """
 
     id: int
@@ -167,11 +167,11 @@ class PlannedObjects:
         self._checked = view
         watched = {p.plan.shape.id: p for p in self.objects if p.is_watched}
         mask_ids = {object_id: planned.id for object_id, planned in watched.items()}
-        unsafe = (watched.get(plan.shape.id) for plan in self._slides.unsafe_plans(view, mask_ids))
-        withdrawn = [planned for planned in unsafe if planned and not planned.has_slid]
-        for planned in withdrawn:
-            planned.has_slid = True
-        return bool(withdrawn)
+        unsafe, is_news = self._slides.check(view, mask_ids), False
+        for object_id, planned in watched.items():
+            is_news |= object_id in unsafe and not planned.has_slid
+            planned.has_slid = object_id in unsafe
+        return is_news
 
 
 def _sightings(plans: list[Plan], view: View, areas: dict[int, int]) -> list[Sighting]:

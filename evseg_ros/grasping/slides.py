@@ -35,10 +35,12 @@ class SlideTuning:
     most_clearance: float = 0.03
     furthest_neighbour: float = 0.06
     # The part of a slide that nothing else explains may take this share of a clearance.
-    unexplained_share: float = 0.5
+    unexplained_share: float = 0.65
+    # A mask that comes back within this share of the limit had only drifted.
+    return_share: float = 0.7
     # A mask may move as if it lay this share of its object's height above or below the patch.
     height_share: float = 0.25
-    # A mask that grows by some share shifts its centroid by about this part of that share's size.
+    # A mask that grows on one side shifts its centroid by at least this share of the growth.
     growth_share: float = 0.25
     # A mask that has grown or shrunk by more than this factor no longer outlines the same thing.
     most_growth: float = 2.0
@@ -53,10 +55,16 @@ class SlideCheck:
     def __init__(
         self, scene: SceneMap, plans: list[Plan], reference: View, gripper: GraspSettings
     ) -> None:
-        self._limits = [
-            (plan, _clearances(plan, scene.objects, gripper)) for plan in plans if plan.quality
-        ]
-        self._shapes = [s for s in scene.objects if any(s.id in near for _, near in self._limits)]
+        self._limits = {
+            (plan.shape.id, object_id): clearance_m
+            for plan in plans
+            if plan.quality
+            for object_id, clearance_m in _clearances(plan, scene.objects, gripper).items()
+        }
+        # For each pair of `_limits` that is exceeded, this has the id of the mask that slid.
+        self._exceeded: dict[tuple[int, int], int] = {}
+        watched = {object_id for _, object_id in self._limits}
+        self._shapes = [shape for shape in scene.objects if shape.id in watched]
         if not self._shapes:
             return
         self._origin = origin = reference.pose[:3, 3]
@@ -70,17 +78,22 @@ class SlideCheck:
         ids, self._was_inside = reference.read(reference.pixels(self._probes))
         self._was_covered = ids == np.array([shape.id for shape in self._shapes])[:, None]
 
-    def unsafe_plans(self, view: View, mask_ids: dict[int, int]) -> list[Plan]:
-        """Returns the plans whose own object or a neighbour has used up its clearance.
+    def check(self, view: View, mask_ids: dict[int, int]) -> set[int]:
+        """Returns the objects whose grasp's clearance they or a neighbour have used up.
 
         `mask_ids` maps each object's id in the map to the id of its mask in this view.
         """
         slides = self._slides(view, mask_ids) if self._shapes else {}
-        return [
-            plan
-            for plan, clearances in self._limits
-            if any(slides.get(object_id, 0) > limit_m for object_id, limit_m in clearances.items())
-        ]
+        for pair, limit_m in self._limits.items():
+            if (slide_m := slides.get(pair[1])) is None:
+                continue
+            mask_id = mask_ids[pair[1]]
+            if slide_m > limit_m:
+                self._exceeded.setdefault(pair, mask_id)
+            # Another mask in the same place may be the next part on a belt.
+            elif slide_m < TUNING.return_share * limit_m and self._exceeded.get(pair) == mask_id:
+                del self._exceeded[pair]
+        return {grasped_id for grasped_id, _ in self._exceeded}
 
     def _slides(self, view: View, mask_ids: dict[int, int]) -> dict[int, float]:
         """Returns the clearance that each object's slide calls for, by its id in the map."""

@@ -215,7 +215,7 @@ def test_tall_still_objects_whose_masks_jump_by_a_pixel_do_not_count_as_sliding(
 
     blocks = BOX, replace(THREE[1], height=0.12)
     results = still(*blocks, camera=circle, dots=True).locate(130, change=jump)
-    assert len(offered(results[-1:])) == 2
+    assert {grasp.id for grasp in offered(results[60:])} == {1, 2}
     assert not any(reasons.SLID in result.reasons.values() for result in results)
 
 
