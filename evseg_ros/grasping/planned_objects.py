@@ -1,5 +1,6 @@
 """Keeps the planned grasps between maps, and checks them against every window."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ _LONGEST_LAPSE_US = 500_000
 # An object whose place has changed is taken to be gone once no mask has shown it for this long.
 _GONE_AFTER_US = 100_000
 _FORGOTTEN_AFTER_US = 60_000_000
+# Two maps of a still object agree on its top to within this, beyond their own uncertainties.
+_SAME_TOP_M = 0.012
 # A change matters if it may lie this close to the gripper, up to this far above the object.
 _CHANGE_MARGIN_M, _CHANGE_HEIGHT_M = 0.01, 0.15
 
@@ -74,6 +77,17 @@ class PlannedObject:
             return reasons.CHANGED if self.is_changed else reasons.SLID
         return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
 
+    def casts_doubt_on(self, plan: Plan) -> bool:
+        """Says whether the object of a newer map's plan may have moved during that map's scan.
+
+        Stereo takes a slide in only some of the keyframes for a still thing at another height.
+        """
+        old, new = self.plan.shape, plan.shape
+        if not (self.id == new.id and self.plan.quality):
+            return False
+        allowed_m = _SAME_TOP_M + 2 * math.hypot(old.top_sigma, new.top_sigma)
+        return self.has_slid or abs(new.top - old.top) > allowed_m
+
     def grasp(self, frame: str, score: float, age_ns: int) -> Grasp:
         plan, reason = self.plan, self.reason
         return Grasp(
@@ -118,10 +132,14 @@ class PlannedObjects:
         for plan in plans:
             # The whole view of an object from before is a better estimate than a part of it now.
             if plan.quality or not any(_overlap(old.plan, plan) for old in out_of_view):
-                before = (old.seen_us for old in self.objects if _overlap(old.plan, plan))
-                seen_us = max([begun_us - scene.reference_age_ns // 1000, *before])
-                shape, facts = plan.shape, (scene.method, scene.refusal)
-                new.append(PlannedObject(shape.id, plan, *facts, seen_us, now_us, shape.motion))
+                before = [old for old in self.objects if _overlap(old.plan, plan)]
+                reference_us = begun_us - scene.reference_age_ns // 1000
+                seen_us = max([reference_us, *(old.seen_us for old in before)])
+                motion = plan.shape.motion
+                if motion is Motion.STILL and any(old.casts_doubt_on(plan) for old in self.objects):
+                    motion = Motion.UNKNOWN
+                facts = scene.method, scene.refusal, seen_us, now_us, motion
+                new.append(PlannedObject(plan.shape.id, plan, *facts))
         kept = [old for old in out_of_view if not any(_overlap(old.plan, n.plan) for n in new)]
         self.objects, self._slides, self._checked = new + kept, slides, None
 
