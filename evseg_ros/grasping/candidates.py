@@ -47,19 +47,21 @@ def sample_candidates(
     closings = np.exp(1j * np.append(narrowest + _YAWS, yaws))
 
     turned = ring / closings[:, None]
-    across, along = turned.real[:, None], turned.imag[:, None]
+    across, along = turned.real.astype(np.float32)[:, None], turned.imag.astype(np.float32)[:, None]
     shifts = np.ptp(along, axis=2) * _SHIFTS
-    away = np.abs(along - shifts[..., None])
-    reach = np.maximum(finger_width / 2, lengths[-1] / _OUTLINE_POINTS)
+    beside = along - shifts[..., None].astype(np.float32)
+    away = np.abs(beside)
+    reach = max(finger_width / 2, float(lengths[-1]) / _OUTLINE_POINTS)
 
     def extent(is_under: Array) -> tuple[Array, Array]:
-        return np.where(is_under, across, 1).min(axis=2), np.where(is_under, across, -1).max(axis=2)
+        # A metre added to the other points takes them out of the search, and sooner than `where`.
+        others = (~is_under).astype(np.float32)
+        return (across + others).min(axis=2), (across - others).max(axis=2)
 
     near, far = extent(away <= reach + slack_m)
     # The slope of each side is taken between the two halves of the finger that meets it.
-    first, second = (
-        extent((away <= 1.5 * reach) & (s * (along - shifts[..., None]) > 0)) for s in (1, -1)
-    )
+    is_near = away <= 1.5 * reach
+    first, second = extent(is_near & (beside > 0)), extent(is_near & (beside < 0))
     slopes = (np.array(first) - np.array(second)) / reach
     squareness = np.exp(-((np.arctan(slopes) / _SQUARE_RAD) ** 2).mean(axis=0) / 2)
     balance = 1 / (1 + (shifts / 0.015) ** 2)
@@ -67,6 +69,6 @@ def sample_candidates(
     return Candidates(
         middles.ravel(),
         closings.repeat(len(_SHIFTS)),
-        (far - near).clip(0).ravel(),
+        (far - near).clip(0).ravel().astype(float),
         (squareness * balance * (far > near)).ravel(),
     )

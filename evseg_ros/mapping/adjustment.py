@@ -22,6 +22,7 @@ from evseg_ros.mapping.cameras import (
     homogeneous,
 )
 from evseg_ros.mapping.features import Tracks
+from evseg_ros.mapping.quick import median
 from evseg_ros.settings import GraspSettings
 
 _GROUPS = DELAY, ROTATION, POSITION, FOCAL
@@ -154,7 +155,7 @@ def adjust(
         # Depths start far from the truth, so a miss is judged by what a new depth would leave.
         left = misses - lever * _along(lever, weights, misses[..., None])
         squares = (left**2).reshape(len(left), 2, -1).sum(axis=1)
-        variance = max(1.0, float(np.median(squares[tracks.is_found.T])) / 1.4)
+        variance = max(1.0, median(squares[tracks.is_found.T]) / 1.4)
         per_corner = (squares * tracks.is_found.T).mean(axis=1, keepdims=True)
         weights /= np.tile(1 + (squares + per_corner) / (6 * variance), 2) ** 2
         weights /= variance * _VARIANCE_INFLATION

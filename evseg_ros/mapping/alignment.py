@@ -37,8 +37,9 @@ def align(pictures: Sequence[Array], homographies: Array, pinhole: Pinhole) -> A
         for picture, homography in zip(pictures, homographies, strict=True)
     ]
     is_valid = [picture > _BLANK / 1e6 for picture in warped]
-    shared = np.logical_and.reduce(is_valid).view(np.uint8)
-    means = [cv2.mean(picture, shared)[0] + 1e-6 for picture in warped]
+    weights = np.logical_and.reduce(is_valid).ravel().astype(np.float32)
+    weights /= max(np.count_nonzero(weights), 1)
+    means = [float(picture.ravel() @ weights) + 1e-6 for picture in warped]
     for picture, mean in zip(warped, means, strict=True):
         cv2.threshold(picture, 0, 0, cv2.THRESH_TOZERO, picture)
         picture *= means[len(means) // 2] / mean

@@ -7,6 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.measurement import Measurement
+from evseg_ros.mapping.quick import nonzero
 from evseg_ros.mapping.stereo import CELL_PX
 
 
@@ -43,7 +44,7 @@ class Cells:
 
     def pixels(self, is_chosen: Array) -> Array:
         """Returns the (3, N) middles of the chosen cells, row by row."""
-        rows, columns = np.nonzero(is_chosen)
+        rows, columns = nonzero(is_chosen)
         middles = CELL_PX * np.array([columns, rows]) + CELL_PX // 2
         return np.vstack([middles, np.ones(len(rows))])
 

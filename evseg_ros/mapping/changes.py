@@ -8,6 +8,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.pictures import Pinhole, is_event_counts
+from evseg_ros.mapping.quick import median
 
 # Pictures are compared at this fraction of their size, which also averages away noise.
 _SHRINK = 3
@@ -96,8 +97,8 @@ def _differs(picture: Array, expected: Array, slack_px: int) -> Array:
     now, before = (image[::3, ::3][is_shared[::3, ::3]] for image in (picture, expected))
     if len(now) < 20:
         return np.zeros(picture.shape, bool)
-    gain = _middle(now / (before + 1))
-    floor = _NOISE_SIGMAS * 1.5 * _middle(np.abs(now - gain * before)) + 0.01 * _middle(now)
+    gain = median(now / (before + 1))
+    floor = _NOISE_SIGMAS * 1.5 * median(np.abs(now - gain * before)) + 0.01 * median(now)
     picture, expected = np.fmax(picture, 0), np.fmax(expected, 0) * gain
     excess, kernel = cv2.absdiff(picture, expected), square(slack_px)
     if slack_px:
@@ -109,11 +110,6 @@ def _differs(picture: Array, expected: Array, slack_px: int) -> Array:
 
 def _outside(picture: Array, other: Array, kernel: Array) -> Array:
     return cv2.max(picture - cv2.dilate(other, kernel), cv2.erode(other, kernel) - picture)
-
-
-def _middle(values: Array) -> float:
-    """A median that takes a fifth of `np.median`'s time."""
-    return float(np.sort(values)[len(values) // 2])
 
 
 def _patches(is_changed: Array, least: int) -> Array | None:

@@ -10,6 +10,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.alignment import Aligned
 from evseg_ros.mapping.cameras import Views, homogeneous
+from evseg_ros.mapping.quick import median
 from evseg_ros.mapping.stereo import CELL_PX, Edges, Parallax, find_edges, sweep
 
 _BLUR_PX = 1.3
@@ -64,7 +65,7 @@ def faint_lines(
         if costs.min() < _MAX_COST:
             plausible = matches.planes[costs < costs.min() + _PLAUSIBLE_COST]
             lowest, highest = views.origin[2] - 1 / plausible[[0, -1]]
-            is_along_motion = np.median(shifts_px[is_member]) < _LEAST_SHIFT_PX
+            is_along_motion = median(shifts_px[is_member]) < _LEAST_SHIFT_PX
             # A rim goes on where it is fainter still.
             ends = ends + np.outer((-1, 1), ends[1] - ends[0]) * 2 * _MAX_GAP_PX / length_px
             pixels = homogeneous(np.linspace(ends[0], ends[1], int(np.ptp(ends, axis=0).max())))

@@ -7,6 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.pictures import gradients_of
+from evseg_ros.mapping.quick import nonzero
 
 _MOST_FEATURES = 110
 _WINDOW_PX, _SPACING_PX = 13, 9
@@ -44,7 +45,7 @@ def track_corners(
     xx, xy, yy = (cv2.blur(a * b, inner.shape) for a, b in ((dx, dx), (dx, dy), (dy, dy)))
     weakest = ((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)) * usable[reference]
     is_peak = weakest == cv2.dilate(weakest, np.ones((_SPACING_PX,) * 2, np.uint8))
-    rows, columns = np.nonzero(is_peak & (weakest > _MIN_STRENGTH * slope_noise**2))
+    rows, columns = nonzero(is_peak & (weakest > _MIN_STRENGTH * slope_noise**2))
     best = np.argsort(-weakest[rows, columns])[:_MOST_FEATURES]
     rows, columns = rows[best], columns[best]
     pixels = np.column_stack([columns, rows]).astype(np.float32)

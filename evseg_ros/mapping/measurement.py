@@ -14,6 +14,7 @@ from evseg_ros.mapping.faint_edges import faint_lines
 from evseg_ros.mapping.features import track_corners
 from evseg_ros.mapping.keyframes import Keyframe, Trajectory
 from evseg_ros.mapping.pictures import Denoiser, Pinhole, gradients_of, is_event_counts
+from evseg_ros.mapping.quick import percentile
 from evseg_ros.mapping.refinement import Refined, refine
 from evseg_ros.mapping.stereo import CELL_PX, Edges, Matches, Parallax, find_edges, sweep
 from evseg_ros.settings import GraspSettings
@@ -98,7 +99,7 @@ class Measurement:
         blurred = cv2.GaussianBlur(self.picture, (0, 0), _SOFT_PX)
         slopes = map(self.edges.read, gradients_of(blurred))
         softness = np.hypot(*slopes) / self.edges.strengths
-        sharp = np.percentile(softness[self.is_masked], 30) if self.is_masked.any() else np.inf
+        sharp = percentile(softness[self.is_masked], 30) if self.is_masked.any() else np.inf
         return np.asarray(
             self.is_near_mask(SHADE_PX) & ~self.is_masked & (softness > sharp + _SOFTER)
         )
@@ -204,7 +205,7 @@ def _low_level(views: Views, heights: Array, plane: float) -> float:
     """Guesses the table's height from the corners', as the best plane may be a tall thing's top."""
     # Corners of the sensor's fixed noise seem to lie far away.
     heights = heights[heights > plane - 0.7 * (views.origin[2] - plane)]
-    return min(plane, float(np.percentile(heights, 20))) if len(heights) > 10 else plane
+    return min(plane, percentile(heights, 20)) if len(heights) > 10 else plane
 
 
 def _looks_down(views: Views, pinhole: Pinhole) -> Array:

@@ -11,6 +11,7 @@ from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import Cells, square
 from evseg_ros.mapping.measurement import Measurement
 from evseg_ros.mapping.motion import EdgeMotion, Motion
+from evseg_ros.mapping.quick import median, percentile
 from evseg_ros.mapping.scene_map import ObjectShape
 from evseg_ros.mapping.stereo import CELL_PX
 from evseg_ros.mapping.table import Table
@@ -118,7 +119,7 @@ class ShapeEstimator:
         pixel_m = self._pixel_m(silhouette, top)
         on_outline = points[2, _distances(own_pixels, silhouette.outline[:, ::3]) < _FOLLOWS_PX]
         # The outline follows the foot on the side towards the camera, so its higher part counts.
-        shoulder = min(top, float(np.percentile(on_outline, 70))) if len(on_outline) else top
+        shoulder = min(top, percentile(on_outline, 70)) if len(on_outline) else top
         return ObjectShape(
             object_id,
             self.scores.get(object_id, 1.0),
@@ -126,7 +127,7 @@ class ShapeEstimator:
             float(bottom),
             shoulder,
             top,
-            float(np.hypot(np.median(sigmas[highest]), points[2, highest].std()) / 1.5),
+            float(np.hypot(median(sigmas[highest]), points[2, highest].std()) / 1.5),
             float(max(roundness * plain_px * pixel_m, (points[2] - sigmas)[order[-2]] - top)),
             views.at_height(silhouette.samples, (2 * top + bottom) / 3),
             silhouette.area_px * pixel_m**2,
@@ -175,5 +176,6 @@ def _hull(points: Array) -> Array:
 
 def _distances(pixels: Array, others: Array) -> Array:
     """From each of the pixels to the nearest of the others."""
-    squares = (pixels[0, :, None] - others[0]) ** 2 + (pixels[1, :, None] - others[1]) ** 2
+    (u, v), (other_u, other_v) = pixels[:2].astype(np.float32), others[:2].astype(np.float32)
+    squares = (u[:, None] - other_u) ** 2 + (v[:, None] - other_v) ** 2
     return np.asarray(np.sqrt(squares.min(axis=1)))

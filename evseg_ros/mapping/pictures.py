@@ -8,6 +8,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.lens import Lens
+from evseg_ros.mapping.quick import median, percentile
 from evseg_ros.sensor.data import DAVIS346, Size
 
 # The tangent of the widest ray that is mapped.
@@ -71,7 +72,7 @@ class Denoiser:
         if is_event_counts(images[0]):
             return cls(_EVENT_NOISE, _EVENT_BLUR_PX)
         middle = to_grey(images[len(images) // 2])
-        white = float(np.percentile(middle[::6, ::6], 98)) + 1
+        white = percentile(middle[::6, ::6], 98) + 1
         noise = max(_noise_of(middle), _LEAST_NOISE * white)
         if white > _DARK_BELOW * noise:
             pedestal = _PEDESTAL * white
@@ -121,7 +122,7 @@ def _noise_of(grey: Array) -> float:
     power = cv2.resize(
         detail * detail, [max(count, 1) for count in blocks], interpolation=cv2.INTER_AREA
     )
-    return float(np.sqrt(np.median(power)))
+    return float(np.sqrt(median(power)))
 
 
 def _column_offsets(mean: Array) -> Array:

@@ -11,6 +11,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.adjustment import Evidence
 from evseg_ros.mapping.cameras import Views, read_pixels
 from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.quick import median
 from evseg_ros.mapping.table import Table
 
 TRIANGULATION, SUPPORT_PLANE = "triangulation", "support_plane"
@@ -147,10 +148,10 @@ class SceneMap:
         height, sigma = self.floor.height_at(place[:, None]).item(), self.floor.sigma_at(place)
         if self.is_floor_given or not self.ground.size:
             return height, sigma
-        near = self.ground[:, np.hypot(*(self.ground[:2] - place[:, None])) < _NEAR_M]
+        near = self.ground[:, ((self.ground[:2] - place[:, None]) ** 2).sum(axis=0) < _NEAR_M**2]
         if near.shape[1] < _MIN_GROUND_POINTS:
             return height, sigma + _UNSEEN_COVERING_M
-        return height + max(0.0, float(np.median(near[2] - self.floor.height_at(near)))), sigma
+        return height + max(0.0, median(near[2] - self.floor.height_at(near))), sigma
 
     def was_seen(self, points: Array) -> Array:
         """Marks the (3, ...) points that lay inside the reference picture."""

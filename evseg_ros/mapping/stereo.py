@@ -14,6 +14,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.alignment import Aligned
 from evseg_ros.mapping.cameras import Views, homogeneous
 from evseg_ros.mapping.pictures import gradients_of
+from evseg_ros.mapping.quick import nonzero, percentile
 
 CELL_PX = 3
 
@@ -124,7 +125,7 @@ def find_edges(picture: Array, is_valid: Array, is_wanted: Array, slope_noise: f
     whole = ((d / unit).clip(-(2**14), 2**14).astype(np.int16) for d in (dx, dy))
     ridges = cv2.Canny(*whole, 4 * _EDGE_SIGMAS, 8 * _EDGE_SIGMAS, L2gradient=True)  # type: ignore[call-overload]
     inside = cv2.erode(is_valid.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=0)
-    rows, columns = np.nonzero(ridges & inside)
+    rows, columns = nonzero((ridges & inside) > 0)
     order = np.argsort(np.hypot(dx[rows, columns], dy[rows, columns]))
     shape = -(-picture.shape[0] // CELL_PX), -(-picture.shape[1] // CELL_PX)
     # Of several pixels in one cell, the strongest is written last.
@@ -133,7 +134,7 @@ def find_edges(picture: Array, is_valid: Array, is_wanted: Array, slope_noise: f
     if np.count_nonzero(strongest >= 0) > _MOST_EDGES:
         is_odd = np.indices(shape).sum(axis=0) % 2 == 1
         strongest[is_odd & ~is_wanted[::CELL_PX, ::CELL_PX]] = -1
-    cells = np.nonzero(strongest >= 0)
+    cells = nonzero(strongest >= 0)
     rows, columns = rows[strongest[cells]], columns[strongest[cells]]
     gradients = np.array([dx[rows, columns], dy[rows, columns]])
     return Edges(
@@ -180,7 +181,7 @@ def _costs(
 ) -> Array:
     """Returns (N, planes) from 0 to 1. A picture's cost is capped, as it may not show the edge."""
     # The strongest edges must still fit in a byte.
-    noise = max(noise, float(np.percentile(edges.strengths, 98)) / 150)
+    noise = max(noise, percentile(edges.strengths, 98) / 150)
     descriptors = [_descriptors(*pair, noise) for pair in zip(*aligned, strict=True)]
     wanted = np.tile(edges.read(descriptors[reference]), (len(planes), 1, 1))
     allowed = 6 + _LOOK_SHARE * np.abs(wanted[0, :, :3] - 128.0).sum(axis=1)

@@ -12,6 +12,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.measurement import SHADE_PX, Measurement
+from evseg_ros.mapping.quick import median, percentile
 
 _BIN_M, _THIN_M = 0.004, 0.01
 _MIN_POINTS = 30
@@ -58,7 +59,7 @@ def find_table(measurement: Measurement) -> Table | None:
     is_candidate = is_measured & ~is_masked
     on_objects = points[2, is_measured & (measurement.edges.read(measurement.labels) > 0)]
     if len(on_objects):
-        is_candidate &= points[2] < np.percentile(on_objects, 30) + 0.02
+        is_candidate &= points[2] < percentile(on_objects, 30) + 0.02
     points, sigmas = points[:, is_candidate], sigmas[is_candidate]
     if len(sigmas) < _MIN_POINTS:
         return None
@@ -81,7 +82,7 @@ def find_table(measurement: Measurement) -> Table | None:
     inliers = points[:2, misses < 4]
     if inliers.shape[1] < _MIN_POINTS or np.linalg.eigvalsh(np.cov(inliers))[0] < _MIN_SPREAD_M**2:
         return None
-    if len(on_objects) and plane[2] > np.median(on_objects) + 0.01:
+    if len(on_objects) and plane[2] > median(on_objects) + 0.01:
         return None
     return Table(centre, plane, covariance)
 
@@ -132,7 +133,7 @@ def guess_floor(measurement: Measurement) -> float | None:
     at_objects = (heights + sigmas)[is_measured & measurement.is_near_mask(SHADE_PX)]
     if lowest is None or not len(at_objects):
         return lowest
-    return max(lowest, float(np.percentile(at_objects, _LOW_PERCENT)))
+    return max(lowest, percentile(at_objects, _LOW_PERCENT))
 
 
 def lowest_level(heights: Array, sigmas: Array, least: int = 5) -> float | None:
@@ -144,4 +145,4 @@ def lowest_level(heights: Array, sigmas: Array, least: int = 5) -> float | None:
         return None
     spans = ranked[least - 1 :] - ranked[: len(ranked) - least + 1]
     first = int(np.argmax(spans <= max(0.005, spans.min())))
-    return float(np.median(ranked[first : np.searchsorted(ranked, ranked[first] + 0.008)]))
+    return median(ranked[first : np.searchsorted(ranked, ranked[first] + 0.008)])

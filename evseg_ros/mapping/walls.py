@@ -7,6 +7,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import read_pixels
 from evseg_ros.mapping.cells import Cells, grown
 from evseg_ros.mapping.measurement import MIN_WALL_M, Measurement
+from evseg_ros.mapping.quick import median, percentile
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.stereo import CELL_PX
 from evseg_ros.mapping.table import Table
@@ -46,9 +47,7 @@ def unseen_walls(
     heights = measurement.heights[is_raised]
     # Walls often get a mask, so anything as tall as a tote counts too.
     towering = heights[heights > floor.plane[2] + _TOWERING_M]
-    found = [
-        np.percentile(part, 85) for part in (rims[2], towering) if len(part) >= _MIN_RIM_POINTS
-    ]
+    found = [percentile(part, 85) for part in (rims[2], towering) if len(part) >= _MIN_RIM_POINTS]
     if found:
         height = float(max(found))
         # Walls as high as those in view may stand wherever the border does not show the floor.
@@ -72,7 +71,7 @@ def _is_too_dark_for_walls(measurement: Measurement, cells: Cells) -> bool:
     is_object = cells.labels > 0
     is_around = grown(is_object, _AROUND_CELLS[1]) & ~grown(is_object, _AROUND_CELLS[0])
     around = cells.sample(measurement.picture)[is_around & cells.is_valid]
-    is_black = len(around) > 0 and np.median(around) < _LEAST_BRIGHTNESS * measurement.slope_noise
+    is_black = len(around) > 0 and median(around) < _LEAST_BRIGHTNESS * measurement.slope_noise
     return bool(measurement.is_dark and is_black)
 
 
@@ -144,7 +143,7 @@ def _behind_feet(
         # If even a wall this high would have its rim in view, there is none.
         is_cut_off = ~read_pixels(measurement.is_valid, views.pixels_of(feet))
         if (
-            abs(np.log((np.median(outside) + 1) / (np.median(inside) + 1)))
+            abs(np.log((median(outside) + 1) / (median(inside) + 1)))
             > _MIN_STEP * measurement.gamma
         ):
             tops += _outwards(feet[:, is_cut_off], views.origin)
