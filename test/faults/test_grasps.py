@@ -187,6 +187,14 @@ def test_a_belt_that_starts_under_a_moving_camera_withdraws_the_grasps_in_time(v
     assert_safe_throughout(results, blocks)
 
 
+def test_a_map_that_contradicts_the_last_ones_heights_is_not_offered():
+    def blocks(window):
+        return {number: pushed(block, (0, -0.02), window, 78) for number, block in PAIR.items()}
+
+    for grasp in offered(World(blocks, circle, dots=True).locate(130)):
+        assert grasp.top == pytest.approx(PAIR[grasp.id].height, abs=0.012)
+
+
 def test_a_neighbour_that_creeps_towards_the_fingers_withdraws_the_grasp():
     box, neighbour = Block(0, 0, yaw=0), Block(0.085, 0, 0.04, 0.05, yaw=0)
 
