@@ -40,7 +40,8 @@
     time_offset: 0.0
 
     ### How objects are found.
-    # `segnet` finds objects in each window; `egmm` tracks them. (segnet, egmm)
+    # How masks are carried between keyframes: `segnet` by measured motion, and `egmm` by its
+    # network too. (segnet, egmm)
     mode: segnet
     # The mode's ONNX file, from `evseg export`. Empty: the shipped one.
     model: ""
@@ -49,6 +50,9 @@
     provider: auto
     # CPU threads for the network. (1 to 64)
     threads: 1
+    # A detection takes effect so many windows after its keyframe. Allow one for each 10 ms that the
+    # detector takes. (0 to 40)
+    detection_windows: 2
     # * The score that a new object needs. (0.05 to 1)
     score_threshold: 0.3
     # * Below this joint score of all its objects, a view is empty. 0 turns it off. (0 to 1)
@@ -61,7 +65,7 @@
     segmenter_model: ""
     # In mode `egmm`, track every object found. Off: only those of prompts.
     auto_seed: true
-    # In mode `egmm`, further objects are reported by the segmenter alone. (1 to 50)
+    # In mode `egmm`, further objects are carried as in mode `segnet`. (1 to 50)
     max_tracked: 16
 
     ### How grasps are found in metres.

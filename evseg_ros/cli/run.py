@@ -117,6 +117,7 @@ def _segment_all(
     from evseg_ros.output.ownership import check_replaceable
     from evseg_ros.pipeline import Pipeline
     from evseg_ros.sensor.recordings import for_recording, read_recording
+    from evseg_ros.workers import cores
 
     cv2.setNumThreads(settings.threads)
     plan, status = _plan(recordings, out), 0
@@ -129,7 +130,7 @@ def _segment_all(
         pipeline = Pipeline(for_recording(settings, recording))
         notices: list[str] = []
         items = read_recording(recording, settings, notices.append)
-        results = pipeline.run(items, first_mask, ahead=True)
+        results = pipeline.run(items, first_mask, ahead=cores() > 1)
         try:
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None

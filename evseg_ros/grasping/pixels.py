@@ -52,9 +52,17 @@ def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
         np.negative(mask[y : y + height, x : x + width].view(np.uint8), out=padded[1:-1, 1:-1])
         centroid = centroid_of(padded)
         # No shortest line is longer than the mask's shorter side.
-        starts.append((padded, well_inside(padded, centroid), min(padded.shape)))
+        starts.append((padded, centroid, min(padded.shape)))
         measures.append(((origin[0] + x, origin[1] + y, width, height), centroid))
-    chords = ray_lengths(starts).reshape(len(masks), 2, -1).sum(axis=1)
+    rays = ray_lengths(starts)
+    for index, nearest in enumerate(rays.min(axis=1).tolist()):
+        padded, centroid, side = starts[index]
+        # No point lies deeper than half the shorter side, which spares most masks the search.
+        if nearest < _CENTROID_DEPTH * side / 2 + 1:
+            starts[index] = padded, well_inside(padded, centroid), side
+    if moved := [index for index, start in enumerate(starts) if start[1] != measures[index][1]]:
+        rays[moved] = ray_lengths([starts[index] for index in moved])
+    chords = rays.reshape(len(masks), 2, -1).sum(axis=1)
     narrow = narrowness(chords)
     bests = narrow.argmax(axis=1)
     around = np.take_along_axis(narrow, (bests[:, None] + (-1, 0, 1)) % _DIRECTIONS, axis=1)

@@ -7,7 +7,7 @@ from evseg_ros.mapping.keyframes import KeyframeBuffer
 LEAST_BASELINE_SHARE, _GOOD_BASELINE_SHARE = 1 / 12, 1 / 6
 _MIN_KEYFRAMES = 3
 _EVERY_WINDOWS, _RETRY_WINDOWS = 40, 8
-# A map that could not show the scene to be still is built again so many times at rest.
+# A map that left no usable grasp is built again early, so many times in each rest or move.
 _MOST_RETRIES = 3
 # A fixed camera watches this long for motion before it trusts a picture.
 _FIXED_WINDOWS = 16
@@ -23,12 +23,14 @@ class Schedule:
     def restart(self) -> None:
         """Call this when the keyframes have been dropped."""
         self._since_build, self._since_restart = _EVERY_WINDOWS, 0
-        self._builds = self._builds_at_rest = 0
+        self._builds = self._builds_at_rest = self._builds_on_the_move = 0
 
     def note_window(self, *, at_rest: bool) -> None:
         self._since_build += 1
         self._since_restart += 1
-        if not at_rest:
+        if at_rest:
+            self._builds_on_the_move = 0
+        else:
             self._builds_at_rest = 0
 
     def is_due(
@@ -41,7 +43,8 @@ class Schedule:
                 may_retry and self._builds_at_rest <= _MOST_RETRIES
             )
         else:
-            wait = _EVERY_WINDOWS if is_complete else _EVERY_WINDOWS // 2
+            is_hurried = not is_complete and self._builds_on_the_move <= _MOST_RETRIES
+            wait = _EVERY_WINDOWS // 2 if is_hurried else _EVERY_WINDOWS
             is_time = self._since_build >= wait or (may_retry and self._builds == 1)
         if not (is_time and buffer.keyframes):
             return False
@@ -53,6 +56,7 @@ class Schedule:
     def note_build(self, *, at_rest: bool) -> None:
         self._since_build = 0
         self._builds += 1
+        self._builds_on_the_move += not at_rest
         self._builds_at_rest += at_rest
 
 

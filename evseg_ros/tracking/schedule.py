@@ -19,7 +19,7 @@ class Tuning:
     longest_delay: int = 6
     # After a start, a change or a stop, so many keyframes follow at this wait.
     settling_keyframes: int = 3
-    settling_wait: int = 3
+    settling_wait: int = 2
     # Even a scene at rest is looked at this often, in case the light or a setting has changed.
     longest_wait: int = 40
 
