@@ -63,7 +63,7 @@ class KeyframeDetector:
     ) -> None:
         self._detector, self._worker, self._settings = detector, worker, settings
         self._motion, self._changes, self._is_live = motion, changes, is_live
-        self._schedule, self._presence = KeyframeSchedule(), Presence(settings)
+        self.schedule, self._presence = KeyframeSchedule(), Presence(settings)
         self._recent: deque[Window] = deque(maxlen=MAX_FRAME_AGE_US // WINDOW_US + 2)
         self._job: _Job | None = None
         self._last_view: Marks | None = None
@@ -75,7 +75,7 @@ class KeyframeDetector:
 
     def note_window(self, window: Window, *, is_moving: bool) -> None:
         self._recent.append(window)
-        self._schedule.note_window(is_moving=is_moving)
+        self.schedule.note_window(is_moving=is_moving)
         if self._job:
             self._job.windows_left -= 1
 
@@ -85,7 +85,7 @@ class KeyframeDetector:
             return
         window, motion, changes = self._recent[-1], self._motion, self._changes
         quality = image_quality(window, motion)
-        if not self._schedule.is_due(motion.path.travel, quality, is_changed=bool(changes)):
+        if not self.schedule.is_due(motion.path.travel, quality, is_changed=bool(changes)):
             return
         min_score = _KEEP_SCORE_SHARE * self._settings.score_threshold
         future = self._worker.submit(_detect, self._detector, tuple(self._recent), min_score)

@@ -25,7 +25,7 @@ class Tuning:
     """Lengths are in cells. These were tuned on swaying photos, rendered clips and videos."""
 
     # The network takes several windows as one, up to so many or so far a move of the view.
-    most_windows: int = 4
+    most_windows: int = 6
     most_cells: float = 5.0
     # A mask that moves as one piece is kept while it overlaps the network's this well.
     rigid_iou: float = 0.75

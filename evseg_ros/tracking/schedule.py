@@ -9,15 +9,15 @@ class Tuning:
 
     # A view that has moved by so many cells is a new one, but only after the wait.
     new_view_cells: float = 4.0
-    new_view_wait: int = 12
+    new_view_wait: int = 16
     # This much of a move would carry a mask past the edge of its template.
-    far_cells: float = 10.0
+    far_cells: float = 12.0
     # A window is worth a keyframe if it is this many times as good as the last one.
     sharper: float = 1.5
     # A window may be passed over while it is under this share of the last keyframe's quality.
     worse_share: float = 0.7
     longest_delay: int = 6
-    # After a start, a change or a stop, so many keyframes follow at this wait.
+    # So many keyframes follow a start, and one follows a stop, at this wait.
     settling_keyframes: int = 3
     settling_wait: int = 2
     # Even a scene at rest is looked at this often, in case the light or a setting has changed.
@@ -39,8 +39,11 @@ class KeyframeSchedule:
     def note_window(self, *, is_moving: bool) -> None:
         self._waited += 1
         if self._has_moved and not is_moving:
-            self._to_settle = max(self._to_settle, 1)
+            self.ask_for_another()
         self._has_moved = is_moving
+
+    def ask_for_another(self) -> None:
+        self._to_settle = max(self._to_settle, 1)
 
     def is_due(self, travel: float, quality: float, *, is_changed: bool) -> bool:
         """Call this in each window in which the detector is free. `travel` is the view's so far."""
@@ -58,7 +61,7 @@ class KeyframeSchedule:
         self._overdue += 1
         if quality < TUNING.worse_share * self._quality and self._overdue <= TUNING.longest_delay:
             return False
-        self._to_settle = max(self._to_settle - 1, int(is_changed))
+        self._to_settle = max(self._to_settle - 1, 0)
         self._waited = self._overdue = 0
         self._travel, self._quality = travel, quality
         return True

@@ -59,6 +59,11 @@ class TrackTable:
         """Ids go on counting, so that none stands for two objects."""
         self.tracks, self._evidence = [], 0.0
 
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether the last keyframe showed an object in a place that had just changed."""
+        return any(track.is_reported and track.unchanged < 0.5 for track in self.tracks)
+
     def find(self, object_id: int) -> Track | None:
         return next((track for track in self.tracks if track.id == object_id != 0), None)
 
@@ -135,9 +140,9 @@ class TrackTable:
     def _note_miss(self, track: Track, cells: Array, detections: Detections, weight: float) -> None:
         track.is_detectable = bool(track.is_detectable)
         is_in_view = np.count_nonzero(cells) >= _MIN_CELLS_IN_VIEW
+        unchanged, track.unchanged = track.unchanged, 1.0
         if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
-            unchanged = min(_unchanged(cells, detections.is_changed), track.unchanged)
-            track.evidence, track.unchanged = unchanged * track.evidence, 1.0
+            track.evidence *= min(_unchanged(cells, detections.is_changed), unchanged)
             track.support *= track.evidence / (track.evidence + weight)
             track.evidence += weight
             self._review(track)
@@ -157,17 +162,18 @@ class TrackTable:
             score, cells = detections.scores[index], found[index]
             if score < self._settings.score_threshold or claimed[index] > TUNING.claimed_share:
                 continue
-            evidence = self._evidence
+            evidence, unchanged = self._evidence, _unchanged(cells, detections.is_changed)
             if covered[index] <= TUNING.claimed_share:
                 evidence *= _unchanged(cells, is_news)
                 if score >= TUNING.sure_score:
                     evidence = min(evidence, weight / 2)
             else:
-                evidence *= _unchanged(cells, detections.is_changed)
+                evidence *= unchanged
             track = Track(
                 detections.templates[index], score, self.now_s, detections.class_names[index]
             )
             track.evidence, track.support = evidence + weight, weight / (evidence + weight)
+            track.unchanged = unchanged
             self.tracks.append(track)
             self._review(track)
 

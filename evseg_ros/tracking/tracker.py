@@ -106,14 +106,19 @@ class Tracker:
 
     def _detect(self) -> bool:
         """Takes in a detection that is due, and begins the next if one is wanted."""
+        has_detected = self._take_in_detections()
         is_wanted = not self._propagator or self._settings.auto_seed or self.table.tracks
-        detections = self._keyframes.take_if_due()
         if is_wanted and not self.is_blind:
             self._keyframes.begin_if_due()
         # The first detection is due in its own window.
-        if not (detections := detections or self._keyframes.take_if_due()):
+        return has_detected or self._take_in_detections()
+
+    def _take_in_detections(self) -> bool:
+        if not (detections := self._keyframes.take_if_due()):
             return False
         self.table.update(detections)
+        if self.table.is_unsettled:
+            self._keyframes.schedule.ask_for_another()
         return True
 
     def _obey(self, prompts: Sequence[Prompt], window: Window) -> list[str]:
