@@ -30,7 +30,7 @@ class Tuning:
     scene_prior: tuple[float, float] = (2.0, 2e3)
     object_prior: tuple[float, float] = (3.0, 3e3)
     # Iterations at a level end when no shift changes by more than this many of its pixels.
-    scene_points: int = 640
+    scene_points: int = 512
     converged: float = 0.12
     most_iterations: int = 4
     # An object matches nowhere if its squared errors are so many times its values' variance.
@@ -69,13 +69,17 @@ def align_scene(
     return np.asarray(_align(before, after, stages, predicted[None], prior)[0][0])
 
 
-def align_objects(before: Pyramid, after: Pyramid, points: Array, predicted: Array) -> Array:
+def align_objects(
+    before: Pyramid, after: Pyramid, points: Array, predicted: Array, *, is_calm: bool
+) -> Array:
     """Returns (K, 2, 3) motions. An object that shows nothing keeps the one `predicted` for it.
 
-    The motion is NaN for one that matches nowhere, as when it is covered or has gone.
+    The motion is NaN for one that matches nowhere, as when it is covered or has gone. A scene
+    that `is_calm` has nothing that moves on its own, and needs only the finest level.
     """
     prior = _prior(points.mean(axis=1), *TUNING.object_prior)
-    motions, earlier, later = _align(before, after, ((1, points), (0, points)), predicted, prior)
+    stages = [(level, points) for level in ((0,) if is_calm else (1, 0))]
+    motions, earlier, later = _align(before, after, stages, predicted, prior)
     values = np.array([earlier, later - earlier, np.isfinite(later + earlier)], np.float32)
     values[:2, values[2] == 0] = 0
     (total, _, count), (squares, errors, _) = values.sum(axis=2), (values * values).sum(axis=2)

@@ -57,7 +57,7 @@ class _Step(NamedTuple):
 
     `lag` is how many windows lay between the earlier pyramid and the last window's end. `scene`
     and `last_scene` are the scene's velocity in this window and the last. `agreed` is the velocity
-    that most objects had in the last.
+    that most objects had in the last. It `is_calm` if the picture has not changed of late.
     """
 
     end_us: int
@@ -68,6 +68,7 @@ class _Step(NamedTuple):
     last_scene: Array
     agreed: Array
     is_still: bool
+    is_calm: bool
 
 
 class MotionEstimator:
@@ -104,7 +105,7 @@ class MotionEstimator:
                 pair, _points_before(measured, lag), changed, aspect
             )
         velocities = self._velocity, last_scene, self._unseen_velocity
-        step = _Step(window.end_us, windows, pair, lag, *velocities, is_still)
+        step = _Step(window.end_us, windows, pair, lag, *velocities, is_still, changed is None)
         self._steps.append(step)
         _move([*measured, *others] if is_still else measured, step)
         if not is_still:
@@ -210,7 +211,10 @@ def _move(templates: Sequence[MaskTemplate], step: _Step) -> None:
         predicted = np.repeat((step.scene if is_noisy else step.agreed)[None], len(points), axis=0)
         shifts = (step.scene + TUNING.momentum * (earlier - step.last_scene)) @ centres
         predicted[:, :, 2:] += shifts - predicted @ centres
-        motions = align_objects(*step.pair, points, predicted * span)
+        is_calm = (
+            step.is_calm and np.abs(shifts - step.scene @ centres).max() < TUNING.agreeing_speed
+        )
+        motions = align_objects(*step.pair, points, predicted * span, is_calm=is_calm)
         velocities = _velocities(motions, span, step.scene)
         if is_noisy:
             own = velocities - step.scene

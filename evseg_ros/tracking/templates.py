@@ -110,18 +110,14 @@ class MaskTemplate:
 
         `to_image` is the (2, 3) matrix from the grid to that image.
         """
-        matrix, spans = to_image @ self.pose, []
-        height, width = self.crop.shape[0] - 1, self.crop.shape[1] - 1
-        for (by_x, by_y, start), side in zip(matrix.tolist(), size, strict=True):
-            ends = 0, by_x * width, by_y * height, by_x * width + by_y * height
-            spans.append(
-                slice(max(int(start + min(ends)), 0), min(int(start + max(ends)) + 2, side))
-            )
-        columns, rows = spans
+        matrix, (height, width) = to_image.dot(self.pose), self.crop.shape
+        (xx, xy, x), (yx, yy, y) = matrix.tolist()
+        columns = _span(x, xx * (width - 1), xy * (height - 1), size.width)
+        rows = _span(y, yx * (width - 1), yy * (height - 1), size.height)
         part = columns.stop - columns.start, rows.stop - rows.start
         if min(part) <= 0:
             return None
-        matrix[:, 2] -= columns.start, rows.start
+        matrix[0, 2], matrix[1, 2] = x - columns.start, y - rows.start
         return (rows, columns), cv2.warpAffine(self.crop, matrix, part, flags=interpolation)
 
 
@@ -132,6 +128,12 @@ def masks_on_grid(templates: Sequence[MaskTemplate]) -> Array:
         if rendered := template.render(_IDENTITY, GRID, cv2.INTER_CUBIC):
             mask[rendered[0]] = rendered[1]
     return masks
+
+
+def _span(start: float, first: float, second: float, side: int) -> slice:
+    """Returns the pixels along one axis that a corner and two edges from it reach."""
+    middle, reach = start + (first + second) / 2, (abs(first) + abs(second)) / 2
+    return slice(max(int(middle - reach), 0), min(int(middle + reach) + 2, side))
 
 
 def _with_margin(mask: Array, border: int) -> Array:

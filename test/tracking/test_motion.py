@@ -68,7 +68,7 @@ def test_an_object_that_moves_alone_takes_no_other_along(interval_us, most_px):
     table = Tabletop([moving(50, 180, 6), moving(200, 70, look=1), moving(280, 90, look=2)])
     mover, *others = errors_px(table, windows_of(table, 18, interval_us=interval_us))
     assert mover < most_px
-    assert max(others) < 1
+    assert max(others) < most_px / 3
 
 
 def changes_in(table, count, **camera):
