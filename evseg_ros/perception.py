@@ -26,7 +26,11 @@ class Perception:
         self._prompts = PromptQueue()
         self._last: Result | None = None
         self._drawn: list[Track] = []
-        self._limits = 0, 0
+        # These settings can be tuned between windows.
+        self._limits, self._thresholds = (
+            (0, 0),
+            (settings.score_threshold, settings.scene_threshold),
+        )
 
     def reset(self) -> None:
         """Takes the next window as unrelated to those before."""
@@ -44,7 +48,11 @@ class Perception:
 
     def process(self, window: Window) -> Result:
         """The result's `latency_ms` has only the worker's time, for a detection that it took in."""
-        tracker, limits = self._tracker, (self._settings.min_area_px, self._settings.max_objects)
+        tracker, settings = self._tracker, self._settings
+        limits = settings.min_area_px, settings.max_objects
+        if (thresholds := (settings.score_threshold, settings.scene_threshold)) != self._thresholds:
+            self._thresholds = thresholds
+            tracker.reconsider()
         prompts, refusals = self._prompts.take_due(window.end_us)
         refusals += tracker.step(window, prompts)
         if self._last is None or tracker.has_news or limits != self._limits:

@@ -22,7 +22,7 @@ PARAMETERS = {
     "camera_frame": (str, "the camera's optical frame, if the driver names none"),
     "nodes": (str, "synchronizer or inference, to run that one alone"),
     "autostart": (bool, "false to wait for a lifecycle manager"),
-    "mode": (str, "segnet finds objects in each window; egmm tracks them"),
+    "mode": (str, "segnet carries masks by measured motion; egmm adds a network"),
     "use_sim_time": (bool, "true to follow /clock"),
 }
 

@@ -24,8 +24,9 @@ from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 _KEEP_SCORE_SHARE = 0.7
 # A user who clicks has said that there is an object, so a low score will do.
 _CLICKED_MIN_SCORE = 0.06
-# Live, the window in which a detection is due waits this long for it.
-_LIVE_WAIT_S = 0.005
+# Live, the window in which a detection is due waits this long for it. The first has no masks yet
+# that could be late, and waits longer.
+_LIVE_WAIT_S, _FIRST_LIVE_WAIT_S = 0.005, 0.05
 _EVERYWHERE = np.ones(GRID.shape, bool)
 
 
@@ -37,6 +38,7 @@ class _Job:
     windows_left: int
     stamp_us: int
     quality: float
+    has_frame: bool
     is_seen: Marks
     was_seen: Marks | None
     is_changed: Marks | None
@@ -79,28 +81,33 @@ class KeyframeDetector:
         if self._job:
             self._job.windows_left -= 1
 
-    def begin_if_due(self) -> None:
-        """Starts a detection if the worker is free and the newest window is worth it."""
+    def begin_if_due(self) -> bool:
+        """Starts a detection if the worker is free and the window is worth it. It says if it did."""
         if self._job:
-            return
+            return False
         window, motion, changes = self._recent[-1], self._motion, self._changes
         quality = image_quality(window, motion)
         if not self.schedule.is_due(motion.path.travel, quality, is_changed=bool(changes)):
-            return
+            return False
         min_score = _KEEP_SCORE_SHARE * self._settings.score_threshold
         future = self._worker.submit(_detect, self._detector, tuple(self._recent), min_score)
         # There is nothing to show before the first detection, so that one is not put off.
         windows = self._settings.detection_windows if self._last_view else 0
         view = Marks(_EVERYWHERE, window.end_us)
         marks = view, self._last_view, changes.in_frames, changes.in_events
-        self._job, self._last_view = _Job(future, windows, window.end_us, quality, *marks), view
+        self._job, self._last_view = (
+            _Job(future, windows, window.end_us, quality, bool(window.frame), *marks),
+            view,
+        )
         changes.clear()
+        return True
 
     def take_if_due(self) -> Detections | None:
         job = self._job
         if job is None or job.windows_left > 0:
             return None
-        if self._is_live and not wait([job.future], 0 if job.windows_left else _LIVE_WAIT_S).done:
+        wait_s = 0 if job.windows_left else _LIVE_WAIT_S if job.was_seen else _FIRST_LIVE_WAIT_S
+        if self._is_live and not wait([job.future], wait_s).done:
             return None
         self._job = None
         detection, templates, seconds = job.future.result()
@@ -119,6 +126,7 @@ class KeyframeDetector:
             detection.candidates.scores[:count].tolist(),
             detection.class_names[:count],
             job.quality,
+            job.has_frame,
             is_seen,
             is_seen & ~was_seen,
             is_changed,

@@ -20,7 +20,7 @@ class Tuning:
     # So many keyframes follow a start, and one follows a stop, at this wait.
     settling_keyframes: int = 3
     settling_wait: int = 2
-    # Even a scene at rest is looked at this often, in case the light or a setting has changed.
+    # Even a scene at rest is looked at this often, in case the light has changed.
     longest_wait: int = 40
 
 

@@ -30,6 +30,8 @@ class Tuning:
     losing_belief: float = 0.5
     # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
     sure_score: float = 0.6
+    # Events show only the edges that cross the motion, so a miss without a frame counts for less.
+    frameless_miss_share: float = 0.4
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
     # A user's mask loses this much of its score at each keyframe, down to the detector's score.
@@ -58,6 +60,11 @@ class TrackTable:
     def clear(self) -> None:
         """Ids go on counting, so that none stands for two objects."""
         self.tracks, self._evidence = [], 0.0
+
+    def void_evidence(self) -> None:
+        self._evidence = 0.0
+        for track in self.tracks:
+            track.evidence = 0.0
 
     @property
     def is_unsettled(self) -> bool:
@@ -94,6 +101,7 @@ class TrackTable:
 
     def update(self, detections: Detections) -> None:
         weight = detections.quality + 1e-6
+        miss_weight = weight * (1 if detections.has_frame else TUNING.frameless_miss_share)
         found, masks = (
             (masks_on_grid(templates) > 0.5) & detections.is_seen
             for templates in (detections.templates, [track.template for track in self.tracks])
@@ -104,11 +112,11 @@ class TrackTable:
                 shown = found[match.detection] if track.may_be_covered else cells
                 self._note_match(track, shown, match, detections, weight)
             else:
-                self._note_miss(track, cells, detections, weight)
+                self._note_miss(track, cells, detections, miss_weight)
         if self._settings.auto_seed or self._settings.mode != "egmm":
             unmatched = set(range(len(found))) - {match.detection for match in matches.values()}
             self._admit(detections, sorted(unmatched), found, masks, weight)
-        self._evidence += weight
+        self._evidence += miss_weight
 
     def _note_match(
         self, track: Track, cells: Array, match: Match, detections: Detections, weight: float

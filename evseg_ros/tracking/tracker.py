@@ -84,6 +84,11 @@ class Tracker:
         self.has_news = is_moving or has_stepped or has_detected or bool(prompts)
         return refusals
 
+    def reconsider(self) -> None:
+        """Lets a new keyframe alone decide which objects there are. Ids are kept."""
+        self.table.void_evidence()
+        self._keyframes.schedule.ask_for_another()
+
     def catch_up(self) -> None:
         """Does the work that the newest window's masks did not wait for, unless that is done."""
         propagator = self._propagator
@@ -108,10 +113,10 @@ class Tracker:
         """Takes in a detection that is due, and begins the next if one is wanted."""
         has_detected = self._take_in_detections()
         is_wanted = not self._propagator or self._settings.auto_seed or self.table.tracks
-        if is_wanted and not self.is_blind:
-            self._keyframes.begin_if_due()
-        # The first detection is due in its own window.
-        return has_detected or self._take_in_detections()
+        if is_wanted and not self.is_blind and self._keyframes.begin_if_due():
+            # The first detection is due in its own window.
+            has_detected |= self._take_in_detections()
+        return has_detected
 
     def _take_in_detections(self) -> bool:
         if not (detections := self._keyframes.take_if_due()):

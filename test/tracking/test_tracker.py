@@ -137,6 +137,14 @@ def test_a_scene_at_rest_is_seldom_detected_and_never_drawn_again(mode, detectio
     assert len({id(result.masks) for result in results[12:]}) <= 2
 
 
+def test_a_new_threshold_takes_effect_within_six_windows_even_at_rest():
+    pipeline, counts = Pipeline(), []
+    for index, window in enumerate(pipeline.synchronizer.cut(filmed(AT_REST, 26))):
+        pipeline.settings.tune(score_threshold=1.0 if index < 20 else 0.3)
+        counts += [len(result.objects) for result in pipeline.step(window)]
+    assert (counts[19], counts[25]) == (0, 3)
+
+
 def test_live_windows_go_on_while_the_detector_is_busy(monkeypatch):
     pipeline, may_finish = Pipeline(is_live=True), threading.Event()
     windows, results = list(pipeline.synchronizer.cut(filmed(THREE, 24))), []
