@@ -53,7 +53,10 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument(
         "--theme",
-        choices=("mixed", "groceries", "workshop", "stacks", "lineup", "bare", "cell"),
+        choices=(
+            *("mixed", "groceries", "workshop", "stacks", "lineup", "bare"),
+            *("lone", "clutter", "heaps", "empty", "cell"),
+        ),
         help="one kind of scene; cell has only your assets (default: a blend of the first four)",
     )
     parser.add_argument("--seed", type=non_negative, default=0)

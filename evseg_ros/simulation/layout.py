@@ -74,7 +74,7 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
     footprint = sum(np.prod(np.sort(shape.extent)[1:]) for shape in shapes)
     spread_m = float(np.sqrt(footprint) * rng.uniform(*theme.spread))
     beside_share, stack_share = rng.choice(theme.beside_shares), rng.choice(theme.stack_shares)
-    is_tumbled, is_tidy = rng.random() < 0.15, rng.random() < theme.tidy_chance
+    is_tumbled, is_tidy = rng.random() < theme.tumbled_chance, rng.random() < theme.tidy_chance
     # Boxes around the placed shapes.
     lows, highs = np.zeros((0, 3)), np.zeros((0, 3))
     poses: list[Pose] = []

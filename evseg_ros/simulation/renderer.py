@@ -66,6 +66,8 @@ def random_viewpoint(rng: Generator, scene: Scene, theme: Theme) -> Viewpoint:
         roll=rng.normal(0, 0.08),
         vertical_field=field,
     )
+    if theme.overhead_chance and rng.random() < theme.overhead_chance:
+        return replace(viewpoint, tilt=rng.normal(0, 0.2))
     if not theme.is_lined_up:
         return viewpoint
     along = scene.heading + np.pi * int(rng.integers(2)) + rng.normal(0, rng.choice([0.08, 0.4]))

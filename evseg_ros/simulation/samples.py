@@ -19,6 +19,9 @@ _FRAMELESS_SHARE = 0.12
 _AT_REST_SHARE = 0.2
 _MOVER_SHARE = 0.15
 _SWITCHED_SHARE = 0.08
+# A hand-held camera indoors: frames at about 8 Hz, exposed for much of that time.
+_HAND_HELD_SHARE = 0.05
+_HAND_HELD_INTERVAL_US = 125_000
 
 
 def film_sample(
@@ -42,6 +45,9 @@ def film_sample(
 
     exposure_us = int(log_uniform(rng, 1_000, rng.choice([10_000, 25_000, 25_000, 100_000])))
     oldest_us = rng.choice([0, 40_000, 100_000, MAX_FRAME_AGE_US], p=[0.42, 0.47, 0.07, 0.04])
+    if rng.random() < _HAND_HELD_SHARE:
+        oldest_us = _HAND_HELD_INTERVAL_US
+        exposure_us = int(rng.uniform(0.25, 1) * _HAND_HELD_INTERVAL_US)
     age_us = int(oldest_us * rng.random()) + max(0, (exposure_us - WINDOW_US) // 2)
     history_us = max(age_us, WINDOW_US) if has_frame else frameless_history_us
     first_us = (_NOW_US - history_us) // WINDOW_US * WINDOW_US

@@ -1,7 +1,7 @@
 """Builds a random table scene in MuJoCo, and lets its objects settle. The table top is z = 0."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -10,17 +10,20 @@ from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
 from evseg_ros.files import read_rgb
-from evseg_ros.simulation import shapes, textures
+from evseg_ros.simulation import assemblies, shapes, textures
 from evseg_ros.simulation.assets import Assets, load_mesh, true_scale
 from evseg_ros.simulation.layout import Pose, lay_out, yaw
 from evseg_ros.simulation.shapes import Shape
 from evseg_ros.simulation.themes import Theme
+from evseg_ros.simulation.totes import random_tote
 
 LIGHTS = 3
 
 _FLOOR_Z_M = -0.7
 _SETTLE_STEPS = 240
 _OWN_TABLE_HALF_M = 0.5
+_BANDED_SHARE = 0.35
+_CLEAR_SHARE = 0.04
 _UPRIGHT = Rotation.identity()
 
 
@@ -50,6 +53,7 @@ class Item:
     shape: Shape
     texture: Array
     class_number: int = 0
+    opacity: float = 1.0
 
 
 class _Builder:
@@ -116,6 +120,7 @@ class _Builder:
         material = self.spec.add_material(
             name=name, specular=gloss, shininess=self._rng.uniform(0.1, 0.9)
         )
+        material.rgba[3] = item.opacity
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
         return body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=name, material=name)
 
@@ -154,6 +159,13 @@ def build_scene(
         builder.add_object(item, yaw(heading).apply(position), yaw(heading) * turn)
     # A smaller shadow map is a sharper one.
     builder.spec.visual.map.shadowclip = min(radius_m + 0.3, 0.8)
+    # A theme without these draws no number for them, which keeps the scenes of its seeds.
+    if theme.tote_chance and rng.random() < theme.tote_chance:
+        _add_tote(builder, rng, assets, _reach_m(items, poses, radius_m), heading)
+        theme = replace(theme, sheet_chance=0, bin_chance=0)
+    elif theme.mat_chance and rng.random() < theme.mat_chance:
+        _add_mat(builder, rng, assets, radius_m)
+        theme = replace(theme, sheet_chance=0, bin_chance=0)
     _add_workplace(builder, rng, assets, theme, radius_m)
     _add_room(builder, rng, assets, radius_m)
     extend(builder.spec)
@@ -172,22 +184,30 @@ def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> li
         return [_own_item(rng, assets, theme) for _ in range(count)]
     mesh_share = rng.choice(theme.mesh_shares) if assets.meshes else 0
     twin_share = rng.choice(theme.twin_shares)
+    assembly_share = rng.choice(theme.assembly_shares) if theme.assembly_shares else 0
     items: list[Item] = []
     for _ in range(count):
         if items and rng.random() < twin_share:
             items.append(items[-1])
             continue
-        texture = None
+        if assembly_share and rng.random() < assembly_share:
+            items.append(Item(*assemblies.random_assembly(rng, assets)))
+            continue
+        texture, opacity = None, 1.0
         if rng.random() < mesh_share:
             shape, texture = load_mesh(assets.meshes[rng.integers(len(assets.meshes))])
             longest_m = shape.extent.max()
             scale = np.clip(longest_m * rng.uniform(0.8, 1.3), 0.06, 0.25) / longest_m
             shape = shape.centred(scale * rng.uniform(0.85, 1.18, 3))
+            if theme.assembly_shares and rng.random() < _BANDED_SHARE:
+                shape, texture = assemblies.banded(rng, assets, shape)
         else:
             shape = shapes.random_shape(rng, theme.shapes)
         if texture is None or rng.random() < 0.25:
             texture = theme.texture(rng, assets)
-        items.append(Item(shape, texture))
+        if theme.assembly_shares and rng.random() < _CLEAR_SHARE:
+            opacity = rng.uniform(0.3, 0.7)
+        items.append(Item(shape, texture, opacity=opacity))
     return items
 
 
@@ -258,6 +278,32 @@ def _add_bin(builder: _Builder, rng: Generator, assets: Assets, radius_m: float)
         wall = _slab((thickness, 2 * (halves[1 - side % 2] + flare), height), texture, cells=3)
         position = turn.apply((halves[side % 2] + flare / 2, 0, height * np.cos(lean) / 2))
         builder.add_fixture(wall, position, turn * Rotation.from_rotvec([0, lean, 0]), solid=True)
+
+
+def _reach_m(items: list[Item], poses: list[Pose], radius_m: float) -> Array:
+    """How far the objects reach from the origin, along x and y."""
+    reaches = [
+        np.abs(turn.apply(item.shape.vertices) + position).max(axis=0)[:2]
+        for item, (position, turn) in zip(items, poses, strict=True)
+    ]
+    return np.asarray(np.max(reaches, axis=0) if reaches else np.full(2, 0.7 * radius_m))
+
+
+def _add_tote(
+    builder: _Builder, rng: Generator, assets: Assets, reach_m: Array, heading: float
+) -> None:
+    halves_m = np.maximum(reach_m + rng.uniform(0.002, 0.04, 2), rng.uniform(0.08, 0.2, 2))
+    for part in random_tote(rng, assets, halves_m):
+        item, (position, turn) = Item(part.shape, part.texture, opacity=part.opacity), part.pose
+        builder.add_fixture(
+            item, yaw(heading).apply(position), yaw(heading) * turn, solid=part.is_solid
+        )
+
+
+def _add_mat(builder: _Builder, rng: Generator, assets: Assets, radius_m: float) -> None:
+    texture = textures.printed(rng, assets, textures.sheet_texture(rng, assets))
+    mat = _slab((*rng.uniform(1.6, 4, 2) * max(radius_m, 0.16), 0.001), texture, cells=4)
+    builder.add_fixture(mat, (0, 0, 0), yaw(rng.uniform(0, 2 * np.pi)))
 
 
 def _add_room(builder: _Builder, rng: Generator, assets: Assets, radius_m: float) -> None:

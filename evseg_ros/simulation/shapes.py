@@ -44,7 +44,7 @@ def _unit(vectors: Array) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))
 
 
-def _sheet(points: Array, uv: Array) -> Shape:
+def sheet(points: Array, uv: Array) -> Shape:
     """Triangulates (rows, columns, 3) points."""
     index = np.arange(points.shape[0] * points.shape[1]).reshape(points.shape[:2])
     a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
@@ -52,7 +52,7 @@ def _sheet(points: Array, uv: Array) -> Shape:
     return Shape(points.reshape(-1, 3), faces, uv.reshape(-1, 2))
 
 
-def _union(shapes: list[Shape]) -> Shape:
+def union(shapes: list[Shape]) -> Shape:
     starts = np.cumsum([0] + [len(shape.vertices) for shape in shapes[:-1]])
     return Shape(
         np.concatenate([shape.vertices for shape in shapes]),
@@ -72,8 +72,8 @@ def box(extent: Array | tuple[float, ...], *, atlas: bool = True, cells: int = 1
             points[..., (axis + 1) % 3] = (uv[..., 0] - 0.5) * sign
             points[..., (axis + 2) % 3] = uv[..., 1] - 0.5
             side_uv = (uv * 0.98 + 0.01 + (axis, row)) / (3, 2) if atlas else uv
-            sides.append(_sheet(points * np.asarray(extent), side_uv))
-    return _union(sides)
+            sides.append(sheet(points * np.asarray(extent), side_uv))
+    return union(sides)
 
 
 def lathe(profile: list[tuple[float, float]] | Array, segments: int = 24) -> Shape:
@@ -92,8 +92,8 @@ def lathe(profile: list[tuple[float, float]] | Array, segments: int = 24) -> Sha
         else:
             # Lids, bases and insides take one face of the atlas.
             uv = (xy / widest * 0.49 + (0.5, 1.5)) / (3, 2)
-        bands.append(_sheet(np.dstack([xy, z]), uv))
-    return _union(bands)
+        bands.append(sheet(np.dstack([xy, z]), uv))
+    return union(bands)
 
 
 def _arc(radius: float, start: float, stop: float, points: int) -> Array:
@@ -103,6 +103,30 @@ def _arc(radius: float, start: float, stop: float, points: int) -> Array:
 
 def cylinder(radius: float, height: float, segments: int = 24) -> Shape:
     return lathe([(0, 0), (radius, 0), (radius, height), (0, height)], segments).centred()
+
+
+def rounded(extent: Array | tuple[float, ...], roundness: Array | tuple[float, float]) -> Shape:
+    """A superellipsoid. A roundness of 1 gives an ellipsoid, and one near 0 a cuboid."""
+
+    def squared(points: Array, power: float) -> Array:
+        return np.asarray(np.sign(points) * np.abs(points.round(9)) ** power)
+
+    profile = squared(_arc(1, -np.pi / 2, np.pi / 2, 9), roundness[0])
+    ball = lathe(profile, 16)
+    radii = np.linalg.norm(ball.vertices[:, :2], axis=1, keepdims=True)
+    xy = radii * squared(_unit(ball.vertices[:, :2]), roundness[1])
+    vertices = np.column_stack([xy, ball.vertices[:, 2]]) * np.asarray(extent) / 2
+    return replace(ball, vertices=vertices)
+
+
+def tube(path: Array, radius: float) -> Shape:
+    """Follows (N, 3) points, which must nowhere run straight up."""
+    ahead = _unit(np.gradient(path, axis=0))
+    aside = _unit(np.cross((0, 0, 1), ahead))
+    ring = _arc(radius, 0, 2 * np.pi, 7)
+    points = path[:, None] + ring @ np.stack([aside, np.cross(ahead, aside)], axis=1)
+    uv = np.dstack(np.meshgrid(np.linspace(0, 1, len(ring)), np.linspace(0, 1, len(path))))
+    return sheet(points, uv)
 
 
 def _carton(rng: Generator) -> Shape:
@@ -145,7 +169,7 @@ def _vessel(rng: Generator) -> Shape:
         return body
     loop = _torus(height * 0.27, 0.005)
     upright = loop.vertices[:, [0, 2, 1]] * (1, -1, 1) + (waist + height * 0.2, 0, height / 2)
-    return _union([body, replace(loop, vertices=upright)])
+    return union([body, replace(loop, vertices=upright)])
 
 
 def _ball(rng: Generator) -> Shape:
@@ -171,7 +195,7 @@ def _bracket(rng: Generator) -> Shape:
     long, short, width, depth = rng.uniform((0.07, 0.04, 0.012, 0.01), (0.18, 0.1, 0.035, 0.03))
     arm = box((width, short, depth))
     shift = ((long - width) / 2, rng.choice([0, (short - width) / 2]), 0)
-    return _union([box((long, width, depth)), replace(arm, vertices=arm.vertices + shift)])
+    return union([box((long, width, depth)), replace(arm, vertices=arm.vertices + shift)])
 
 
 _MAKERS = (_carton, _block, _can, _rod, _bottle, _vessel, _ball, _ring, _bracket)
@@ -179,6 +203,7 @@ _MAKERS = (_carton, _block, _can, _rod, _bottle, _vessel, _ball, _ring, _bracket
 ANYTHING = (0.27, 0.12, 0.13, 0.04, 0.07, 0.15, 0.14, 0.04, 0.04)
 PACKAGES = (0.7, 0.0, 0.16, 0.0, 0.04, 0.1, 0.0, 0.0, 0.0)
 SMALL_PARTS = (0.0, 0.68, 0.0, 0.12, 0.0, 0.0, 0.08, 0.06, 0.06)
+BULK_PARTS = (0.12, 0.42, 0.1, 0.08, 0.06, 0.03, 0.05, 0.07, 0.07)
 
 
 def random_shape(rng: Generator, shares: tuple[float, ...] = ANYTHING) -> Shape:

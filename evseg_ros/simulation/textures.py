@@ -135,6 +135,38 @@ def sheet_texture(rng: Generator, assets: Assets) -> Array:
     return plain(rng) if kind < 0.7 else surface_texture(rng, assets)
 
 
+def printed(rng: Generator, assets: Assets, ground: Array) -> Array:
+    """`ground` with flat print on it: rulings, a pattern, outlines, logos or lettering."""
+    side = _SURFACE_PX
+    mat, ink = cv2.resize(ground, (side, side)), _colour(rng)
+    pitch, weight, kind = int(rng.integers(12, 90)), int(rng.integers(1, 4)), rng.random()
+    cells = np.arange(side) // pitch
+    if kind < 0.2:
+        is_ruled = np.arange(side) % pitch < weight
+        mat[is_ruled], mat[:, is_ruled] = ink, ink
+    elif kind < 0.3:
+        mat[(cells[:, None] + cells * rng.integers(2)) % 2 == 0] = ink
+    elif kind < 0.45:
+        axes = rng.uniform(0.15, 0.7, 2) * pitch
+        for x in range(pitch // 2, side, pitch):
+            for y in range(pitch // 2, side, pitch):
+                cv2.ellipse(mat, ((x, y), axes.tolist(), 0.0), ink, -1, cv2.LINE_AA)
+    for _ in range(rng.integers(0, 6)):
+        left, top = rng.integers(0, side - 110, 2).tolist()
+        width, height = rng.integers(15, 110, 2).tolist()
+        kind, stroke = rng.random(), weight if rng.random() < 0.75 else -1
+        if kind < 0.4:
+            cv2.rectangle(mat, (left, top, width, height), ink, stroke)
+        elif kind < 0.8:
+            cv2.circle(mat, (left + 55, top + 55), width // 2, ink, stroke, cv2.LINE_AA)
+        else:
+            sticker = cv2.resize(_label(rng, assets, (235.0,) * 3).copy(), (width, height))
+            mat[top : top + height, left : left + width] = sticker
+    for _ in range(rng.integers(0, 8)):
+        _write(rng, mat, rng.uniform(0.3, 1.8))
+    return mat
+
+
 def shrunk(photo: Array) -> Array:
     """To a size that software OpenGL draws quickly."""
     scale = min(1, 1024 / max(photo.shape))

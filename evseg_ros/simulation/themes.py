@@ -36,6 +36,15 @@ class Theme:
     is_lined_up: bool = False
     # Only the user's meshes, at their true size, on the user's table tops.
     is_faithful: bool = False
+    # The share of objects that have several parts. With any, meshes get several materials too,
+    # and a few objects are clear.
+    assembly_shares: tuple[float, ...] = ()
+    tumbled_chance: float = 0.15
+    # A moulded tote, or else a printed mat, takes the place of the plain bin and sheets.
+    tote_chance: float = 0.0
+    mat_chance: float = 0.0
+    # The share of views from nearly straight above, beyond those that every theme has.
+    overhead_chance: float = 0.0
 
 
 MIXED = Theme(
@@ -104,6 +113,53 @@ CELL = replace(
     sheet_chance=0,
     is_faithful=True,
 )
+# Objects of several parts, alone or nearly so, where nothing else says what belongs together.
+LONE = replace(
+    MIXED,
+    mesh_shares=(1, 1, 0.6),
+    assembly_shares=(0, 0.6, 1),
+    twin_shares=(0,),
+    beside_shares=(0, 0, 0.6),
+    stack_shares=(0,),
+    spread=(0.6, 1.4),
+    most_objects=(1, 1, 2, 4),
+    framing=(0.8, 3.2),
+    tote_chance=0.15,
+    mat_chance=0.2,
+    overhead_chance=0.3,
+)
+CLUTTER = replace(
+    MIXED,
+    mesh_shares=(0.3, 0.6, 0.9),
+    assembly_shares=(0.15, 0.4, 0.7),
+    twin_shares=(0, 0, 0.15),
+    spread=(0.22, 0.7),
+    most_objects=(6, 12, 18),
+    fewest_objects=3,
+    framing=(0.55, 1.8),
+    tidy_chance=0.15,
+    tote_chance=0.55,
+    mat_chance=0.25,
+    overhead_chance=0.45,
+)
+HEAPS = replace(
+    CLUTTER,
+    shapes=shapes.BULK_PARTS,
+    mesh_shares=(0, 0, 1),
+    assembly_shares=(0, 0, 0, 1),
+    twin_shares=(1, 1, 0.85),
+    beside_shares=(0, 0.5, 1),
+    stack_shares=(0, 0.2, 0.5),
+    spread=(0.25, 0.8),
+    most_objects=(10, 18, 28),
+    fewest_objects=5,
+    framing=(0.55, 2.2),
+    tidy_chance=0.3,
+    tumbled_chance=0.35,
+    tote_chance=0.4,
+    overhead_chance=0.3,
+)
+EMPTY = replace(BARE, tote_chance=0.45, mat_chance=0.45, overhead_chance=0.3)
 THEMES = {
     "mixed": MIXED,
     "groceries": GROCERIES,
@@ -111,6 +167,10 @@ THEMES = {
     "stacks": STACKS,
     "lineup": LINEUP,
     "bare": BARE,
+    "lone": LONE,
+    "clutter": CLUTTER,
+    "heaps": HEAPS,
+    "empty": EMPTY,
     "cell": CELL,
 }
 

@@ -16,6 +16,7 @@ from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.simulation.assemblies import random_assembly
 from evseg_ros.simulation.assets import Assets, load_mesh
 from evseg_ros.simulation.layout import lay_out
 from evseg_ros.simulation.pictures import find_pictures, read_classes, read_picture
@@ -107,3 +108,20 @@ def test_a_cell_has_only_the_users_meshes_with_their_classes(tmp_path):
     pictures = [read_picture(path) for path in find_pictures(tmp_path / "set")]
     assert all(((each.classes > 0) == (each.instances > 0)).all() for each in pictures)
     assert any(each.classes.any() for each in pictures)
+
+
+def test_an_assembly_is_one_mesh_of_a_graspable_size_inside_its_texture():
+    for seed in range(60):
+        shape, texture = random_assembly(np.random.default_rng(seed), Assets())
+        assert 0.03 < shape.extent.max() < 0.45
+        assert 0 < shape.uv.min() < shape.uv.max() < 1
+        assert np.isfinite(shape.corner_normals()).all()
+        assert (texture.dtype, texture.shape[2]) == (np.uint8, 3)
+
+
+@pytest.mark.parametrize("name", ["lone", "clutter", "heaps"])
+def test_a_tote_holds_its_objects_and_is_none_of_them(name):
+    theme = replace(THEMES[name], tote_chance=1)
+    scene = random_scene(np.random.default_rng(2), Assets(), theme, object_count=5)
+    assert np.bincount(scene.object_of_geom)[1:].tolist() == [1] * 5
+    assert (scene.data.xpos[1:, 2] > 0).all()
