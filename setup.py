@@ -55,8 +55,10 @@ setup(
     ],
     extras_require={
         "train": [
+            "huggingface-hub",
             "mujoco>=3.3",
             "onnxscript>=0.5",
+            "safetensors",
             "timm>=1.0.9",
             "torch>=2.13",
             "torchvision",

@@ -42,7 +42,7 @@ def add_commands(commands: Commands) -> None:
         choices=("segnet", "egmm"),
         help="the segmenter, or the tracker, which needs --init (default: segnet)",
     )
-    train.add_argument("--preset", choices=("realtime", "paper"), help="default: realtime")
+    train.add_argument("--preset", choices=("realtime", "large", "paper"), help="default: realtime")
     train.add_argument("--steps", type=positive, help="default: 12000")
     train.add_argument(
         "--batch-size", type=positive, help="for each process (default: 12 pictures, or 4 clips)"
@@ -88,9 +88,21 @@ def add_commands(commands: Commands) -> None:
         help="make the --init segmenter faster: each layer may lose this share, such as 0.05",
     )
     train.add_argument(
+        "--teacher",
+        type=Path,
+        metavar="WEIGHTS",
+        help="a checkpoint of a larger segmenter, to learn from beside the labels",
+    )
+    train.add_argument(
+        "--replay",
+        type=positive,
+        metavar="SAMPLES",
+        help="for a GPU: draw batches from this many of the latest samples, of 1.5 MB each",
+    )
+    train.add_argument(
         "--from-scratch",
         action="store_true",
-        help="do not download ImageNet weights for the encoder",
+        help="do not download pretrained weights for the image path",
     )
     train.add_argument(
         "--workers",
@@ -143,6 +155,10 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         raise EvsegError("--assets and --without are for --mode egmm")
     if options.slim and (is_tracker or chosen.preset != "realtime"):
         raise EvsegError("--slim is for the realtime segmenter")
+    if (options.teacher or options.replay) and (is_tracker or options.slim):
+        raise EvsegError("--teacher and --replay are for --mode segnet, without --slim")
+    if options.teacher and chosen.preset == "paper":
+        raise EvsegError("--teacher is for the realtime and large presets")
     steps, batch_size = chosen.steps, chosen.batch_size or (4 if is_tracker else 12)
     if chosen.epochs and not options.steps:
         pictures = sum(len(find_pictures(folder)) for folder in options.folders)
@@ -165,6 +181,8 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         weight_decay=chosen.weight_decay,
         muon=chosen.optimiser == "muon",
         slim=options.slim or 0,
+        teacher=options.teacher,
+        replay=options.replay or 0,
     )
 
 

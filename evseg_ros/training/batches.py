@@ -47,7 +47,10 @@ def sensor_part(crop: Size, whole: Size) -> Size:
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
-    """Most of the first `cropped` batches hold twice as many samples, each of half the size."""
+    """Most of the first `cropped` batches hold twice as many samples, each of half the size.
+
+    With `repeats`, each sample comes a second time, mirrored.
+    """
 
     def __init__(
         self,
@@ -59,6 +62,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         *,
         cutouts: Sequence[Path] = (),
         cropped: int = 0,
+        repeats: bool = True,
     ) -> None:
         if cutouts and classes:
             raise EvsegError("cut-outs have no classes: give --cutouts or --classes, not both")
@@ -67,7 +71,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         self._pictures = Library(folders)
         self._cutouts = Library(cutouts) if cutouts else None
         self._size, self._batch_size, self._classes = size, batch_size, classes
-        self._seed, self._cropped = seed, cropped
+        self._seed, self._cropped, self._repeats = seed, cropped, repeats
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         worker = get_worker_info()
@@ -84,12 +88,13 @@ class Batches(IterableDataset[dict[str, Tensor]]):
             )
 
     def _samples(self, size: Size, rng: Generator) -> Iterator[dict[str, Array]]:
-        """Filming costs half as much as learning does, so each sample comes again, mirrored."""
+        """Filming costs half as much as learning does, so on a CPU it pays to repeat samples."""
         echoes: deque[dict[str, Array]] = deque()
         while True:
             sample = self._film(self._pictures.draw(rng), size, rng)
             yield sample
-            echoes.append({name: layer[..., ::-1].copy() for name, layer in sample.items()})
+            if self._repeats:
+                echoes.append({name: layer[..., ::-1].copy() for name, layer in sample.items()})
             if len(echoes) > _ECHO_DELAY_SAMPLES:
                 yield echoes.popleft()
 

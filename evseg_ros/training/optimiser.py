@@ -13,6 +13,8 @@ from evseg_ros.training.precision import has_bfloat16
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
 _PRETRAINED_RATE_SHARE = 0.4
+# DINOv2 learns slowly, so that it keeps what it knows of real photos.
+_VIT_RATE_SHARE = 0.01
 # The class head starts from nothing, even in a short fine-tuning.
 _CLASS_HEAD_RATE_SHARE = 15
 
@@ -42,6 +44,8 @@ class Optimiser:
         groups: dict[tuple[bool, float], list[Tensor]] = {}
         for name, parameter in network.named_parameters():
             share = _PRETRAINED_RATE_SHARE if name.startswith("image_stages") else 1.0
+            if name.startswith("vit.dinov2"):
+                share = _VIT_RATE_SHARE
             is_output = name.startswith(network.output_layers)
             mixes = parameter.ndim == 4 and parameter.shape[1] > 3 and not is_output
             if mixes:

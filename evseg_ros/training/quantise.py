@@ -47,14 +47,20 @@ def quantise(source: Path, destination: Path, network: Trunk, folders: list[Path
     samples = (
         _tracker_samples(source, folders) if is_tracker else _segmenter_samples(network, folders)
     )
+    kinds, kept = _QUANTISED_KINDS, _kept_in_float(model.graph, network)
+    if network.architecture.vit_width:
+        kinds, kept = [*kinds, "MatMul"], kept + _float_around_linear_layers(model.graph)
     with whole_file(destination) as partial:
         quantization.quantize_static(
             model,
             partial,
             Samples(samples),
-            op_types_to_quantize=_QUANTISED_KINDS,
-            nodes_to_exclude=_kept_in_float(model.graph, network),
-            extra_options={"ForceQuantizeNoInputCheck": True},
+            op_types_to_quantize=kinds,
+            nodes_to_exclude=kept,
+            extra_options={
+                "ForceQuantizeNoInputCheck": True,
+                "OpTypesToExcludeOutputQuantization": ["MatMul"],
+            },
             **INT8,
         )
 
@@ -111,6 +117,31 @@ def _kept_in_float(graph: onnx.GraphProto, network: Trunk) -> list[str]:
         elif inputs.intersection(node.input):
             kept.append(node.name)
     return kept
+
+
+def _float_around_linear_layers(graph: onnx.GraphProto) -> list[str]:
+    """All of the ViT but its linear layers, since its tokens have values far beyond the usual.
+
+    The products of attention stay in float as well, here and in the trunk.
+    """
+    weights = {each.name for each in graph.initializer}
+    makers = {name: node for node in graph.node for name in node.output}
+
+    def nodes_before(layer: str) -> set[str]:
+        names = [next(node for node in graph.node if _uses(node, (layer,))).input[0]]
+        found = set()
+        while names:
+            if (node := makers.get(names.pop())) and node.name not in found:
+                found.add(node.name)
+                names.extend(node.input)
+        return found
+
+    in_vit = nodes_before("vit.neck") - nodes_before("vit.hints")
+    return [
+        node.name
+        for node in graph.node
+        if (node.input[1] not in weights if node.op_type == "MatMul" else node.name in in_vit)
+    ]
 
 
 def _uses(node: onnx.NodeProto, layers: tuple[str, ...]) -> bool:

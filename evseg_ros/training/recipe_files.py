@@ -16,7 +16,7 @@ class Options(BaseModel, extra="forbid", allow_inf_nan=False):
     """`epochs` take the place of `steps`. `init` is a path, or `shipped`."""
 
     mode: Literal["segnet", "egmm"] = "segnet"
-    preset: Literal["realtime", "paper"] = "realtime"
+    preset: Literal["realtime", "large", "paper"] = "realtime"
     init: str | None = None
     steps: int = Field(default=12_000, ge=1)
     epochs: int | None = Field(default=None, ge=1)

@@ -17,14 +17,19 @@ from evseg_ros.training.checkpoints import Checkpoint, build_network, class_coun
 from evseg_ros.training.clip_batches import ClipBatches
 from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.egmm import EgmmNet
-from evseg_ros.training.network.presets import Architecture, TrackerDesign
+from evseg_ros.training.network.presets import PRESETS, Architecture, TrackerDesign
 from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.replay import Packed
 from evseg_ros.training.slimming import Distilled, prune
+from evseg_ros.training.teaching import Taught
 from evseg_ros.training.unrolling import Unrolled
 
 # The rest of a run sees only whole pictures, as the robot will.
 _CROPPED_SHARE = 0.88
 _PRUNING_SAMPLES = 200
+# Small batches reach a replay buffer sooner, and take less shared memory on their way.
+_FILMED_TOGETHER = 16
+_TRUNK_LAYERS = "image_stages", "event_stages", "attention"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Recipe:
 
     `batch_size` is for each process. `workers` are extra processes that film samples. With `slim`,
     the segmenter `initial` is pruned to that tolerance, and is the teacher of what is left.
+    `teacher` is a segmenter to learn from beside the labels. `replay` is how many filmed samples
+    are kept to draw batches from; with none, each batch is filmed anew.
     """
 
     folders: list[Path]
@@ -51,6 +58,8 @@ class Recipe:
     weight_decay: float = 0.03
     muon: bool = True
     slim: float = 0.0
+    teacher: Path | None = None
+    replay: int = 0
 
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
         """From that step on, for that process."""
@@ -67,6 +76,13 @@ class Recipe:
                 cropped=cropped,
             )
         classes = class_count(self.classes)
+        if self.replay:
+            count = min(self.batch_size, _FILMED_TOGETHER)
+            return Packed(
+                Batches(
+                    self.folders, size, count, classes, seed, cutouts=self.cutouts, repeats=False
+                )
+            )
         return Batches(
             self.folders,
             size,
@@ -81,7 +97,12 @@ class Recipe:
         """A module that takes a batch, and gives the network's weighted losses by name."""
         if isinstance(network, EgmmNet):
             return Unrolled(network)
-        return Distilled(network, self._teacher()) if self.slim else _Segmented(network)
+        if self.teacher:
+            teacher = Checkpoint.load(self.teacher).averaged_network()
+            if not isinstance(teacher, BimodalSegNet) or teacher.strides != network.strides:
+                raise EvsegError(f"{self.teacher}: a teacher is a large or realtime segmenter")
+            return Taught(network, teacher)
+        return Distilled(network, self._unslimmed()) if self.slim else _Segmented(network)
 
     def new_network(self) -> BimodalSegNet | EgmmNet:
         if not (self.initial or self.slim):
@@ -89,7 +110,7 @@ class Recipe:
                 raise EvsegError("a tracker starts from a segmenter or a tracker: give --init")
             return build_network(self.architecture, self.classes, None, pretrained=self.pretrained)
         if self.slim:
-            student, batches = self._teacher(), self.batches(self.steps, 0)
+            student, batches = self._unslimmed(), self.batches(self.steps, 0)
             prune(student, islice(batches, 1 + _PRUNING_SAMPLES // self.batch_size), self.slim)
             return student
         initial = self._initial()
@@ -100,6 +121,10 @@ class Recipe:
             for name, tensor in initial.averaged_weights.items()
             if initial.classes == self.classes or not name.startswith("class_head")
         }
+        if isinstance(network, BimodalSegNet) and network.vit and self._grows_from(initial):
+            weights = {name: weights[name] for name in weights if name.startswith(_TRUNK_LAYERS)}
+            if self.pretrained:
+                network.vit.load_pretrained()
         network.load_state_dict(weights, strict=False)
         return network
 
@@ -107,11 +132,15 @@ class Recipe:
         if not self.initial:
             raise EvsegError("--slim needs the segmenter to learn from: give --init")
         initial = Checkpoint.load(self.initial)
-        if not self.architecture.extends(initial.architecture):
+        if not (self.architecture.extends(initial.architecture) or self._grows_from(initial)):
             raise EvsegError(f"{self.initial}: holds weights for another preset")
         return initial
 
-    def _teacher(self) -> BimodalSegNet:
+    def _grows_from(self, initial: Checkpoint) -> bool:
+        """The large network has the trunk of the realtime one, and can start from that."""
+        return self.architecture == PRESETS["large"] and initial.architecture == PRESETS["realtime"]
+
+    def _unslimmed(self) -> BimodalSegNet:
         initial = self._initial()
         teacher = initial.averaged_network()
         if not isinstance(teacher, BimodalSegNet) or initial.classes != self.classes:

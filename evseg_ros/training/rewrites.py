@@ -30,6 +30,8 @@ def rewritten(model: onnx.ModelProto, int8_layers: tuple[str, ...]) -> onnx.Mode
         as_one,
         (_convolution, _with_whole_groups, is_ragged),
         (_convolution, _as_product, _is_head),
+        (_linear_layer, _with_bias_apart, _has_plain_bias),
+        (_exported_gelu, _fusable_gelu),
     ):
         model = rewriter.rewrite(model, [rewriter.RewriteRule(*rule)])
     return model
@@ -173,3 +175,25 @@ def _as_product(op: Any, x: Any, weight: Any, result: Any) -> Any:
         transB=1,
     )
     return op.Reshape(product, _constant(op, np.array(list(result.shape)), f"{result.name}.shape"))
+
+
+def _linear_layer(op: Any, x: Any, weight: Any, bias: Any) -> Any:
+    return op.Add(op.MatMul(x, weight), bias)
+
+
+def _has_plain_bias(_: Any, bias: Any, **__: Any) -> bool:
+    return bias.const_value is not None and len(bias.shape) == 1
+
+
+def _with_bias_apart(op: Any, x: Any, weight: Any, bias: Any) -> Any:
+    """ONNX Runtime would join a bias of one axis to the product, and then do both in float."""
+    return op.Add(op.MatMul(x, weight), _constant(op, _array(bias)[None, None], f"{bias.name}.row"))
+
+
+def _exported_gelu(op: Any, x: Any, root: Any, one: Any, half: Any) -> Any:
+    return op.Mul(x, op.Mul(half, op.Add(op.Erf(op.Div(x, root)), one)))
+
+
+def _fusable_gelu(op: Any, x: Any, root: Any, one: Any, half: Any) -> Any:
+    """In this order ONNX Runtime knows it, and makes one pass of it."""
+    return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root)), one)), half)

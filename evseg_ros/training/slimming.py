@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from evseg_ros.training.network.heads import to_proposals
+from evseg_ros.training.network.heads import Proposals, to_proposals
 from evseg_ros.training.network.segnet import BimodalSegNet, Maps
 from evseg_ros.training.network.widths import Passage, narrow, passages
 
@@ -96,14 +96,8 @@ class Distilled(nn.Module):
         size = self.network.input_size
         own, taught = (to_proposals(each.cells.float(), each.pixels.float(), size) for each in maps)
         chances = taught.score_logits.sigmoid()
-        cells = torch.multinomial(chances**2 + 1e-9, _SAMPLED_CELLS, replacement=True)[..., None]
-        masks, wanted = (
-            (each.kernels.take_along_dim(cells, dim=1) @ each.prototypes.flatten(2)).clamp(
-                -_LOGIT_LIMIT, _LOGIT_LIMIT
-            )
-            for each in (own, taught)
-        )
-        by_cell = _divergence(masks, wanted).sum(dim=2) / (wanted.sigmoid().sum(dim=2) + 15)
+        cells = torch.multinomial(chances**2 + 1e-9, _SAMPLED_CELLS, replacement=True)
+        by_cell = mask_divergence(own, taught, cells)
         # A picture with nothing in it has no masks to learn.
         presence = chances.amax(dim=1, keepdim=True)
         scores = _divergence(own.score_logits, taught.score_logits)
@@ -111,6 +105,17 @@ class Distilled(nn.Module):
             "masks": (by_cell * presence).mean(),
             "score": 2 * (scores.sum(dim=1) / (chances.sum(dim=1) + 10)).mean(),
         }
+
+
+def mask_divergence(own: Proposals, taught: Proposals, cells: Tensor) -> Tensor:
+    """(B, S): how far the mask of each of these cells is from the teacher's, for its area."""
+    masks, wanted = (
+        (each.kernels.take_along_dim(cells[..., None], dim=1) @ each.prototypes.flatten(2)).clamp(
+            -_LOGIT_LIMIT, _LOGIT_LIMIT
+        )
+        for each in (own, taught)
+    )
+    return _divergence(masks, wanted).sum(dim=2) / (wanted.sigmoid().sum(dim=2) + 15)
 
 
 def _gap(own: Tensor, taught: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from evseg_ros.training.network.trunk import Trunk
 from evseg_ros.training.optimiser import Optimiser, schedule
 from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
 from evseg_ros.training.recipes import Recipe
+from evseg_ros.training.replay import Batch, ReplayBuffer
 
 _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 25
@@ -69,20 +71,20 @@ class Trainer:
         network = self._recipe.objective(self._network).to(self._device).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
-        batches = iter(DataLoader(self._batches, batch_size=None, num_workers=self._recipe.workers))
         saved_at, history = time.monotonic(), []
-        while self.step < self._recipe.steps:
-            history.append(self._learn(network, next(batches)))
-            self.step += 1
-            yield sum(history[-1].values())
-            is_last = self.step == self._recipe.steps
-            if is_last or self.step % _LOG_EVERY_STEPS == 0:
-                if self.rank == 0:
-                    self._curves.add(self.step, history)
-                history.clear()
-            if is_last or time.monotonic() - saved_at > _SAVE_EVERY_S:
-                self._save()
-                saved_at = time.monotonic()
+        with closing(self._stream()) as batches:
+            while self.step < self._recipe.steps:
+                history.append(self._learn(network, next(batches)))
+                self.step += 1
+                yield sum(history[-1].values())
+                is_last = self.step == self._recipe.steps
+                if is_last or self.step % _LOG_EVERY_STEPS == 0:
+                    if self.rank == 0:
+                        self._curves.add(self.step, history)
+                    history.clear()
+                if is_last or time.monotonic() - saved_at > _SAVE_EVERY_S:
+                    self._save()
+                    saved_at = time.monotonic()
         if distributed.is_initialized():
             distributed.destroy_process_group()
 
@@ -94,8 +96,18 @@ class Trainer:
             distributed.broadcast_object_list(saved)
         return saved[0]
 
-    def _learn(self, network: nn.Module, batch: dict[str, Tensor]) -> dict[str, float]:
-        batch = {name: tensor.to(self._device) for name, tensor in batch.items()}
+    def _stream(self) -> Generator[Batch, None, None]:
+        """Batches on the device."""
+        recipe = self._recipe
+        loader = DataLoader(self._batches, batch_size=None, num_workers=recipe.workers)
+        if recipe.replay:
+            buffer = ReplayBuffer(recipe.replay, recipe.architecture.input_size, self._device)
+            yield from buffer.stream(loader, recipe.batch_size)
+        else:
+            for batch in loader:
+                yield {name: tensor.to(self._device) for name, tensor in batch.items()}
+
+    def _learn(self, network: nn.Module, batch: Batch) -> dict[str, float]:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
             losses = network(batch)
         network.zero_grad()

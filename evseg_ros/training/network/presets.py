@@ -33,6 +33,8 @@ class Architecture:
     refiner_width: int = 0
     # Of a slimmed network: how many channels each of its `passages` has left.
     inner_widths: tuple[tuple[str, int], ...] = ()
+    # How many channels DINOv2 adds to the stride-16 stage. Zero leaves it out.
+    vit_width: int = 0
 
     def extends(self, other: "Architecture") -> bool:
         """Whether `other` is this network, at any inner widths, with or without its refiner."""
@@ -85,3 +87,12 @@ PRESETS = {
         refiner_width=128,
     ),
 }
+PRESETS["large"] = replace(
+    PRESETS["realtime"],
+    apfa_width=192,
+    decoder_widths=(64, 96, 192),
+    head_width=128,
+    prototypes=28,
+    refiner_width=192,
+    vit_width=192,
+)

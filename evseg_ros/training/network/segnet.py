@@ -11,6 +11,7 @@ from evseg_ros.training.network.heads import CELL_STRIDE, PROTOTYPE_STRIDE, Inst
 from evseg_ros.training.network.presets import Architecture
 from evseg_ros.training.network.refiner import Refiner
 from evseg_ros.training.network.trunk import Trunk
+from evseg_ros.training.network.vit import TOKEN_STRIDE, VitBranch
 
 
 class Maps(NamedTuple):
@@ -51,8 +52,17 @@ class BimodalSegNet(Trunk):
     ) -> None:
         super().__init__(architecture, stages=4, pretrained=pretrained)
         spec = architecture
+        self.vit, fused_widths = None, list(self.widths)
+        if spec.vit_width:
+            stage = self.strides.index(TOKEN_STRIDE)
+            self.vit = VitBranch(spec.input_size, self.widths[stage], spec.vit_width)
+            fused_widths[stage] += spec.vit_width
+            # The trunk's features are many times the size of the ViT's, and would drown them.
+            self.norms = nn.ModuleList(nn.BatchNorm2d(width) for width in self.widths)
+            if pretrained:
+                self.vit.load_pretrained()
         self.pyramid = AtrousPyramid(
-            self.widths,
+            tuple(fused_widths),
             spec.stage_weights,
             spec.atrous_rates,
             spec.apfa_width,
@@ -61,7 +71,7 @@ class BimodalSegNet(Trunk):
         widths = (*spec.decoder_widths, spec.apfa_width)
         self.decoder = nn.ModuleList(
             _DecoderStage(
-                widths[level + 1], self.widths[level], widths[level], separable=spec.separable
+                widths[level + 1], fused_widths[level], widths[level], separable=spec.separable
             )
             for level in reversed(range(len(spec.decoder_widths)))
         )
@@ -81,7 +91,19 @@ class BimodalSegNet(Trunk):
     def forward(self, image: Tensor, events: Tensor) -> Maps:
         return self.decode(self.fuse(image, events))
 
+    def fuse(self, image: Tensor, events: Tensor) -> list[Tensor]:
+        fused = super().fuse(image, events)
+        if self.vit:
+            fused = [norm(features) for norm, features in zip(self.norms, fused, strict=True)]
+            stage = self.strides.index(TOKEN_STRIDE)
+            fused[stage] = torch.cat([fused[stage], self.vit(image, fused[stage])], dim=1)
+        return fused
+
     def decode(self, fused: list[Tensor]) -> Maps:
+        return self.heads(self.decode_features(fused))
+
+    def decode_features(self, fused: list[Tensor]) -> dict[int, Tensor]:
+        """The decoder's features, by their stride."""
         decoded = self.pyramid(fused)
         at_stride = {self.strides[-1]: decoded}
         for stage, skipped, stride in zip(
@@ -91,5 +113,9 @@ class BimodalSegNet(Trunk):
             if self.refiner and stride == CELL_STRIDE:
                 decoded = self.refiner(decoded)
             at_stride[stride] = decoded
+        return at_stride
+
+    def heads(self, at_stride: dict[int, Tensor]) -> Maps:
+        finest = at_stride[self.strides[0]]
         cells, pixels = self.instance_head(at_stride[CELL_STRIDE], at_stride[PROTOTYPE_STRIDE])
-        return Maps(cells, pixels, self.class_head(decoded) if self.class_head else None)
+        return Maps(cells, pixels, self.class_head(finest) if self.class_head else None)
