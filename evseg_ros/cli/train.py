@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # The folders count by their files, and the number of workers does not change what is learnt.
 _NOT_RECORDED = "folders", "cutouts", "assets", "workers"
+# Older records lack these, so they are recorded only when they are set.
+_RECORDED_IF_SET = "teacher", "replay"
 
 
 def add_commands(commands: Commands) -> None:
@@ -208,7 +210,11 @@ def _train(options: argparse.Namespace) -> int:
     recipe = _recipe(options)
     trainer = Trainer(recipe, options.out)
     if trainer.rank == 0:
-        chosen = {name: value for name, value in vars(recipe).items() if name not in _NOT_RECORDED}
+        chosen = {
+            name: value
+            for name, value in vars(recipe).items()
+            if name not in _NOT_RECORDED and (value or name not in _RECORDED_IF_SET)
+        }
         folders = [*options.folders, *options.cutouts, *filter(None, [options.assets])]
         description = describe_run(chosen, folders, options.out)
         if trainer.step >= recipe.steps:

@@ -40,7 +40,7 @@ def check_finished_run(run: Path, step: int, description: Mapping[str, str]) -> 
     difference = "with data and options that it did not record"
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         recorded = json.loads((run / RECORD_NAME).read_bytes())["trained_on"]
-        changed = [name for name in description if recorded.get(name) != description[name]]
+        changed = [n for n in {**description, **recorded} if recorded.get(n) != description.get(n)]
         if not changed:
             return
         difference = f"with other {', '.join(changed)}"

@@ -1,6 +1,6 @@
 """The sizes of Bimodal SegNet, and of the tracker that is built on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from evseg_ros.sensor.data import Size
 
@@ -33,8 +33,9 @@ class Architecture:
     refiner_width: int = 0
     # Of a slimmed network: how many channels each of its `passages` has left.
     inner_widths: tuple[tuple[str, int], ...] = ()
-    # How many channels DINOv2 adds to the stride-16 stage. Zero leaves it out.
-    vit_width: int = 0
+    # How many channels DINOv2 adds to the stride-16 stage. Zero leaves it out. Runs record the
+    # `repr` of their architecture, so a field that older records lack must stay out of it.
+    vit_width: int = field(default=0, repr=False)
 
     def extends(self, other: "Architecture") -> bool:
         """Whether `other` is this network, at any inner widths, with or without its refiner."""
