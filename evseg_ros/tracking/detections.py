@@ -18,7 +18,7 @@ class Detections(NamedTuple):
     scores: list[float]
     class_names: list[str]
     quality: float
-    has_frame: bool
+    sharpness: float
     is_seen: Array
     is_new: Array
     is_changed: Array

@@ -35,12 +35,16 @@ def image_quality(window: Window, motion: MotionEstimator) -> float:
     burst = TUNING.burst_events * pixels
     if events > burst and abs(2 * np.count_nonzero(window.events["on"]) - events) > burst:
         return 0.0
-    from_frame = 0.0
-    if window.frame and motion.pictures.frame:
-        smear = motion.path.travel_since(
-            window.frame.mid_exposure_us - window.frame.exposure_us // 2
-        )
-        from_frame = min(motion.pictures.frame.strength / TUNING.ample_light, 1)
-        from_frame /= 1 + (smear / TUNING.halving_smear) ** 2
+    frame = motion.pictures.frame
+    light = min(frame.strength / TUNING.ample_light, 1) if frame else 0.0
+    from_frame = light * sharpness(window, motion)
     from_events = TUNING.events_worth * min(events / (TUNING.ample_events * pixels), 1)
     return from_frame + (1 - from_frame) * from_events
+
+
+def sharpness(window: Window, motion: MotionEstimator) -> float:
+    """Returns 1 for a frame that the view has not moved since, and 0 without a frame."""
+    if not (frame := window.frame):
+        return 0.0
+    smear = motion.path.travel_since(frame.mid_exposure_us - frame.exposure_us // 2)
+    return 1 / (1 + (smear / TUNING.halving_smear) ** 2)

@@ -13,7 +13,7 @@ from evseg_ros.inference.presence import Presence
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking.changes import ChangeDetector, Marks, moved
 from evseg_ros.tracking.detections import Detections
-from evseg_ros.tracking.image_quality import image_quality
+from evseg_ros.tracking.image_quality import image_quality, sharpness
 from evseg_ros.tracking.motion import HISTORY_WINDOWS, MotionEstimator
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.schedule import KeyframeSchedule
@@ -38,7 +38,7 @@ class _Job:
     windows_left: int
     stamp_us: int
     quality: float
-    has_frame: bool
+    sharpness: float
     is_seen: Marks
     was_seen: Marks | None
     is_changed: Marks | None
@@ -82,7 +82,7 @@ class KeyframeDetector:
             self._job.windows_left -= 1
 
     def begin_if_due(self) -> bool:
-        """Starts a detection if the worker is free and the window is worth it. It says if it did."""
+        """Starts a detection if the worker is free and the window is worth it, and says so."""
         if self._job:
             return False
         window, motion, changes = self._recent[-1], self._motion, self._changes
@@ -96,7 +96,7 @@ class KeyframeDetector:
         view = Marks(_EVERYWHERE, window.end_us)
         marks = view, self._last_view, changes.in_frames, changes.in_events
         self._job, self._last_view = (
-            _Job(future, windows, window.end_us, quality, bool(window.frame), *marks),
+            _Job(future, windows, window.end_us, quality, sharpness(window, motion), *marks),
             view,
         )
         changes.clear()
@@ -126,7 +126,7 @@ class KeyframeDetector:
             detection.candidates.scores[:count].tolist(),
             detection.class_names[:count],
             job.quality,
-            job.has_frame,
+            job.sharpness,
             is_seen,
             is_seen & ~was_seen,
             is_changed,

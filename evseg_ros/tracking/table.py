@@ -30,8 +30,9 @@ class Tuning:
     losing_belief: float = 0.5
     # A detection with this score, in a free place, counts as much as all keyframes that lacked it.
     sure_score: float = 0.6
-    # Events show only the edges that cross the motion, so a miss without a frame counts for less.
-    frameless_miss_share: float = 0.4
+    # Events show only the edges that cross the motion, so a miss counts only as far as the
+    # frame is sharp, but at least by this share.
+    blurred_miss_share: float = 0.4
     # If this share of a mask has changed, all earlier evidence about it is void.
     changed_share: float = 0.25
     # A user's mask loses this much of its score at each keyframe, down to the detector's score.
@@ -101,7 +102,7 @@ class TrackTable:
 
     def update(self, detections: Detections) -> None:
         weight = detections.quality + 1e-6
-        miss_weight = weight * (1 if detections.has_frame else TUNING.frameless_miss_share)
+        miss_weight = weight * max(detections.sharpness, TUNING.blurred_miss_share)
         found, masks = (
             (masks_on_grid(templates) > 0.5) & detections.is_seen
             for templates in (detections.templates, [track.template for track in self.tracks])

@@ -32,7 +32,7 @@ def show(table, *logits, score=0.8, quality=1.0, changed=NOWHERE, after_s=0.1):
     for track in table.tracks:
         track.seen_s = table.now_s if track.is_reported else track.seen_s
     found = templates(*logits), [score] * len(logits), [""] * len(logits)
-    table.update(Detections(*found, quality, True, ~NOWHERE, NOWHERE, changed, NOWHERE))
+    table.update(Detections(*found, quality, 1.0, ~NOWHERE, NOWHERE, changed, NOWHERE))
     return [track.id for track in table.tracks if track.is_reported]
 
 
