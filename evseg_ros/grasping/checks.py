@@ -78,7 +78,7 @@ class CheckedGrasps:
         self._clearance_m = (
             TUNING.given_clearance if scene.is_floor_given else margins.vertical + floor_sigma
         )
-        palm_limit = self._palm_limit()
+        palm_limit = self._palm_limit(floor)
         self.lowest = max(floor + self._clearance_m, palm_limit)
         # A round object's edges are at its equator, and it rises no further than that above it.
         bulge = 0 if self._is_fixed else TUNING.likely_bulge * min(shape.bulge, shape.top - floor)
@@ -124,11 +124,11 @@ class CheckedGrasps:
         text = texts[int(self.progress[row, index])]
         return self._why_blocked() if text == reasons.BLOCKED else text
 
-    def _palm_limit(self) -> float:
+    def _palm_limit(self, floor: float) -> float:
         """How low the fingertips can go before the palm might touch the object itself."""
         shape, finger_m = self._shape, self._gripper.finger_length
         error_m = max(self._margins.vertical, TUNING.unseen_rise)
-        error_m += math.hypot(2 * shape.top_sigma, shape.bulge)
+        error_m += math.hypot(2 * shape.top_sigma, shape.bulge) + shape.possible_rise(floor)
         if self._is_fixed:
             error_m = shape.bulge + TUNING.given_clearance
         return shape.top - min(finger_m - error_m, TUNING.deepest_share * finger_m)

@@ -63,7 +63,7 @@ def find_obstacles(
     seen = Obstacles.join(
         [
             Obstacles.of(tops, radii, owners[is_raised], known=True),
-            *(_object_top(measurement, cells, shape) for shape in shapes),
+            *(_object_top(measurement, shape, floor) for shape in shapes),
             *(_tall_outline(measurement, cells, shape, floor) for shape in shapes),
             _plain_areas(measurement, cells, floor, is_floor_given=is_floor_given),
             _beside_fixtures(measurement, is_raised, ceiling),
@@ -83,7 +83,7 @@ def find_obstacles(
     )
 
 
-def _object_top(measurement: Measurement, cells: Cells, shape: ObjectShape) -> Obstacles:
+def _object_top(measurement: Measurement, shape: ObjectShape, floor: Table) -> Obstacles:
     """Fills the object's outline with columns, as its plain parts have no measured points."""
     pitch_m = CELL_PX * (measurement.views.origin[2] - shape.top) / measurement.cameras.matrix[0, 0]
     low = shape.outline.min(axis=0)
@@ -92,6 +92,7 @@ def _object_top(measurement: Measurement, cells: Cells, shape: ObjectShape) -> O
     cv2.fillConvexPoly(inside, corners, 1, shift=4)
     places = low[:, None] + pitch_m * np.array(np.nonzero(inside)[::-1])
     top = shape.top + (shape.bulge / 2 if measurement.refined else shape.bulge)
+    top += shape.possible_rise(floor.plane[2]) if measurement.refined else 0
     return Obstacles.of(np.insert(places, 2, top, axis=0), 0.0, shape.id, known=True)
 
 

@@ -16,6 +16,8 @@ from evseg_ros.mapping.table import Table
 
 TRIANGULATION, SUPPORT_PLANE = "triangulation", "support_plane"
 
+# A thing that is taller than so many of its widths may rise further by this share of the excess.
+_SLENDER_WIDTHS, _SLENDER_RISE_SHARE = 3, 0.4
 # So many points, this near to an object, show what it stands on.
 _NEAR_M, _MIN_GROUND_POINTS = 0.08, 10
 # A plain covering that is thicker than this shows as an obstacle.
@@ -85,6 +87,14 @@ class ObjectShape:
     def prism(self) -> Array:
         """The (2, M, 3) corners of its bottom and its top."""
         return np.array([np.insert(self.outline, 2, z, axis=1) for z in (self.bottom, self.top)])
+
+    def possible_rise(self, floor: float) -> float:
+        """How far a slender, upright thing may go on above its `top`. It is zero for any other.
+
+        Such a thing shows little but its sides, so a faint top can lie outside its mask.
+        """
+        width_m = min(cv2.minAreaRect(1000 * self.outline.astype(np.float32))[1]) / 1000
+        return _SLENDER_RISE_SHARE * max(self.top - floor - _SLENDER_WIDTHS * width_m, 0)
 
     def covers(self, place: Array, slack_m: float = 0.0) -> bool:
         """Says whether the place lies within its outline, seen from above."""

@@ -261,3 +261,10 @@ def test_a_step_of_ros_time_offers_nothing_old_as_fresh(step_ms):
     assert results[39].best_grasp
     assert not offered(results[40:])
     assert all(g.age_ns >= 0 and 0 <= g.score <= 1 for result in results for g in result.grasps)
+
+
+def test_the_palm_clears_a_slender_post_whose_top_does_not_show():
+    seen = Block(0.03, 0.02, width=0.016, length=0.02, height=0.13)
+    results = still(seen, THREE[1]).locate(44)
+    assert offered(results)
+    assert_safe(results, [replace(seen, height=0.165), THREE[1]])
