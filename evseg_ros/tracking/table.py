@@ -187,9 +187,11 @@ class TrackTable:
             self._review(track)
 
     def _review(self, track: Track) -> None:
-        belief = track.support * track.score / self._settings.score_threshold
-        is_sure = track.support >= TUNING.confirming_support and belief >= 1
-        is_doubtful = track.support < TUNING.losing_support or belief < TUNING.losing_belief
+        belief, needed = track.support * track.score, self._settings.score_threshold
+        is_sure = track.support >= TUNING.confirming_support and belief >= needed
+        is_doubtful = (
+            track.support < TUNING.losing_support or belief < TUNING.losing_belief * needed
+        )
         if track.origin is Origin.PROMPT or is_sure:
             self._confirm(track)
         elif is_doubtful and track.state is State.CONFIRMED:

@@ -71,7 +71,8 @@ def test_the_gripper_is_not_an_object(tmp_path):
     write_image(tmp_path / "gripper.png", gripper * np.uint8(255))
     *_, after = Pipeline(Settings(gripper_mask=str(tmp_path / "gripper.png"))).run(demo_start())
     assert not after.masks[gripper].any()
-    assert after.objects == before.objects[1:]
+    assert [found.id for found in after.objects] == [found.id for found in before.objects[1:]]
+    assert np.array_equal(after.masks, before.masks * ~gripper)
 
     write_image(tmp_path / "gripper.png", np.eye(DAVIS346.height, dtype=np.uint8))
     with pytest.raises(EvsegError, match="the mask is 260x260"):
