@@ -80,8 +80,8 @@ def main() -> None:
         for scores in spread(score_photo, tasks, options.workers):
             for method, score in scores.items():
                 by_method[method].append(score)
-        for method, scores in by_method.items():
-            print_row(name, method, scores)
+        for method, by_photo in by_method.items():
+            print_row(name, method, by_photo)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Turns windows into masks, and grasps in pixels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from evseg_ros.errors import EvsegError
@@ -16,11 +17,13 @@ from evseg_ros.windows.window import Window
 
 
 class Perception:
-    """Takes windows in order. If it `is_live`, a late detection does not hold them up."""
+    """Takes windows in order. A late detection holds them up, until `must_hurry` is true."""
 
-    def __init__(self, settings: PerceptionSettings, *, is_live: bool = False) -> None:
+    def __init__(
+        self, settings: PerceptionSettings, must_hurry: Callable[[], bool] | None = None
+    ) -> None:
         self._settings, self._gripper = settings, GripperMask(settings.gripper_mask)
-        self._tracker = Tracker(settings, self._gripper.marked, is_live=is_live)
+        self._tracker = Tracker(settings, self._gripper.marked, must_hurry)
         model = self._tracker.model
         self.provider, self.passed_over = model.provider, model.passed_over
         self._prompts = PromptQueue()

@@ -86,7 +86,7 @@ class Pipeline:
     """Events, frames, calibration and TF in, a result a window out. Use one for each stream.
 
     A node brings its own `perception`, which has the models, and the `rig` that it feeds. It then
-    `is_live`, and does not wait long for slow work.
+    `is_live`, and does not wait long for a map.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Pipeline:
     ) -> None:
         self.settings = settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
-        self.perception = perception or Perception(settings, is_live=is_live)
+        self.perception = perception or Perception(settings)
         # A thread's own time leaves out the others on its core, but would miss any helper's work.
         works_alone = settings.threads == 1 and self.perception.provider == PROVIDERS["cpu"]
         self._clock = time.thread_time if works_alone else time.perf_counter

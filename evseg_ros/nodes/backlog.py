@@ -22,6 +22,11 @@ class Backlog:
         self._changed = threading.Condition()
         self._is_closed = self._is_behind = False
 
+    @property
+    def is_filling(self) -> bool:
+        """Whether a further delay could lose a window."""
+        return len(self._windows) >= _DEPTH - 1 or self._is_behind
+
     def put(self, parcel: Parcel) -> None:
         with self._changed:
             self._is_behind |= len(self._windows) == _DEPTH

@@ -45,7 +45,7 @@ class Inferring:
         self._active: tuple[Intake, Future[None]] | None = None
 
     def configure(self) -> None:
-        self._perception = Perception(self._settings, is_live=True)
+        self._perception = Perception(self._settings, self._must_hurry)
         for reason in self._perception.passed_over:
             self._node.get_logger().warning(reason)
         self._node.get_logger().info(f"model loaded on {self._perception.provider}")
@@ -109,6 +109,10 @@ class Inferring:
             "": self._active[0].health() | Health(problems, values),
             "grasps": self._grasp_health(),
         }
+
+    def _must_hurry(self) -> bool:
+        active = self._active
+        return active is None or active[0].backlog.is_filling
 
     def _work(self, intake: Intake) -> None:
         while parcel := intake.backlog.get():

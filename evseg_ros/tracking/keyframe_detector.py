@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass
 
@@ -24,9 +25,7 @@ from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 _KEEP_SCORE_SHARE = 0.7
 # A user who clicks has said that there is an object, so a low score will do.
 _CLICKED_MIN_SCORE = 0.06
-# Live, the window in which a detection is due waits this long for it. The first has no masks yet
-# that could be late, and waits longer.
-_LIVE_WAIT_S, _FIRST_LIVE_WAIT_S = 0.005, 0.05
+_POLL_S = 0.005
 _EVERYWHERE = np.ones(GRID.shape, bool)
 
 
@@ -49,7 +48,7 @@ class KeyframeDetector:
     """Takes the windows of one stream in order, each after `motion` has taken it.
 
     A detection takes effect `detection_windows` after its keyframe, however long it took, so that
-    a rerun gives the same masks. Only if it `is_live` does a late one take effect later.
+    a rerun gives the same masks. Only once `must_hurry` says so does a late one take effect later.
     `worker_s` adds up the worker's time.
     """
 
@@ -60,11 +59,10 @@ class KeyframeDetector:
         settings: InferenceSettings,
         motion: MotionEstimator,
         changes: ChangeDetector,
-        *,
-        is_live: bool,
+        must_hurry: Callable[[], bool] | None,
     ) -> None:
         self._detector, self._worker, self._settings = detector, worker, settings
-        self._motion, self._changes, self._is_live = motion, changes, is_live
+        self._motion, self._changes, self._must_hurry = motion, changes, must_hurry
         self.schedule, self._presence = KeyframeSchedule(), Presence(settings)
         self._recent: deque[Window] = deque(maxlen=MAX_FRAME_AGE_US // WINDOW_US + 2)
         self._job: _Job | None = None
@@ -106,9 +104,11 @@ class KeyframeDetector:
         job = self._job
         if job is None or job.windows_left > 0:
             return None
-        wait_s = 0 if job.windows_left else _LIVE_WAIT_S if job.was_seen else _FIRST_LIVE_WAIT_S
-        if self._is_live and not wait([job.future], wait_s).done:
-            return None
+        while self._must_hurry and not job.future.done():
+            # Only the window in which it is due waits for it.
+            if job.windows_left < 0 or self._must_hurry():
+                return None
+            wait([job.future], _POLL_S)
         self._job = None
         detection, templates, seconds = job.future.result()
         self.worker_s += seconds

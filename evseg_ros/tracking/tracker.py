@@ -1,6 +1,6 @@
 """Takes windows in order, and keeps the track table up to date with each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -32,9 +32,12 @@ class Tracker:
     """
 
     def __init__(
-        self, settings: InferenceSettings, gripper: Array | None = None, *, is_live: bool = False
+        self,
+        settings: InferenceSettings,
+        gripper: Array | None,
+        must_hurry: Callable[[], bool] | None,
     ) -> None:
-        self._settings, self._is_live, self._network = settings, is_live, None
+        self._settings, self._must_hurry, self._network = settings, must_hurry, None
         if settings.mode == "egmm":
             path = chosen_file(settings.model, EGMM_MODEL)
             self._network = Model(path, "egmm", settings.provider, settings.threads)
@@ -107,7 +110,7 @@ class Tracker:
         self.table.clear()
         self._changes = ChangeDetector(self._motion, self._ignored)
         parts = self._detector, self._worker, self._settings, self._motion, self._changes
-        self._keyframes = KeyframeDetector(*parts, is_live=self._is_live)
+        self._keyframes = KeyframeDetector(*parts, self._must_hurry)
 
     def _detect(self) -> bool:
         """Takes in a detection that is due, and begins the next if one is wanted."""

@@ -104,16 +104,28 @@ def test_a_flood_is_shed_and_counted_and_output_catches_up(graph):
     assert masks
 
 
-def test_a_slow_model_drops_the_oldest_windows(graph):
-    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
-    program = """
+def slowed(module, owner, method):
+    """The nodes' program, with a method that takes 0.2 s longer."""
+    return f"""
 import sys, time
-from evseg_ros.inference.model import Model
+from evseg_ros.{module} import {owner} as Slow
 from evseg_ros.nodes.main import main
-run = Model.run
-Model.run = lambda *given: time.sleep(0.2) or run(*given)
+method = Slow.{method}
+Slow.{method} = lambda *given: time.sleep(0.2) or method(*given)
 sys.exit(main())
 """
+
+
+def test_a_slow_detector_leaves_the_masks_at_the_cameras_rate(graph):
+    masks, program = graph.listen("/evseg/masks"), slowed("inference.model", "Model", "run")
+    graph.start(program=(sys.executable, "-c", program), source="demo")
+    graph.wait_until(lambda: sum(any(mask.data) for mask in masks) > 40)
+    assert np.median(np.diff([stamp_ns(mask) for mask in masks])) < 30e6
+
+
+def test_slow_windows_drop_the_oldest(graph):
+    masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
+    program = slowed("perception", "Perception", "process")
     graph.start(program=(sys.executable, "-c", program), source="demo")
     graph.wait_until(lambda: counted(diagnostics, "windows_dropped", "inference") > 60)
     graph.wait_until(lambda: len(masks) > 2)

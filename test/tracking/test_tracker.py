@@ -9,7 +9,7 @@ import pytest
 from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.vos import jaccard, matching_id
 from evseg_ros.inference.detector import Detector
-from evseg_ros.pipeline import Pipeline
+from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
@@ -146,10 +146,14 @@ def test_a_new_threshold_takes_effect_within_six_windows_even_at_rest():
 
 
 def test_live_windows_go_on_while_the_detector_is_busy(monkeypatch):
-    pipeline, may_finish = Pipeline(is_live=True), threading.Event()
+    pipeline, may_finish = (
+        Pipeline(perception=Perception(Settings(), lambda: True)),
+        threading.Event(),
+    )
     windows, results = list(pipeline.synchronizer.cut(filmed(THREE, 24))), []
     while not (results and results[-1].objects):
         results += pipeline.step(windows[len(results)])
+        pipeline.perception._tracker._worker.submit(int).result()
     detect = Detector.detect
     monkeypatch.setattr(Detector, "detect", lambda *given: may_finish.wait() and detect(*given))
     try:
