@@ -111,8 +111,9 @@ class Inferring:
         }
 
     def _must_hurry(self) -> bool:
-        active = self._active
-        return active is None or active[0].backlog.is_filling
+        """A robot needs its masks on time. A replay should rather give those of an offline run."""
+        active, is_replay = self._active, self._node.get_parameter("use_sim_time").value
+        return not (is_replay and active) or active[0].backlog.is_filling
 
     def _work(self, intake: Intake) -> None:
         while parcel := intake.backlog.get():

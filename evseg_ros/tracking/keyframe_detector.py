@@ -25,7 +25,8 @@ from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 _KEEP_SCORE_SHARE = 0.7
 # A user who clicks has said that there is an object, so a low score will do.
 _CLICKED_MIN_SCORE = 0.06
-_POLL_S = 0.005
+# A detection that is due gets this long, and as long again until `must_hurry` is true.
+_WAIT_S = 0.005
 _EVERYWHERE = np.ones(GRID.shape, bool)
 
 
@@ -104,11 +105,11 @@ class KeyframeDetector:
         job = self._job
         if job is None or job.windows_left > 0:
             return None
-        while self._must_hurry and not job.future.done():
-            # Only the window in which it is due waits for it.
-            if job.windows_left < 0 or self._must_hurry():
+        # Only the window in which it is due waits for it.
+        is_late = job.windows_left < 0
+        while self._must_hurry and not wait([job.future], 0 if is_late else _WAIT_S).done:
+            if is_late or self._must_hurry():
                 return None
-            wait([job.future], _POLL_S)
         self._job = None
         detection, templates, seconds = job.future.result()
         self.worker_s += seconds
