@@ -26,7 +26,7 @@ _KEEP_SCORE_SHARE = 0.7
 # A user who clicks has said that there is an object, so a low score will do.
 _CLICKED_MIN_SCORE = 0.06
 # A detection that is due gets this long, and as long again until `must_hurry` is true.
-_WAIT_S = 0.005
+_WAIT_S = 0.002
 _EVERYWHERE = np.ones(GRID.shape, bool)
 
 
