@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import cv2
@@ -116,14 +116,20 @@ def mean_j_and_f(scores: Sequence[TrackScores]) -> tuple[float, float]:
     return float(j), float(f)
 
 
+def id_switches(matches: Iterable[dict[int, int]]) -> Iterator[int]:
+    """For each window's matches, counts the true ids whose match differs from their last one."""
+    last_match: dict[int, int] = {}
+    for now in matches:
+        yield sum(last_match.get(true_id, found) != found for true_id, found in now.items())
+        last_match |= now
+
+
 def follow(scores: list[WindowScore], *, ids_are_given: bool) -> None:
     """As the DAVIS benchmark does: the first and last windows get no J or F, an object counts from
     when it is first seen, and without given ids each gets the one track that suits it best.
     """
-    last_match: dict[int, int] = {}
-    for score in scores:
-        score.id_switches = sum(last_match.get(k, v) != v for k, v in score.matches.items())
-        last_match |= score.matches
+    for score, switches in zip(scores, id_switches(s.matches for s in scores), strict=True):
+        score.id_switches = switches
     inner = [score for score in scores[1:-1] if score.boundary_f is not None]
     true_ids = sorted({each for score in inner for each in score.ious})
     tracks = {each: each for each in true_ids} if ids_are_given else _best_tracks(inner, true_ids)

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.evaluation.photos import Condition, light_on_sensor, on_sensor
+from evseg_ros.evaluation.scores import id_switches
 from evseg_ros.evaluation.tracking import Clip
 from evseg_ros.evaluation.vos import SAME_IOU, matching_id
 from evseg_ros.inference.detector import Detector
@@ -110,16 +111,14 @@ def masks_of_every_window(clip: Clip, settings: Settings) -> list[Array]:
 
 def score_clip(clip: Clip, masks: Sequence[Array]) -> ClipScore:
     """An id switches when a true object's matching mask has another id than its last match."""
-    scores, switches = [], 0
-    last_match: dict[int, int] = {}
+    scores, matches = [], []
     for index, (truth, found) in enumerate(zip(clip.truths, masks, strict=True)):
         valid = clip.valid[index] if clip.valid else np.s_[:]
         score = overlap(truth[valid], found[valid])
-        matches = {k: v for k, v in score.matches.items() if score.found_ious[v] > SAME_IOU}
-        switches += sum(last_match.get(k, v) != v for k, v in matches.items())
-        last_match |= matches
+        matches.append({k: v for k, v in score.matches.items() if score.found_ious[v] > SAME_IOU})
         scores.append(score.f)
-    return ClipScore(float(np.mean(scores[SETTLED_WINDOWS:])), switches, len(last_match))
+    objects = len({true_id for found in matches for true_id in found})
+    return ClipScore(float(np.mean(scores[SETTLED_WINDOWS:])), sum(id_switches(matches)), objects)
 
 
 def windows_to_notice(clip: Clip, masks: Sequence[Array]) -> int | None:

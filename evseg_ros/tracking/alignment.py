@@ -29,8 +29,9 @@ class Tuning:
     # These say how firmly a motion keeps to its prediction: in its shift, and its turn and stretch.
     scene_prior: tuple[float, float] = (2.0, 2e3)
     object_prior: tuple[float, float] = (3.0, 3e3)
-    # Iterations at a level end when no shift changes by more than this many of its pixels.
+    # The scene's motion is measured at so many cells, besides the objects' points.
     scene_points: int = 512
+    # Iterations at a level end when no shift changes by more than this many of its pixels.
     converged: float = 0.12
     most_iterations: int = 4
     # An object matches nowhere if its squared errors are so many times its values' variance.

@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.mapping.cells import square
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.tracks import State, Track
 
 _SAME_IOU = 0.3
 # A detection is the visible part of a covered object if this share of it lies within that,
 # give or take two cells.
-_WITHIN_SHARE, _SLACK = 0.7, np.ones((5, 5), np.uint8)
+_WITHIN_SHARE, _SLACK = 0.7, square(2)
 # Two masks have one shape if they overlap this well once their centres are laid together.
 SAME_SHAPE_IOU = 0.6
 _PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.mapping.cells import square
 from evseg_ros.tracking.motion import MotionEstimator
 from evseg_ros.tracking.pyramids import GRID, Pyramid, quick_median, values_on_grid
 from evseg_ros.tracking.scene_path import ScenePath
@@ -108,7 +109,7 @@ class ChangeDetector:
         if not is_changed:
             return None
         # This gives back the cell of slack with which the change was found.
-        cells = cv2.dilate(cells.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        cells = cv2.dilate(cells.view(np.uint8), square(1)).view(bool)
         return Marks(cells, pyramid.stamp_us)
 
     def _joined(self, earlier: Marks | None, later: Marks) -> Marks:
@@ -128,8 +129,7 @@ def _differs(earlier: _Reference, now: _Reference, path: ScenePath, *, is_events
     expected: Array = cv2.warpAffine(earlier.values, matrix, GRID, borderValue=np.nan)
     is_shared = np.isfinite(expected)
     np.copyto(expected, now.values, where=~is_shared)
-    side = 3 + 2 * int(TUNING.blur_share * max(now.blur, earlier.blur))
-    kernel = np.ones((side, side), np.uint8)
+    kernel = square(1 + int(TUNING.blur_share * max(now.blur, earlier.blur)))
     # What has just come into view may be the nearest match of a cell beside it.
     is_shared = cv2.erode(is_shared.view(np.uint8), kernel, borderValue=0).view(bool)
     if is_events:

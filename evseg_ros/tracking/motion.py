@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.mapping.cells import square
 from evseg_ros.settings import MAX_DETECTION_WINDOWS
 from evseg_ros.tracking.alignment import POINTS, align_objects, align_scene
 from evseg_ros.tracking.pairs import Pair, PairChooser
@@ -192,7 +193,7 @@ def _without_movers(points: Array, changed: Array | None) -> tuple[Array, Array 
     """
     if changed is None or len(points) == 0:
         return points, None
-    near = cv2.dilate(changed.view(np.uint8), np.ones((2 * TUNING.mover_reach + 1,) * 2, np.uint8))
+    near = cv2.dilate(changed.view(np.uint8), square(TUNING.mover_reach))
     is_clear = cv2.remap(near, points[..., :2].copy(), None, cv2.INTER_NEAREST).mean(axis=1) < 0.25
     return (points[is_clear], near > 0) if is_clear.mean() >= 0.5 else (points, None)
 

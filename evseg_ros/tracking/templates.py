@@ -8,6 +8,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.inference.inputs import resize
+from evseg_ros.mapping.cells import square
 from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.alignment import POINTS
 from evseg_ros.tracking.pyramids import GRID
@@ -27,7 +28,7 @@ _IDENTITY = np.eye(2, 3)
 _INSIDE, _DEEP_INSIDE = 0.35, 0.8
 # An edge shows an object's motion even if its surface is plain, so it gets more of the points.
 _EDGE_WEIGHT = 4
-_SQUARE = np.ones((3, 3), np.uint8)
+_SQUARE = square(1)
 _QUANTILES = (np.arange(POINTS) + 0.5) / POINTS
 
 

@@ -9,6 +9,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.model import Model
+from evseg_ros.mapping.cells import square
 from evseg_ros.resources import EGMM_MODEL, chosen_file
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking.changes import ChangeDetector
@@ -151,4 +152,4 @@ class Tracker:
 
 def _cells_near(pixels: Array) -> Array:
     cells = cv2.resize(pixels.astype(np.float32), GRID, interpolation=cv2.INTER_AREA)
-    return np.asarray(cv2.dilate(cells, np.ones((3, 3), np.uint8)) > 0)
+    return np.asarray(cv2.dilate(cells, square(1)) > 0)
