@@ -53,6 +53,7 @@ def _label(options: argparse.Namespace) -> int:
     from evseg_ros.labelling import sets
     from evseg_ros.labelling.hints import class_names, read_clicks, read_masks
     from evseg_ros.labelling.shots import take_shots
+    from evseg_ros.simulation.label_origins import MARK
 
     settings, recordings = settings_from(options), _by_name(options)
     given = read_clicks(options.clicks) if options.clicks else read_masks(options.masks or ())
@@ -94,7 +95,7 @@ def _label(options: argparse.Namespace) -> int:
             raise EvsegError(f"{recordings[name]}: no object was found: give --clicks")
         origin = {"model": MODEL, "started_from": source}
         sheet = sets.write_labelled(options.out, name, shots, labels, classes, origin)
-        print(f"{name}: {len(shots)} {sets.MARK} pictures; look over {sheet}")
+        print(f"{name}: {len(shots)} {MARK} pictures; look over {sheet}")
     return 0
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # The folders count by their files, and the number of workers does not change what is learnt.
 _NOT_RECORDED = "folders", "cutouts", "assets", "workers"
 # Older records lack these, so they are recorded only when they are set.
-_RECORDED_IF_SET = "teacher", "replay"
+_RECORDED_IF_SET = "teacher", "replay", "unlabelled", "noise", "frozen_vit"
 
 
 def add_commands(commands: Commands) -> None:
@@ -96,10 +96,31 @@ def add_commands(commands: Commands) -> None:
         help="a checkpoint of a larger segmenter, to learn from beside the labels",
     )
     train.add_argument(
+        "--unlabelled",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="PHOTOS",
+        help="folders of photos without labels, which the --teacher labels",
+    )
+    train.add_argument(
+        "--noise",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="RECORDING",
+        help="DAVIS346 recordings, whose noise and hot pixels are added to some samples",
+    )
+    train.add_argument(
         "--replay",
         type=positive,
         metavar="SAMPLES",
         help="for a GPU: draw batches from this many of the latest samples, of 1.5 MB each",
+    )
+    train.add_argument(
+        "--frozen-vit",
+        action="store_true",
+        help="for the large preset on a CPU: DINOv2 does not learn, which is three times as fast",
     )
     train.add_argument(
         "--from-scratch",
@@ -157,8 +178,14 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         raise EvsegError("--assets and --without are for --mode egmm")
     if options.slim and (is_tracker or chosen.preset != "realtime"):
         raise EvsegError("--slim is for the realtime segmenter")
-    if (options.teacher or options.replay) and (is_tracker or options.slim):
-        raise EvsegError("--teacher and --replay are for --mode segnet, without --slim")
+    if (options.teacher or options.replay or options.noise) and (is_tracker or options.slim):
+        raise EvsegError("--teacher, --replay and --noise are for --mode segnet, without --slim")
+    if options.frozen_vit and chosen.preset != "large":
+        raise EvsegError("--frozen-vit is for --preset large")
+    if options.unlabelled and not options.teacher:
+        raise EvsegError("--unlabelled needs a --teacher to label the photos")
+    if options.unlabelled and "WORLD_SIZE" in os.environ:
+        raise EvsegError("--unlabelled is for one process: run it without torchrun")
     if options.teacher and chosen.preset == "paper":
         raise EvsegError("--teacher is for the realtime and large presets")
     steps, batch_size = chosen.steps, chosen.batch_size or (4 if is_tracker else 12)
@@ -185,6 +212,9 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         slim=options.slim or 0,
         teacher=options.teacher,
         replay=options.replay or 0,
+        unlabelled=options.unlabelled,
+        noise=options.noise,
+        frozen_vit=options.frozen_vit,
     )
 
 

@@ -1,6 +1,5 @@
 """Writes a training set that users can look over and correct."""
 
-import json
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,10 +15,8 @@ from evseg_ros.files import uninterrupted, whole_file, write_image
 from evseg_ros.labelling.hints import MAX_ID
 from evseg_ros.labelling.shots import Shot
 from evseg_ros.output.overlay import colour_of, write_on
-from evseg_ros.simulation.pictures import LABELS_NAME, read_classes, write_classes
-
-FORMAT_VERSION = 1
-MARK = "model-labelled"
+from evseg_ros.simulation.label_origins import MARK, note_origin, read_origins
+from evseg_ros.simulation.pictures import read_classes, write_classes
 
 _LAYERS = "rgb", "instance", "class"
 _SHEET_COLUMNS = 4
@@ -44,7 +41,7 @@ def check_replaceable(
     sheet = folder / "contact" / f"{recording}.png"
     if not (files := files_of(folder, recording) + [sheet] * sheet.exists()):
         return
-    if recording not in _origins(folder):
+    if recording not in read_origins(folder):
         raise EvsegError(
             f"{files[0]} is in the way, and evseg label did not write it: rename the recording, "
             "or choose another --out"
@@ -75,7 +72,7 @@ def write_labelled(
     origin: Mapping[str, str],
 ) -> Path:
     """Replaces what the folder had of that recording. Returns the contact sheet."""
-    _note_origin(folder, recording, origin)
+    note_origin(folder, recording, origin)
     names = list(dict.fromkeys([*read_classes(folder), *classes.values()]))
     class_of_id = np.zeros(MAX_ID + 1, np.uint16)
     for object_id, name in classes.items():
@@ -101,22 +98,6 @@ def write_labelled(
     sheet.parent.mkdir(exist_ok=True)
     write_image(sheet, _contact_sheet(shots, labels, classes))
     return sheet
-
-
-def _origins(folder: Path) -> dict[str, object]:
-    path = folder / LABELS_NAME
-    try:
-        return dict(json.loads(path.read_bytes())["recordings"]) if path.exists() else {}
-    except (ValueError, KeyError, TypeError) as error:
-        raise EvsegError(f"{path}: not as evseg label wrote it") from error
-
-
-def _note_origin(folder: Path, recording: str, origin: Mapping[str, str]) -> None:
-    path, recordings = folder / LABELS_NAME, _origins(folder) | {recording: dict(origin)}
-    folder.mkdir(parents=True, exist_ok=True)
-    with whole_file(path) as partial:
-        document = {"format_version": FORMAT_VERSION, "labels": MARK, "recordings": recordings}
-        partial.write_text(json.dumps(document, indent=2) + "\n")
 
 
 def _write_indexed(path: Path, ids: Array) -> None:

@@ -1,14 +1,17 @@
 """Films a labelled picture under random conditions, to make one training sample."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
 from evseg_ros.arrays import Array
-from evseg_ros.sensor.data import Size
-from evseg_ros.simulation.davis import Davis, Footage, log_uniform, random_settings
+from evseg_ros.sensor.data import DAVIS346, Size, join_events
+from evseg_ros.simulation.davis import Davis, DavisSettings, Footage, log_uniform, random_settings
 from evseg_ros.simulation.lamps import Switched
 from evseg_ros.simulation.optics import project
 from evseg_ros.simulation.pictures import Picture
+from evseg_ros.simulation.real_noise import RealNoise
 from evseg_ros.simulation.stills import MovingStill, camera_flow
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
@@ -19,13 +22,20 @@ _FRAMELESS_SHARE = 0.12
 _AT_REST_SHARE = 0.2
 _MOVER_SHARE = 0.15
 _SWITCHED_SHARE = 0.08
+_REAL_NOISE_SHARE = 0.25
+# The pipeline averages dark frames before the detector sees them.
+_DIM_WHITE, _AVERAGED_SHARE, _MOST_AVERAGED = 0.13, 0.55, 12
 # A hand-held camera indoors: frames at about 8 Hz, exposed for much of that time.
 _HAND_HELD_SHARE = 0.05
 _HAND_HELD_INTERVAL_US = 125_000
 
 
 def film_sample(
-    picture: Picture, size: Size, rng: Generator, frameless_history_us: int
+    picture: Picture,
+    size: Size,
+    rng: Generator,
+    frameless_history_us: int,
+    noise: RealNoise | None = None,
 ) -> tuple[list[Window], Array]:
     """Consecutive windows from `size` pixels of the sensor, and the instances at their end."""
     rgb, instances, depth_m = project(picture, size, rng)
@@ -57,10 +67,30 @@ def film_sample(
         dim, fade_us = log_uniform(rng, 0.04, 0.5), log_uniform(rng, 5_000, 100_000)
         gains = (1, dim) if rng.random() < 0.6 else (dim, 1)
         footage = Switched(footage, rng.uniform(first_us - fade_us, _NOW_US), fade_us, gains)
+    if sensor.white_level < _DIM_WHITE and rng.random() < _AVERAGED_SHARE:
+        sensor = _as_if_averaged(sensor, rng.uniform(2, _MOST_AVERAGED))
     davis = Davis(footage, sensor, rng, first_us)
     frame = davis.frame(_NOW_US - age_us, exposure_us) if has_frame else None
+    noise = noise if noise and rng.random() < _REAL_NOISE_SHARE else None
+    offset_px = rng.integers(DAVIS346) if noise else np.zeros(2)
+    if noise and frame:
+        frame = noise.added_to(frame, rng)
     windows = []
     for start_us in range(first_us, _NOW_US, WINDOW_US):
-        events = filter_events(davis.events_until(start_us + WINDOW_US), size)
+        events = davis.events_until(start_us + WINDOW_US)
+        if noise:
+            events = join_events([events, noise.events(start_us, size, offset_px, rng)])
+        events = filter_events(events, size)
         windows.append(Window(start_us, start_us + WINDOW_US, size, events, frame))
     return windows, instances
+
+
+def _as_if_averaged(sensor: DavisSettings, frames: float) -> DavisSettings:
+    """Only the noise that changes from frame to frame is sure to fall."""
+    share = frames**-0.5
+    return replace(
+        sensor,
+        read_noise=share * sensor.read_noise,
+        shot_noise=share * sensor.shot_noise,
+        frame_bits=12,
+    )

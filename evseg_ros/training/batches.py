@@ -1,5 +1,6 @@
 """An endless supply of training batches, filmed from labelled pictures."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
@@ -17,10 +18,12 @@ from evseg_ros.inference.inputs import FRAMELESS_HISTORY_US, InputEncoder
 from evseg_ros.sensor.data import DAVIS346, Size
 from evseg_ros.simulation.cutouts import paste_cutouts
 from evseg_ros.simulation.pictures import Picture, find_pictures, read_picture
+from evseg_ros.simulation.real_noise import RealNoise
 from evseg_ros.simulation.samples import film_sample
 from evseg_ros.training.targets import instance_targets
 
 _ECHO_DELAY_SAMPLES = 128
+_LIST_EVERY_S = 60
 _PASTED_SHARE = 0.1
 # Half the pixels of a whole picture, but most of its objects.
 _CROP = Size(224, 192)
@@ -30,15 +33,25 @@ _NO_CLASS = -100
 
 
 class Library:
-    """A folder is drawn from in proportion to its picture count to the power 0.75."""
+    """A folder is drawn from in proportion to its picture count to the power 0.75.
+
+    Pictures that are added during a run join in, so views can be rendered while a GPU trains.
+    """
 
     def __init__(self, folders: Sequence[Path]) -> None:
-        self._folders = [find_pictures(folder) for folder in folders]
-        self._shares = np.array([len(paths) for paths in self._folders]) ** 0.75
+        self._folders = folders
+        self._list()
 
     def draw(self, rng: Generator) -> Path:
-        paths = self._folders[rng.choice(len(self._shares), p=self._shares / self._shares.sum())]
+        if time.monotonic() - self._listed_at > _LIST_EVERY_S:
+            self._list()
+        paths = self._paths[rng.choice(len(self._shares), p=self._shares / self._shares.sum())]
         return paths[int(rng.integers(len(paths)))]
+
+    def _list(self) -> None:
+        self._paths = [find_pictures(folder) for folder in self._folders]
+        self._shares = np.array([len(paths) for paths in self._paths]) ** 0.75
+        self._listed_at = time.monotonic()
 
 
 def sensor_part(crop: Size, whole: Size) -> Size:
@@ -63,6 +76,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         cutouts: Sequence[Path] = (),
         cropped: int = 0,
         repeats: bool = True,
+        noise: RealNoise | None = None,
     ) -> None:
         if cutouts and classes:
             raise EvsegError("cut-outs have no classes: give --cutouts or --classes, not both")
@@ -72,6 +86,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         self._cutouts = Library(cutouts) if cutouts else None
         self._size, self._batch_size, self._classes = size, batch_size, classes
         self._seed, self._cropped, self._repeats = seed, cropped, repeats
+        self._noise = noise
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
         worker = get_worker_info()
@@ -104,7 +119,7 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         if self._cutouts and is_rendered and rng.random() < _PASTED_SHARE:
             picture = paste_cutouts(picture, read_picture(self._cutouts.draw(rng)), rng)
         on_sensor = sensor_part(size, self._size)
-        windows, instances = film_sample(picture, on_sensor, rng, FRAMELESS_HISTORY_US)
+        windows, instances = film_sample(picture, on_sensor, rng, FRAMELESS_HISTORY_US, self._noise)
         encoder = InputEncoder(size)
         for window in windows[:-1]:
             encoder.remember(window)

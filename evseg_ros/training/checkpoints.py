@@ -68,7 +68,12 @@ class Checkpoint:
 
     def weights_only(self) -> "Checkpoint":
         """A quarter of the size: enough to export or to start a new run, but not to resume."""
-        return replace(self, weights={}, optimisers=[])
+        # Sixteen bits are enough for DINOv2's matrices, which are most of the large preset.
+        averaged = {
+            name: tensor.half() if name.startswith("vit.dinov2") and tensor.ndim == 2 else tensor
+            for name, tensor in self.averaged_weights.items()
+        }
+        return replace(self, weights={}, averaged_weights=averaged, optimisers=[])
 
     def averaged_network(self) -> BimodalSegNet | EgmmNet:
         network = build_network(self.architecture, self.classes, self.tracker)

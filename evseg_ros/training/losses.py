@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.ops import generalized_box_iou_loss
 
 from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.heads import Proposals, to_proposals
@@ -29,7 +28,7 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str
     proposals = to_proposals(maps.cells.float(), maps.pixels.float(), whole)
     weights = batch["cell_weights"]
     total_weight = weights.sum().clamp(min=len(weights))
-    box_errors = generalized_box_iou_loss(proposals.boxes, batch["cell_boxes"])
+    box_errors = _box_loss(proposals.boxes, batch["cell_boxes"])
     losses = {"box": (box_errors * weights).sum(), **_mask_losses(proposals, batch)}
     losses = {name: loss / total_weight for name, loss in losses.items()}
     losses["votes"] = _vote_loss(proposals.votes, batch)
@@ -42,9 +41,23 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str
     return {name: _WEIGHTS[name] * loss for name, loss in losses.items()}
 
 
+def _box_loss(boxes: Tensor, truth: Tensor) -> Tensor:
+    """One minus the generalised IoU. A CUDA graph cannot hold torchvision's version."""
+    lesser, greater = torch.minimum(boxes, truth), torch.maximum(boxes, truth)
+
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        width, height = (high[..., 2:] - low[..., :2]).clamp(min=0).unbind(-1)
+        return width * height
+
+    shared, hull = area(greater, lesser), area(lesser, greater)
+    union = area(boxes, boxes) + area(truth, truth) - shared
+    return 2 - shared / union - union / hull
+
+
 def _class_loss(logits: Tensor, classes: Tensor) -> Tensor:
     """Each class weighs the same, or the background and the largest part would drown the rest."""
-    areas = torch.bincount(classes[classes >= 0], minlength=logits.shape[1])
+    numbers = torch.arange(logits.shape[1], device=classes.device)
+    areas = (classes.flatten() == numbers[:, None]).sum(dim=1)
     return functional.cross_entropy(logits, classes, weight=1 / (areas + _SMALL_CLASS_CELLS))
 
 

@@ -14,7 +14,7 @@ _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6
 _PRETRAINED_RATE_SHARE = 0.4
 # DINOv2 learns slowly, so that it keeps what it knows of real photos.
-_VIT_RATE_SHARE = 0.01
+_VIT_RATE_SHARE = 0.015
 # The class head starts from nothing, even in a short fine-tuning.
 _CLASS_HEAD_RATE_SHARE = 15
 

@@ -12,6 +12,7 @@ from torch.utils.data import IterableDataset
 from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.data import Size
 from evseg_ros.simulation.assets import Assets
+from evseg_ros.simulation.real_noise import RealNoise
 from evseg_ros.training.batches import Batches
 from evseg_ros.training.checkpoints import Checkpoint, build_network, class_count
 from evseg_ros.training.clip_batches import ClipBatches
@@ -19,6 +20,7 @@ from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.egmm import EgmmNet
 from evseg_ros.training.network.presets import PRESETS, Architecture, TrackerDesign
 from evseg_ros.training.network.segnet import BimodalSegNet
+from evseg_ros.training.pseudo_labels import write_pseudo_labels
 from evseg_ros.training.replay import Packed
 from evseg_ros.training.slimming import Distilled, prune
 from evseg_ros.training.teaching import Taught
@@ -29,7 +31,7 @@ _CROPPED_SHARE = 0.88
 _PRUNING_SAMPLES = 200
 # Small batches reach a replay buffer sooner, and take less shared memory on their way.
 _FILMED_TOGETHER = 16
-_TRUNK_LAYERS = "image_stages", "event_stages", "attention"
+_PSEUDO_LABELS = "model_labelled"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class Recipe:
     `batch_size` is for each process. `workers` are extra processes that film samples. With `slim`,
     the segmenter `initial` is pruned to that tolerance, and is the teacher of what is left.
     `teacher` is a segmenter to learn from beside the labels. `replay` is how many filmed samples
-    are kept to draw batches from; with none, each batch is filmed anew.
+    are kept to draw batches from; with none, each batch is filmed anew. The teacher labels
+    the photos in the `unlabelled` folders. `noise` are recordings to take real noise from. With
+    `frozen_vit`, DINOv2 does not learn, and the workers run it once for each sample.
     """
 
     folders: list[Path]
@@ -60,6 +64,18 @@ class Recipe:
     slim: float = 0.0
     teacher: Path | None = None
     replay: int = 0
+    unlabelled: Sequence[Path] = ()
+    noise: Sequence[Path] = ()
+    frozen_vit: bool = False
+
+    def with_pseudo_labels(self, run: Path) -> "Recipe":
+        """The teacher's labels are kept in the run's folder, where a resumed run finds them."""
+        if not self.unlabelled:
+            return self
+        folder = run / _PSEUDO_LABELS
+        if not folder.is_dir():
+            write_pseudo_labels(self._teacher(), self.unlabelled, folder)
+        return replace(self, folders=[*self.folders, folder])
 
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
         """From that step on, for that process."""
@@ -76,32 +92,25 @@ class Recipe:
                 cropped=cropped,
             )
         classes = class_count(self.classes)
-        if self.replay:
-            count = min(self.batch_size, _FILMED_TOGETHER)
-            return Packed(
-                Batches(
-                    self.folders, size, count, classes, seed, cutouts=self.cutouts, repeats=False
-                )
-            )
-        return Batches(
+        batches = Batches(
             self.folders,
             size,
-            self.batch_size,
+            min(self.batch_size, _FILMED_TOGETHER) if self.replay else self.batch_size,
             classes,
             seed,
             cutouts=self.cutouts,
-            cropped=cropped,
+            cropped=0 if self.replay else cropped,
+            repeats=not self.replay,
+            noise=RealNoise.read(self.noise) if self.noise else None,
         )
+        return Packed(batches) if self.replay else batches
 
     def objective(self, network: BimodalSegNet | EgmmNet) -> nn.Module:
         """A module that takes a batch, and gives the network's weighted losses by name."""
         if isinstance(network, EgmmNet):
             return Unrolled(network)
         if self.teacher:
-            teacher = Checkpoint.load(self.teacher).averaged_network()
-            if not isinstance(teacher, BimodalSegNet) or teacher.strides != network.strides:
-                raise EvsegError(f"{self.teacher}: a teacher is a large or realtime segmenter")
-            return Taught(network, teacher)
+            return Taught(network, self._teacher())
         return Distilled(network, self._unslimmed()) if self.slim else _Segmented(network)
 
     def new_network(self) -> BimodalSegNet | EgmmNet:
@@ -121,12 +130,17 @@ class Recipe:
             for name, tensor in initial.averaged_weights.items()
             if initial.classes == self.classes or not name.startswith("class_head")
         }
-        if isinstance(network, BimodalSegNet) and network.vit and self._grows_from(initial):
-            weights = {name: weights[name] for name in weights if name.startswith(_TRUNK_LAYERS)}
-            if self.pretrained:
-                network.vit.load_pretrained()
+        grows = self.pretrained and self._grows_from(initial)
+        if grows and isinstance(network, BimodalSegNet) and network.vit:
+            network.vit.load_pretrained()
         network.load_state_dict(weights, strict=False)
         return network
+
+    def _teacher(self) -> BimodalSegNet:
+        teacher = Checkpoint.load(self.teacher).averaged_network() if self.teacher else None
+        if not isinstance(teacher, BimodalSegNet) or teacher.architecture == PRESETS["paper"]:
+            raise EvsegError(f"{self.teacher}: a teacher is a large or realtime segmenter")
+        return teacher
 
     def _initial(self) -> Checkpoint:
         if not self.initial:
@@ -137,7 +151,7 @@ class Recipe:
         return initial
 
     def _grows_from(self, initial: Checkpoint) -> bool:
-        """The large network has the trunk of the realtime one, and can start from that."""
+        """The large network has all the layers of the realtime one, and can start from that."""
         return self.architecture == PRESETS["large"] and initial.architecture == PRESETS["realtime"]
 
     def _unslimmed(self) -> BimodalSegNet:
@@ -158,6 +172,6 @@ class _Segmented(nn.Module):
             batch[name].contiguous(memory_format=torch.channels_last)
             for name in ("image", "events")
         )
-        maps = self.network(image, events)
+        maps = self.network(image, events, batch.get("tokens"))
         with torch.autocast(image.device.type, enabled=False):
             return segnet_losses(maps, batch, self.network.architecture.input_size)

@@ -58,7 +58,7 @@ class ReplayBuffer:
         half = {name: values[: count // 2] for name, values in batch.items()}
         for name, values in mirrored(half, self._size).items():
             half[name].copy_(values)
-        return batch | {name: batch[name].float() for name in _HALVED}
+        return {n: v.float() if v.dtype == torch.half else v for n, v in batch.items()}
 
     def stream(self, filmed: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
         """Endless batches. Each first takes in what has been filmed, but never waits for more."""
@@ -101,7 +101,9 @@ def mirrored(batch: Batch, size: Size) -> Batch:
     def flipped(name: str, axis: int, columns: int) -> Tensor:
         return torch.unflatten(batch[name], axis, (-1, columns)).flip(axis + 1).view_as(batch[name])
 
-    result: Batch = {n: batch[n].flip(-1) for n in ("image", "events", "classes") if n in batch}
+    # DINOv2's features of a mirrored picture are nearly its mirrored features.
+    pictures = "image", "events", "classes", "tokens"
+    result: Batch = {name: batch[name].flip(-1) for name in pictures if name in batch}
     result |= {name: flipped(name, 1, cells) for name in ("cell_weights", "background")}
     result |= {name: flipped(name, 2, pixels) for name in ("edges", "masks")}
     result["pixel_weights"] = flipped("pixel_weights", 1, pixels)

@@ -86,7 +86,10 @@ class Distilled(nn.Module):
             for name in ("image", "events")
         ]
         own, taught = (each.fuse(*inputs) for each in (self.network, self.teacher))
-        maps = self.network.decode(own), self.teacher.decode(taught)
+        maps = [
+            network.heads(network.decode(fused, {}))
+            for network, fused in ((self.network, own), (self.teacher, taught))
+        ]
         pairs = zip((*own, *maps[0]), (*taught, *maps[1]), strict=True)
         with torch.autocast(inputs[0].device.type, enabled=False):
             gaps = [_gap(a.float(), b.float()) for a, b in pairs if a is not None and b is not None]

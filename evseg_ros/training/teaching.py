@@ -6,10 +6,11 @@ from torch.nn import functional
 
 from evseg_ros.training.losses import segnet_losses
 from evseg_ros.training.network.heads import CELL_STRIDE, to_proposals
-from evseg_ros.training.network.segnet import BimodalSegNet, Maps
+from evseg_ros.training.network.segnet import BimodalSegNet
 from evseg_ros.training.network.vit import TOKEN_STRIDE
 from evseg_ros.training.slimming import mask_divergence
 
+_MATCHED_STRIDES = CELL_STRIDE, TOKEN_STRIDE
 _FEATURE_WEIGHT = 1.0
 _MASK_WEIGHT = 1.0
 
@@ -28,36 +29,26 @@ class Taught(nn.Module):
         return self
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        inputs = [
+        image, events = (
             batch[name].contiguous(memory_format=torch.channels_last)
             for name in ("image", "events")
-        ]
-        (maps, features), (taught_maps, taught_features) = (
-            _maps_and_features(network, inputs) for network in (self.network, self.teacher)
         )
+        features = self.network.features(image, events, batch.get("tokens"))
+        taught_features = self.teacher.features(image, events)
+        maps, taught_maps = self.network.heads(features), self.teacher.heads(taught_features)
         size = self.network.input_size
-        with torch.autocast(inputs[0].device.type, enabled=False):
+        with torch.autocast(image.device.type, enabled=False):
             own, taught = (
                 to_proposals(each.cells.float(), each.pixels.float(), size)
                 for each in (maps, taught_maps)
             )
             has_objects = batch["cell_weights"].sum(dim=1, keepdim=True) > 0
             masks = (mask_divergence(own, taught, batch["sampled"]) * has_objects).mean()
-            gaps = [alignment_gap(*pair) for pair in zip(features, taught_features, strict=True)]
+            gaps = [alignment_gap(features[s], taught_features[s]) for s in _MATCHED_STRIDES]
             return segnet_losses(maps, batch, size) | {
                 "taught_masks": _MASK_WEIGHT * masks,
                 "taught_features": _FEATURE_WEIGHT * torch.stack(gaps).sum(),
             }
-
-
-def _maps_and_features(network: BimodalSegNet, inputs: list[Tensor]) -> tuple[Maps, list[Tensor]]:
-    """The encoder's features on the grid of the ViT's tokens, and the decoder's on the cells'."""
-    fused = network.fuse(*inputs)
-    decoded = network.decode_features(fused)
-    return network.heads(decoded), [
-        fused[network.strides.index(TOKEN_STRIDE)],
-        decoded[CELL_STRIDE],
-    ]
 
 
 def alignment_gap(own: Tensor, taught: Tensor) -> Tensor:

@@ -2,28 +2,31 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
+from copy import deepcopy
 from pathlib import Path
 
 import torch
-from torch import Tensor, distributed, nn
-from torch.optim.swa_utils import AveragedModel
+from torch import distributed, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from evseg_ros.training.curves import Curves
+from evseg_ros.training.frozen_features import WithTokens
+from evseg_ros.training.gradients import Gradients, GraphedGradients
+from evseg_ros.training.network.segnet import BimodalSegNet
 from evseg_ros.training.network.trunk import Trunk
 from evseg_ros.training.optimiser import Optimiser, schedule
-from evseg_ros.training.precision import exempt_slow_convolutions, has_bfloat16
+from evseg_ros.training.precision import exempt_slow_convolutions
 from evseg_ros.training.recipes import Recipe
 from evseg_ros.training.replay import Batch, ReplayBuffer
 
 _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 25
 _AVERAGE_OVER_STEPS = 300
-_MAX_GRADIENT_NORM = 5.0
 
 
 class Trainer:
@@ -44,15 +47,21 @@ class Trainer:
         if saved and not saved.optimisers:
             raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
         self.step = saved.step if saved else 0
-        self._batches = recipe.batches(self.step, self.rank)
+        self._batches = recipe.with_pseudo_labels(run).batches(self.step, self.rank)
 
         torch.manual_seed(recipe.seed)
         network = saved.averaged_network() if saved else recipe.new_network()
         if recipe.pretrained:
             _freeze_general_filters(network)
+        if recipe.frozen_vit and isinstance(network, BimodalSegNet) and network.vit:
+            network.vit.freeze()
+            self._batches = WithTokens(self._batches, deepcopy(network.vit.dinov2))
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._average = AveragedModel(self._network, multi_avg_fn=self._blend, use_buffers=True)
-        self._average.n_averaged += 1
+        self._average = deepcopy(self._network)
+        self._averaged_and_current = [
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self._average, self._network)
+        ]
         if self._device.type == "cpu":
             exempt_slow_convolutions(self._network)
         self._optimiser = Optimiser(
@@ -60,7 +69,7 @@ class Trainer:
         )
         if saved:
             self._network.load_state_dict(saved.weights)
-            self._average.module.load_state_dict(saved.averaged_weights)
+            self._average.load_state_dict(saved.averaged_weights)
             self._optimiser.restore(saved.optimisers)
         if self.rank == 0:
             run.mkdir(parents=True, exist_ok=True)
@@ -71,10 +80,13 @@ class Trainer:
         network = self._recipe.objective(self._network).to(self._device).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
+        is_steady = self._recipe.replay and not distributed.is_initialized()
+        is_graphed = is_steady and self._device.type == "cuda"
+        gradients = (GraphedGradients if is_graphed else Gradients)(network, self._device)
         saved_at, history = time.monotonic(), []
         with closing(self._stream()) as batches:
             while self.step < self._recipe.steps:
-                history.append(self._learn(network, next(batches)))
+                history.append(self._learn(gradients, next(batches)))
                 self.step += 1
                 yield sum(history[-1].values())
                 is_last = self.step == self._recipe.steps
@@ -99,7 +111,14 @@ class Trainer:
     def _stream(self) -> Generator[Batch, None, None]:
         """Batches on the device."""
         recipe = self._recipe
-        loader = DataLoader(self._batches, batch_size=None, num_workers=recipe.workers)
+        loader = DataLoader(
+            self._batches,
+            batch_size=None,
+            num_workers=recipe.workers,
+            pin_memory=self._device.type == "cuda",
+            # A replay buffer takes samples in any order, so it need not wait for a slow worker.
+            in_order=not recipe.replay,
+        )
         if recipe.replay:
             buffer = ReplayBuffer(recipe.replay, recipe.architecture.input_size, self._device)
             yield from buffer.stream(loader, recipe.batch_size)
@@ -107,25 +126,16 @@ class Trainer:
             for batch in loader:
                 yield {name: tensor.to(self._device) for name, tensor in batch.items()}
 
-    def _learn(self, network: nn.Module, batch: Batch) -> dict[str, float]:
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
-            losses = network(batch)
-        network.zero_grad()
-        torch.autograd.backward(torch.stack(list(losses.values())).sum())
-        if not nn.utils.clip_grad_norm_(network.parameters(), _MAX_GRADIENT_NORM).isfinite():
-            raise EvsegError(f"training diverged at step {self.step}: lower the learning rate")
+    def _learn(self, gradients: Gradients, batch: Batch) -> dict[str, float]:
+        losses, norm = gradients(batch)
         self._optimiser.step(schedule(self.step, self._recipe.steps))
-        self._average.update_parameters(self._network)
-        return {name: loss.item() for name, loss in losses.items()}
-
-    def _blend(
-        self, averages: Sequence[Tensor], currents: Sequence[Tensor], _count: object
-    ) -> None:
         # A short memory early on, so that a short run is not mostly its starting point.
         share = max(1 / _AVERAGE_OVER_STEPS, 10 / (self.step + 10))
-        for average, current in zip(averages, currents, strict=True):
-            if average.is_floating_point():
-                average.lerp_(current, share)
+        get_ema_multi_avg_fn(1 - share)(*self._averaged_and_current, None)  # type: ignore[no-untyped-call]
+        # Reading a value waits for the GPU, so all of the step's work is queued first.
+        if not norm.isfinite():
+            raise EvsegError(f"training diverged at step {self.step}: lower the learning rate")
+        return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 
     def _save(self) -> None:
         if self.rank == 0:
@@ -134,7 +144,7 @@ class Trainer:
                 self._recipe.classes,
                 self.step,
                 self._network.state_dict(),
-                self._average.module.state_dict(),
+                self._average.state_dict(),
                 self._optimiser.state(),
                 self._recipe.tracker,
             ).save(self._run / CHECKPOINT_NAME)
@@ -153,4 +163,5 @@ def _join_processes() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
     torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+    torch.backends.cudnn.benchmark = True
     return torch.device("cuda")

@@ -44,7 +44,9 @@ class Unrolled(nn.Module):
         blank = self.network.blank_memory(by_window[0], objects)
         stream = (int(batch["stream"]), *masks.shape)
         memory = _choose(is_first, blank, self._memories.get(stream, blank))
-        shapes = self._shapes.setdefault(stream, [_shapes_of(each) for each in blank.masks])
+        if stream not in self._shapes:
+            self._shapes[stream] = [_shapes_of(each) for each in blank.masks]
+        shapes = self._shapes[stream]
         memory = _push(memory, shapes)
 
         chances = masks.new_tensor([_NEW_RECENT_CHANCE, _NEW_REFERENCE_CHANCE])
@@ -59,8 +61,10 @@ class Unrolled(nn.Module):
             with torch.autocast(masks.device.type, enabled=False):
                 losses = tracker_losses(step, masks[:, index], batch["flow"][:, index])
             memory = step.memory
-            for each, found, flow in zip(shapes, memory.masks, memory.flow, strict=True):
-                each.update(_numpy(found), flow_in_mask_cells(_numpy(flow)))
+            for each, found, flow in zip(
+                shapes, _numpy(memory.masks), _numpy(memory.flow), strict=True
+            ):
+                each.update(found, flow_in_mask_cells(flow))
             if index == 0:
                 # A take's first masks are given, and teach nothing.
                 given = memory._replace(masks=masks[:, 0], flow=blank.flow)

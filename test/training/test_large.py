@@ -10,27 +10,42 @@ torch = require("torch")
 from safetensors.torch import load_file
 
 from evseg_ros.cli.main import main
+from evseg_ros.errors import EvsegError
+from evseg_ros.evaluation.metrics import overlap
+from evseg_ros.files import write_image
 from evseg_ros.inference.model import Model
 from evseg_ros.sensor.data import Size
-from evseg_ros.simulation.pictures import Picture, write_picture
+from evseg_ros.simulation.pictures import (
+    Picture,
+    find_pictures,
+    is_model_labelled,
+    read_picture,
+    write_picture,
+)
 from evseg_ros.training import quantise
-from evseg_ros.training.checkpoints import Checkpoint
-from evseg_ros.training.network.vit import VitBranch
+from evseg_ros.training.checkpoints import Checkpoint, build_network
+from evseg_ros.training.frozen_features import WithTokens
+from evseg_ros.training.network.presets import PRESETS
+from evseg_ros.training.network.vit import Dinov2
+from evseg_ros.training.pseudo_labels import write_pseudo_labels
 from evseg_ros.training.teaching import alignment_gap
 from support.streams import ROOT
+from support.tabletop import Tabletop, moving
 
 
 def test_the_vit_computes_what_the_published_one_does(tmp_path):
     transformers = require("transformers")
     torch.manual_seed(0)
-    config = transformers.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=98)
+    config = transformers.Dinov2Config(
+        hidden_size=384, num_hidden_layers=9, num_attention_heads=6, image_size=98
+    )
     published = transformers.Dinov2Model(config).eval()
-    ours = VitBranch(Size(64, 48), 8, 8).dinov2
+    ours = Dinov2(Size(64, 48))
     published.save_pretrained(tmp_path)
     ours.load_published(load_file(tmp_path / "model.safetensors"))
     image = torch.randn(1, 3, 42, 56)
     with torch.no_grad():
-        found = ours(image, torch.zeros(1, 384, 3, 4))[-1].flatten(2).transpose(1, 2)
+        found = ours.tapped(image, None)[:, -384:].flatten(2).transpose(1, 2)
         expected = published(image).last_hidden_state[:, 1:]
     torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
 
@@ -47,7 +62,7 @@ def test_the_large_preset_grows_from_the_shipped_weights_teaches_and_exports(
     grown, shipped = Checkpoint.load(large), Checkpoint.load(ROOT / "models" / "segnet.pt")
     name = "attention.2.merge.weight"
     assert 0 < (grown.weights[name] - shipped.averaged_weights[name]).abs().max() < 0.001
-    assert grown.weights["vit.hints.weight"].any()
+    assert grown.weights["vit.outputs.8.weight"].any()
 
     assert main([*train, "--out", str(small), "--teacher", str(large)]) == 0
     losses = json.loads((small / "losses.jsonl").read_text())
@@ -63,6 +78,38 @@ def test_the_large_preset_grows_from_the_shipped_weights_teaches_and_exports(
     assert file.stat().st_size < 35e6
     ours, usual = (Model(path, "segnet") for path in (file, ROOT / "models" / "segnet.onnx"))
     assert (ours.info, ours.output_names) == (usual.info, usual.output_names)
+
+
+def test_the_large_preset_starts_as_the_small_one_and_takes_tokens_made_in_advance():
+    shipped = Checkpoint.load(ROOT / "models" / "segnet.pt")
+    large = build_network(PRESETS["large"], (), None).eval()
+    large.load_state_dict(shipped.averaged_weights, strict=False)
+    large.vit.freeze()
+    image, events = torch.randn(2, 2, 3, 64, 96)
+    with torch.no_grad():
+        torch.testing.assert_close(large(image, events), shipped.averaged_network()(image, events))
+        torch.nn.init.normal_(large.vit.outputs["8"].weight)
+        [batch] = WithTokens([{"image": image}], large.vit.dinov2)
+        given, computed = (large(image, events, each).cells for each in (batch["tokens"], None))
+    torch.testing.assert_close(given, computed, atol=1e-3, rtol=1e-3)
+
+
+def test_a_teacher_labels_only_the_photos_that_it_is_sure_of(tmp_path):
+    teacher = Checkpoint.load(ROOT / "models" / "segnet.pt").averaged_network()
+    table, photos = Tabletop([moving(90, 90), moving(240, 170, look=1)]), tmp_path / "photos"
+    photos.mkdir()
+    with pytest.raises(EvsegError, match="holds no"):
+        write_pseudo_labels(teacher, [photos], tmp_path / "set")
+    write_image(photos / "a.png", (255 * table.light(0) ** 0.45).astype(np.uint8))
+    write_pseudo_labels(teacher, [photos], tmp_path / "set")
+    [path] = find_pictures(tmp_path / "set")
+    assert overlap(table.truth(0), read_picture(path).instances).f > 0.85
+    assert is_model_labelled(tmp_path / "set")
+
+    teacher.instance_head.cells.bias.data[0] -= 1.6
+    with pytest.raises(EvsegError, match="sure of none"):
+        write_pseudo_labels(teacher, [photos], tmp_path / "doubted")
+    assert not (tmp_path / "doubted").exists()
 
 
 @pytest.mark.parametrize("flag", ["--replay=8", "--teacher=large.pt"])

@@ -111,3 +111,14 @@ def test_the_encoders_can_be_resnets():
     )
     maps = BimodalSegNet(architecture).eval()(*torch.zeros(2, 1, 3, 64, 64))
     assert (maps.cells.shape[2:], maps.pixels.shape[2:]) == ((8, 8), (16, 16))
+
+
+def test_the_box_loss_is_torchvisions():
+    from torchvision.ops import generalized_box_iou_loss
+
+    from evseg_ros.training.losses import _box_loss
+
+    torch.manual_seed(0)
+    corners = torch.rand(2, 50, 2)
+    boxes = torch.cat([corners, corners + 0.05 + torch.rand(2, 50, 2)], dim=2)
+    torch.testing.assert_close(_box_loss(*boxes), generalized_box_iou_loss(*boxes))

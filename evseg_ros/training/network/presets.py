@@ -33,7 +33,8 @@ class Architecture:
     refiner_width: int = 0
     # Of a slimmed network: how many channels each of its `passages` has left.
     inner_widths: tuple[tuple[str, int], ...] = ()
-    # How many channels DINOv2 adds to the stride-16 stage. Zero leaves it out. Runs record the
+    # The width of the layers that join DINOv2 to the decoder. Zero leaves it out.
+    # Runs record the
     # `repr` of their architecture, so a field that older records lack must stay out of it.
     vit_width: int = field(default=0, repr=False)
 
@@ -88,12 +89,4 @@ PRESETS = {
         refiner_width=128,
     ),
 }
-PRESETS["large"] = replace(
-    PRESETS["realtime"],
-    apfa_width=192,
-    decoder_widths=(64, 96, 192),
-    head_width=128,
-    prototypes=28,
-    refiner_width=192,
-    vit_width=192,
-)
+PRESETS["large"] = replace(PRESETS["realtime"], vit_width=160)

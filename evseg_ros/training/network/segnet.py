@@ -37,8 +37,9 @@ class _DecoderStage(nn.Module):
             first = conv(width + skipped, width)
         self.convs = nn.Sequential(first, spatial_conv(width, width, separable=separable))
 
-    def forward(self, coarse: Tensor, skipped: Tensor) -> Tensor:
-        output: Tensor = self.convs(torch.cat([self.up(coarse), skipped], dim=1))
+    def forward(self, coarse: Tensor, skipped: Tensor, addition: Tensor | None = None) -> Tensor:
+        enlarged = self.up(coarse) if addition is None else self.up(coarse) + addition
+        output: Tensor = self.convs(torch.cat([enlarged, skipped], dim=1))
         return output
 
 
@@ -52,17 +53,8 @@ class BimodalSegNet(Trunk):
     ) -> None:
         super().__init__(architecture, stages=4, pretrained=pretrained)
         spec = architecture
-        self.vit, fused_widths = None, list(self.widths)
-        if spec.vit_width:
-            stage = self.strides.index(TOKEN_STRIDE)
-            self.vit = VitBranch(spec.input_size, self.widths[stage], spec.vit_width)
-            fused_widths[stage] += spec.vit_width
-            # The trunk's features are many times the size of the ViT's, and would drown them.
-            self.norms = nn.ModuleList(nn.BatchNorm2d(width) for width in self.widths)
-            if pretrained:
-                self.vit.load_pretrained()
         self.pyramid = AtrousPyramid(
-            tuple(fused_widths),
+            self.widths,
             spec.stage_weights,
             spec.atrous_rates,
             spec.apfa_width,
@@ -71,7 +63,7 @@ class BimodalSegNet(Trunk):
         widths = (*spec.decoder_widths, spec.apfa_width)
         self.decoder = nn.ModuleList(
             _DecoderStage(
-                widths[level + 1], fused_widths[level], widths[level], separable=spec.separable
+                widths[level + 1], self.widths[level], widths[level], separable=spec.separable
             )
             for level in reversed(range(len(spec.decoder_widths)))
         )
@@ -87,29 +79,34 @@ class BimodalSegNet(Trunk):
         self.refiner = (
             Refiner(width_at[CELL_STRIDE], spec.refiner_width) if spec.refiner_width else None
         )
+        self.vit = None
+        if spec.vit_width:
+            channels = self.widths[self.strides.index(TOKEN_STRIDE)]
+            self.vit = VitBranch(spec.input_size, channels, spec.vit_width, width_at)
+            if pretrained:
+                self.vit.load_pretrained()
 
-    def forward(self, image: Tensor, events: Tensor) -> Maps:
-        return self.decode(self.fuse(image, events))
+    def forward(self, image: Tensor, events: Tensor, tokens: Tensor | None = None) -> Maps:
+        return self.heads(self.features(image, events, tokens))
 
-    def fuse(self, image: Tensor, events: Tensor) -> list[Tensor]:
-        fused = super().fuse(image, events)
-        if self.vit:
-            fused = [norm(features) for norm, features in zip(self.norms, fused, strict=True)]
-            stage = self.strides.index(TOKEN_STRIDE)
-            fused[stage] = torch.cat([fused[stage], self.vit(image, fused[stage])], dim=1)
-        return fused
+    def features(
+        self, image: Tensor, events: Tensor, tokens: Tensor | None = None
+    ) -> dict[int, Tensor]:
+        """The decoder's features, by their stride. `tokens` is for the `VitBranch`."""
+        fused = self.fuse(image, events)
+        if not self.vit:
+            return self.decode(fused, {})
+        return self.decode(fused, self.vit(image, fused[self.strides.index(TOKEN_STRIDE)], tokens))
 
-    def decode(self, fused: list[Tensor]) -> Maps:
-        return self.heads(self.decode_features(fused))
-
-    def decode_features(self, fused: list[Tensor]) -> dict[int, Tensor]:
-        """The decoder's features, by their stride."""
+    def decode(self, fused: list[Tensor], additions: dict[int, Tensor]) -> dict[int, Tensor]:
         decoded = self.pyramid(fused)
+        if additions:
+            decoded = decoded + additions[self.strides[-1]]
         at_stride = {self.strides[-1]: decoded}
         for stage, skipped, stride in zip(
             self.decoder, fused[-2::-1], self.strides[-2::-1], strict=True
         ):
-            decoded = stage(decoded, skipped)
+            decoded = stage(decoded, skipped, additions.get(stride))
             if self.refiner and stride == CELL_STRIDE:
                 decoded = self.refiner(decoded)
             at_stride[stride] = decoded

@@ -1,7 +1,8 @@
 """DINOv2 (Oquab et al., 2023), which brings what it has learnt from real photos.
 
 It works beside the trunk, on the same stride-16 grid. Its first blocks see only the frame, and
-stay frozen. The later ones also get the trunk's features, and with them the events.
+stay frozen. The later ones can learn, and then also get the trunk's features, and with them the
+events.
 """
 
 import torch
@@ -20,10 +21,11 @@ TOKEN_STRIDE = 16
 _PATCH_PX = 14
 _WIDTH = 384
 _HEADS = 6
-_BLOCKS = 12
-_FROZEN_BLOCKS = 4
+# The published network has 12. Leaving out the last three saves a quarter of its time.
+_BLOCKS = 9
+_FROZEN_BLOCKS = 3
 # The outputs of these blocks, counted from 1, are the features.
-_TAPPED_BLOCKS = 3, 6, 9, 12
+_TAPPED_BLOCKS = 3, 6, 9
 # About the root mean square of the tokens that the trunk's features are added to.
 _TOKEN_SIZE = 0.04
 _IMAGENET_MEAN = 0.485, 0.456, 0.406
@@ -47,8 +49,8 @@ class _Block(nn.Module):
         return tokens.addcmul(self.fc2(functional.gelu(self.fc1(self.norm2(tokens)))), self.scale2)
 
 
-class _Dinov2(nn.Module):
-    """The published network, with position embeddings for one size of picture."""
+class Dinov2(nn.Module):
+    """The start of the published network, with position embeddings for one size of picture."""
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -57,25 +59,34 @@ class _Dinov2(nn.Module):
         self.positions = nn.Parameter(torch.zeros(rows, columns, _WIDTH))
         self.class_token = nn.Parameter(torch.zeros(1, 1, _WIDTH))
         self.blocks = nn.ModuleList(_Block() for _ in range(_BLOCKS))
+        mean, spread = torch.tensor([_IMAGENET_MEAN, _IMAGENET_SPREAD])[..., None, None]
+        # The input is 4 * (brightness - 0.6).
+        self.gain, self.offset = nn.Buffer(0.25 / spread), nn.Buffer((0.6 - mean) / spread)
         self.requires_grad_(False)
         self.blocks[_FROZEN_BLOCKS:].requires_grad_(True)
 
-    def forward(self, image: Tensor, hints: Tensor) -> list[Tensor]:
-        """`image` is normalised for ImageNet. `hints` and each result are (B, 384, h, w)."""
-        rows, columns = hints.shape[2:]
-        patches = self.patches(image).permute(0, 2, 3, 1) + self.positions[:rows, :columns]
-        tokens = torch.cat([self.class_token.expand(len(image), 1, -1), patches.flatten(1, 2)], 1)
+    def forward(self, image: Tensor, hints: Tensor | None = None) -> Tensor:
+        """`image` is the network's input. `hints` are (B, 384, h, w), as each tapped block is."""
+        rows, columns = (side // TOKEN_STRIDE for side in image.shape[2:])
+        shrunk = functional.interpolate(
+            image, (_PATCH_PX * rows, _PATCH_PX * columns), mode="bilinear"
+        )
+        return self.tapped(shrunk * self.gain + self.offset, hints)
+
+    def tapped(self, image: Tensor, hints: Tensor | None) -> Tensor:
+        """`image` is normalised for ImageNet, and has a patch for each token."""
+        patches = self.patches(image).permute(0, 2, 3, 1)
+        rows, columns = patches.shape[1:3]
+        patches = (patches + self.positions[:rows, :columns]).flatten(1, 2)
+        tokens = torch.cat([self.class_token.expand(len(image), 1, -1), patches], dim=1)
         taps = []
         for index, block in enumerate(self.blocks):
-            if index == _FROZEN_BLOCKS:
+            if index == _FROZEN_BLOCKS and hints is not None:
                 tokens = tokens + functional.pad(hints.flatten(2).transpose(1, 2), (0, 0, 1, 0))
             tokens = block(tokens)
             if index + 1 in _TAPPED_BLOCKS:
-                grid = functional.layer_norm(tokens[:, 1:], (_WIDTH,)).view(
-                    -1, rows, columns, _WIDTH
-                )
-                taps.append(grid.permute(0, 3, 1, 2))
-        return taps
+                taps.append(functional.layer_norm(tokens[:, 1:], (_WIDTH,)))
+        return torch.cat(taps, dim=2).view(len(image), rows, columns, -1).permute(0, 3, 1, 2)
 
     def load_published(self, published: dict[str, Tensor]) -> None:
         """From the tensors of the published `model.safetensors`."""
@@ -101,29 +112,46 @@ class _Dinov2(nn.Module):
         for layer, sources in layers.items():
             for kind in ("weight", "bias"):
                 state[f"{layer}.{kind}"] = torch.cat([published[f"{s}.{kind}"] for s in sources])
-        self.load_state_dict(state)
+        self.load_state_dict(state | dict(self.named_buffers()))
 
 
 class VitBranch(nn.Module):
-    """Gives `width` more channels for the trunk's stride-16 stage, which has `channels`."""
+    """Gives what to add to the decoder's features, which have these `widths` by stride.
 
-    def __init__(self, size: Size, channels: int, width: int) -> None:
+    The additions start at zero, so that the branch can join a trained network. `channels` is the
+    width of the trunk's stride-16 stage.
+    """
+
+    def __init__(self, size: Size, channels: int, width: int, widths: dict[int, int]) -> None:
         super().__init__()
-        self.dinov2 = _Dinov2(size)
-        self.hints = nn.Conv2d(channels, _WIDTH, 1, bias=False)
-        # Starts at zero, which leaves the pretrained features intact.
-        nn.init.zeros_(self.hints.weight)
-        self.neck = nn.Sequential(conv(len(_TAPPED_BLOCKS) * _WIDTH, width, 1), conv(width, width))
-        mean, spread = torch.tensor([_IMAGENET_MEAN, _IMAGENET_SPREAD])[..., None, None]
-        # The input is 4 * (brightness - 0.6).
-        self.gain, self.offset = nn.Buffer(0.25 / spread), nn.Buffer((0.6 - mean) / spread)
+        self.dinov2 = Dinov2(size)
+        self.hints = _zero_projection(channels, _WIDTH)
+        self.neck = conv(len(_TAPPED_BLOCKS) * _WIDTH, width, 1)
+        # With the trunk's features it can learn when the frame is too dark or too old to trust.
+        self.mixer = nn.Sequential(conv(width + channels, width), conv(width, width))
+        self.outputs = nn.ModuleDict(
+            {str(stride): _zero_projection(width, each) for stride, each in widths.items()}
+        )
 
-    def forward(self, image: Tensor, fused: Tensor) -> Tensor:
-        size = [_PATCH_PX * side for side in fused.shape[2:]]
-        shrunk = functional.interpolate(image, size, mode="bilinear") * self.gain + self.offset
-        taps = self.dinov2(shrunk, _TOKEN_SIZE * self.hints(fused))
-        features: Tensor = self.neck(torch.cat(taps, dim=1))
-        return features
+    def forward(self, image: Tensor, fused: Tensor, tokens: Tensor | None) -> dict[int, Tensor]:
+        """`tokens` is what a frozen DINOv2 has already made of the image, if it has."""
+        if tokens is None:
+            tokens = self.dinov2(image, _TOKEN_SIZE * self.hints(fused))
+        seen = self.neck(tokens)
+        features = seen + self.mixer(torch.cat([seen, fused], dim=1))
+        return {
+            int(stride): functional.interpolate(
+                output(features), scale_factor=TOKEN_STRIDE / int(stride), mode="bilinear"
+            )
+            for stride, output in self.outputs.items()
+        }
+
+    def freeze(self) -> None:
+        """DINOv2 then depends on the frame alone, so its features can be computed in advance."""
+        if self.hints.weight.any():
+            raise EvsegError("DINOv2 has already learnt in these weights: leave --frozen-vit out")
+        self.hints.requires_grad_(False)
+        self.dinov2.requires_grad_(False)
 
     def load_pretrained(self) -> None:
         try:
@@ -131,3 +159,9 @@ class VitBranch(nn.Module):
         except Exception as error:  # The hub's client passes on those of its HTTP library.
             raise EvsegError(f"could not get {REPOSITORY}: {cause_of(error)}") from error
         self.dinov2.load_published(published)
+
+
+def _zero_projection(inputs: int, outputs: int) -> nn.Conv2d:
+    projection = nn.Conv2d(inputs, outputs, 1, bias=False)
+    nn.init.zeros_(projection.weight)
+    return projection
