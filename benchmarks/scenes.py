@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.evaluation.metrics import Overlap, mean_scores, overlap
+from evseg_ros.evaluation.photos import CONDITIONS, END_US
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.opengl import open_opengl
 
@@ -24,23 +25,21 @@ SCANS = {
     "Picking, 6 objects": (6, False),
     "Picking, 6 objects, dark": (6, True),
 }
-SCAN_WINDOWS = 10
 
 
 def score_scan(
     objects: int, is_dark: bool, assets: "Assets", settings: Settings, seed: int
 ) -> Overlap:
-    """The view from above, a few windows into the scan that comes before a pick."""
+    """The view from above, some way into the scan that comes before a pick."""
     from evseg_ros.pipeline import Pipeline
     from evseg_ros.simulation.cell import Setup, filmed_cell
     from evseg_ros.simulation.davis import DARK, DavisSettings
     from evseg_ros.simulation.filming import film
-    from evseg_ros.windows.window import WINDOW_US
 
     rng = np.random.default_rng([seed, objects])
     with filmed_cell(rng, assets, Setup(objects)) as cell:
         sensor = DARK if is_dark else DavisSettings()
-        items = film(cell.flight, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US)
+        items = film(cell.flight, sensor, rng, end_us=END_US)
         *_, result = Pipeline(settings).run(items)
         return overlap(cell.flight.instances(result.stamp_us), result.masks)
 
@@ -49,17 +48,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assets", type=Path, help="as for `evseg simulate`")
     parser.add_argument("--model", default="", help="an ONNX file (default: the shipped one)")
+    parser.add_argument("--large-model", default="", help="as the setting `large_model`")
     parser.add_argument("--conditions", nargs="+", help="only the rows of these names")
     parser.add_argument("--scenes", type=int, default=40, help="for each condition")
     parser.add_argument("--bare-scenes", type=int, default=200, help="for each light")
     options = parser.parse_args()
     start_process()
 
-    from evseg_ros.evaluation.photos import CONDITIONS
     from evseg_ros.evaluation.scenes import TRIALS, false_alarms, score_trial
     from evseg_ros.simulation.assets import Assets
 
-    assets, settings = Assets.find(options.assets, held_out=True), Settings(model=options.model)
+    assets = Assets.find(options.assets, held_out=True)
+    settings = Settings(model=options.model, large_model=options.large_model)
     jobs = {name: partial(score_trial, trial) for name, trial in TRIALS.items()}
     jobs |= {name: partial(score_scan, *scan) for name, scan in SCANS.items()}
     lights = "mono", "dark", "flicker"

@@ -45,6 +45,9 @@
     mode: segnet
     # The mode's ONNX file, from `evseg export`. Empty: the shipped one.
     model: ""
+    # The ONNX file of a slower segmenter that corrects the masks about once a second. `none` is
+    # faster and less accurate. Empty: the shipped one, unless the segmenter is your own.
+    large_model: ""
     # Where the network runs. `auto` takes TensorRT or CUDA if one works. (auto, cpu, cuda,
     # tensorrt)
     provider: auto

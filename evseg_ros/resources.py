@@ -5,6 +5,7 @@ from pathlib import Path
 from evseg_ros.errors import EvsegError
 
 SEGNET_MODEL = "models/segnet.onnx"
+LARGE_MODEL = "models/segnet_large.onnx"
 EGMM_MODEL = "models/egmm.onnx"
 DEMO_CLIP = "resource/demo.aedat4"
 # Given in place of a path, it means the file that ships.

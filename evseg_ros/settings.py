@@ -12,6 +12,7 @@ from evseg_ros.errors import EvsegError
 
 MAX_TRACKED = 50
 MAX_DETECTION_WINDOWS = 40
+NO_MODEL = "none"
 
 # Whatever uses these reads them anew for each window, so they may be set while it runs.
 TUNABLE = frozenset(
@@ -92,6 +93,12 @@ class InferenceSettings(_Section):
     )
     model: str = Field(
         default="", description="The mode's ONNX file, from `evseg export`. Empty: the shipped one."
+    )
+    large_model: str = Field(
+        default="",
+        description="The ONNX file of a slower segmenter that corrects the masks about once a "
+        "second. `none` is faster and less accurate. Empty: the shipped one, unless the segmenter "
+        "is your own.",
     )
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] = Field(
         default="auto",

@@ -18,6 +18,8 @@ _Done = TypeVar("_Done")
 _AHEAD = 3
 # Masks wait for the detector, so it gives way only to the windows themselves.
 DETECTOR_NICENESS, _MAP_NICENESS = 5, 10
+# Only the maps keep a grasp safe, so the large model gives way to them too.
+LARGE_MODEL_NICENESS = 14
 
 
 def cores() -> int:

@@ -23,6 +23,7 @@ PARAMETERS = {
     "nodes": (str, "synchronizer or inference, to run that one alone"),
     "autostart": (bool, "false to wait for a lifecycle manager"),
     "mode": (str, "segnet carries masks by measured motion; egmm adds a network"),
+    "large_model": (str, "none to run the small segmenter alone, which is faster"),
     "use_sim_time": (bool, "true to follow /clock"),
 }
 

@@ -30,6 +30,7 @@ class Row(NamedTuple):
 ROWS = {
     "segnet": Row("`segnet`", SEGNET),
     "egmm": Row("`egmm`", EGMM),
+    "small": Row("`segnet`, with `large_model: none`", SEGNET | {"large_model": "none"}),
     "slim": Row("Slim `segnet`", SLIM),
     "video": Row(
         "`segnet`, with the overlay and markers", SEGNET, ("grasps", "overlay", "markers")

@@ -70,6 +70,8 @@ _VGA, _HD = partial(_enlarged, Size(640, 480), 4e6), partial(_enlarged, Size(128
 ROWS = {
     "segnet": Row("`segnet`", _ten),
     "egmm": Row("`egmm`", _ten, EGMM),
+    "small": Row("`segnet`, with `large_model: none`", _ten, ("--large-model", "none")),
+    "small_egmm": Row("`egmm`, with `large_model: none`", _ten, (*EGMM, "--large-model", "none")),
     "rest": Row("`segnet`, all at rest, frames at 40 Hz", _resting, (), clips.RESTS_FROM_WINDOW),
     "rest_egmm": Row("`egmm`, the same", _resting, EGMM, clips.RESTS_FROM_WINDOW),
     "vga": Row("`segnet`, 640x480", _VGA),

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _FLAGGED_SETTINGS = {
-    "mode": "segnet finds objects in each window (the default); egmm tracks them",
+    "mode": "segnet carries masks by measured motion (the default); egmm adds a network",
     "model": "the mode's ONNX file, from `evseg export` (default: the shipped one)",
+    "large_model": "an ONNX file that corrects the masks, or `none` for more speed",
     "events_topic": "the events topic, if there are several",
     "frames_topic": "the frames topic, if it is not beside the events; `none` ignores frames",
 }

@@ -115,12 +115,12 @@ def add_commands(commands: Commands) -> None:
         "--replay",
         type=positive,
         metavar="SAMPLES",
-        help="for a GPU: draw batches from this many of the latest samples, of 1.5 MB each",
+        help="draw batches from this many of the latest samples, of 1.5 MB each",
     )
     train.add_argument(
         "--frozen-vit",
         action="store_true",
-        help="for the large preset on a CPU: DINOv2 does not learn, which is three times as fast",
+        help="for the large preset on a CPU: DINOv2 does not learn, and runs once for each sample",
     )
     train.add_argument(
         "--from-scratch",
@@ -192,6 +192,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
     if chosen.epochs and not options.steps:
         pictures = sum(len(find_pictures(folder)) for folder in options.folders)
         steps = math.ceil(chosen.epochs * pictures / batch_size / int(os.getenv("WORLD_SIZE", "1")))
+    shipped = "segnet_large" if chosen.preset == "large" else chosen.mode
     initial = Path(chosen.init).expanduser() if chosen.init else None
     return Recipe(
         folders=options.folders,
@@ -202,7 +203,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         classes=() if is_tracker else _classes(options),
         cutouts=options.cutouts,
         pretrained=not options.from_scratch,
-        initial=shipped_file(f"models/{chosen.mode}.pt") if chosen.init == SHIPPED else initial,
+        initial=shipped_file(f"models/{shipped}.pt") if chosen.init == SHIPPED else initial,
         workers=options.workers,
         seed=options.seed,
         tracker=TrackerDesign(without=tuple(sorted(set(options.without)))) if is_tracker else None,

@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -74,5 +73,4 @@ def _load_video(paths: list[Path], name: str, _: Settings) -> Material:
     video, labels = video_on_sensor(paths)
     truths = (Truth(number * WINDOW_US, *each) for number, each in enumerate(labels, start=1))
     end_us = len(paths) * WINDOW_US
-    condition = replace(CONDITIONS[name], last_frame_us=end_us)
-    return Material(condition.film(video, _rng(paths[0]), end_us), truths)
+    return Material(CONDITIONS[name].film(video, _rng(paths[0]), end_us), truths)

@@ -11,16 +11,18 @@ from numpy.random import Generator
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
 from evseg_ros.pipeline import Pipeline, Result
-from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
+from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, LowLight, linear_light
 from evseg_ros.simulation.filming import film
+from evseg_ros.simulation.optics import fit_to_sensor
 from evseg_ros.simulation.pictures import Picture, read_picture
 from evseg_ros.simulation.stills import MovingStill
 from evseg_ros.simulation.videos import Video
 from evseg_ros.windows.window import WINDOW_US
 
-END_US = 8 * WINDOW_US
+# By the last of so many windows, the large model's first detection has taken effect.
+END_US = 24 * WINDOW_US
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Condition:
     exposure_us: int = 5_000
     speed_px: float = 3.0
     has_events: bool = True
-    last_frame_us: int = END_US
+    last_frame_us: float = np.inf
 
     def film(
         self, footage: Footage, rng: Generator, end_us: int = END_US
@@ -59,7 +61,7 @@ CONDITIONS = {
     "blur": _BLUR,
     "blur, frames alone": replace(_BLUR, has_events=False),
     "dark, frames alone": Condition(DARK, has_events=False),
-    "old frame": Condition(DavisSettings(), last_frame_us=WINDOW_US),
+    "old frame": Condition(DavisSettings(), last_frame_us=END_US - 7 * WINDOW_US),
     "at rest": Condition(DavisSettings(), speed_px=0),
     "flicker": Condition(DavisSettings(flicker_depth=0.15)),
     # The middle of each of the recipe's ranges.
@@ -68,7 +70,7 @@ CONDITIONS = {
 
 
 def slide(rgb: Array, condition: Condition, rng: Generator) -> MovingStill:
-    """Linear light that slides into place over 8 windows, in a random direction."""
+    """Linear light that slides in a random direction, and is in its place at `END_US`."""
     heading = rng.uniform(0, 2 * np.pi)
     step_px = condition.speed_px * np.array([np.cos(heading), np.sin(heading)])
     return MovingStill(rgb, np.full((*rgb.shape[:2], 2), step_px, np.float32), END_US)
@@ -77,7 +79,7 @@ def slide(rgb: Array, condition: Condition, rng: Generator) -> MovingStill:
 def watch(
     footage: Footage, condition: Condition, settings: Settings, rng: Generator
 ) -> list[Result]:
-    """Films those 8 windows, and runs the pipeline on them."""
+    """Films the footage, and runs the pipeline on it."""
     return list(Pipeline(settings).run(condition.film(footage, rng)))
 
 
@@ -112,16 +114,3 @@ def video_on_sensor(paths: Iterable[Path]) -> tuple[Video, list[tuple[Array, Arr
         frames.append(fit_to_sensor(picture.rgb, cv2.INTER_AREA))
         labels.append(on_sensor(picture))
     return Video(frames), labels
-
-
-def fit_to_sensor(image: Array, interpolation: int) -> Array:
-    """The largest central part with the sensor's proportions, at the sensor's size."""
-    height, width = image.shape[:2]
-    scale = min(width / DAVIS346.width, height / DAVIS346.height)
-    left, top = (
-        round((side - scale * goal) / 2)
-        for side, goal in zip((width, height), DAVIS346, strict=True)
-    )
-    return cv2.resize(
-        image[top : height - top, left : width - left], DAVIS346, interpolation=interpolation
-    )

@@ -10,7 +10,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.evaluation.metrics import Overlap, overlap
-from evseg_ros.evaluation.photos import Condition, slide, watch
+from evseg_ros.evaluation.photos import END_US, Condition, slide, watch
 from evseg_ros.evaluation.tracking import Clip
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346, EventBatch
@@ -24,7 +24,8 @@ from evseg_ros.simulation.scene import random_scene
 from evseg_ros.simulation.themes import BARE, MIXED
 from evseg_ros.windows.window import WINDOW_US
 
-_END_US = 6 * WINDOW_US
+# A bare table slides this fast, so that it stays within the rendered picture.
+_BARE_SPEED_PX = 2
 _FOCAL_LENGTH_PX = 307
 _ARC_RADIUS_M = 0.2
 _TURNING_SHARE = {"linear": 0.0, "partly rotating": 0.5, "rotating": 1.0}
@@ -56,12 +57,12 @@ TRIALS = {
 
 
 def score_trial(trial: Trial, assets: Assets, settings: Settings, seed: int) -> Overlap:
-    """The last of 6 windows. Trials with the same seed and object count share their scene."""
+    """Scores the last window. Trials with the same seed and object count share their scene."""
     rng = np.random.default_rng([seed, trial.objects])
     scene = random_scene(rng, assets, MIXED, trial.objects)
     with closing(Renderer(scene)) as renderer:
         flight = _fly(trial, renderer, rng)
-        items = film(flight, DARK if trial.is_dark else DavisSettings(), rng, end_us=_END_US)
+        items = film(flight, DARK if trial.is_dark else DavisSettings(), rng, end_us=END_US)
         *_, result = Pipeline(settings).run(items)
         return overlap(flight.instances(result.stamp_us), result.masks)
 
@@ -84,14 +85,14 @@ def orbit_clip(assets: Assets, windows: int, seed: int) -> Clip:
 def _fly(trial: Trial, renderer: Renderer, rng: np.random.Generator) -> Flight:
     renderer.relight(rng)
     path = partial(_viewpoint, trial, rng.uniform(0, 2 * np.pi))
-    renderer.expose(path(_END_US))
+    renderer.expose(path(END_US))
     speed_px = _FOCAL_LENGTH_PX * trial.speed_m_per_s / trial.height_m * WINDOW_US / 1e6
     return Flight(renderer, path, speed_px)
 
 
 def _viewpoint(trial: Trial, azimuth: float, t_us: float) -> Viewpoint:
     """Part of the camera's travel is an arc about the objects, and the rest a straight slide."""
-    travel_m = trial.speed_m_per_s * (t_us - _END_US) / 1e6
+    travel_m = trial.speed_m_per_s * (t_us - END_US) / 1e6
     turning = _TURNING_SHARE[trial.trajectory]
     return Viewpoint(
         target_m=(1 - turning) * travel_m * np.array([np.cos(azimuth), np.sin(azimuth), 0]),
@@ -129,5 +130,6 @@ def false_alarms(condition: Condition, assets: Assets, settings: Settings, seed:
         renderer.relight(rng)
         renderer.expose(viewpoint)
         rgb = linear_light(renderer.render(viewpoint).rgb)
+    condition = replace(condition, speed_px=_BARE_SPEED_PX)
     footage = _Middle(slide(cv2.GaussianBlur(rgb, (0, 0), 0.5), condition, rng))
     return [bool(result.objects) for result in watch(footage, condition, settings, rng)]

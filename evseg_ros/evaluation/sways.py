@@ -16,6 +16,7 @@ from evseg_ros.evaluation.vos import SAME_IOU, matching_id
 from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.inputs import InputEncoder
 from evseg_ros.inference.presence import Presence
+from evseg_ros.resources import SEGNET_MODEL, chosen_file
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK, DavisSettings
 from evseg_ros.simulation.pictures import Picture
@@ -33,8 +34,7 @@ _BRAKING_WINDOWS, _RESTING_WINDOWS = 8, 400
 _OWN_SPEED_PX = 6.4
 # The object that is copied to move, come or go is the one whose area is nearest to this.
 _MOVER_AREA_PX = 2000
-_NEVER_US = 10**12
-_LIT = Condition(DavisSettings(), last_frame_us=_NEVER_US, speed_px=5)
+_LIT = Condition(DavisSettings(), speed_px=5)
 _EVENTS = replace(_LIT, frame_interval_us=None)
 
 
@@ -99,7 +99,8 @@ def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
 
 def masks_of_every_window(clip: Clip, settings: Settings) -> list[Array]:
     """Runs the detector on every window, with no tracking. Its ids mean nothing."""
-    detector, presence = Detector(settings.model, settings), Presence(settings)
+    detector = Detector(chosen_file(settings.model, SEGNET_MODEL), settings)
+    presence = Presence(settings)
     encoder, masks = InputEncoder(detector.model.input_size), {}
     for window in Synchronizer(settings).cut(clip.items):
         detection = detector.detect(encoder.encode(window), settings.score_threshold)

@@ -1,6 +1,7 @@
 """Holds Bimodal SegNet, and turns its outputs into objects."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from evseg_ros.arrays import Array
 from evseg_ros.inference.inputs import resize
 from evseg_ros.inference.model import Model
 from evseg_ros.inference.proposals import Candidates, select_candidates
-from evseg_ros.resources import SEGNET_MODEL, chosen_file
+from evseg_ros.resources import LARGE_MODEL, SEGNET_MODEL, chosen_file
 from evseg_ros.sensor.data import Size
-from evseg_ros.settings import InferenceSettings
+from evseg_ros.settings import NO_MODEL, InferenceSettings
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,7 @@ class Detection:
 
 
 class Detector:
-    """An empty `path` means the shipped model."""
-
-    def __init__(self, path: str, settings: InferenceSettings) -> None:
-        file = chosen_file(path, SEGNET_MODEL)
+    def __init__(self, file: Path, settings: InferenceSettings) -> None:
         self.model = Model(file, "segnet", settings.provider, settings.threads)
         self._settings = settings
 
@@ -44,3 +42,15 @@ class Detector:
         chances = np.stack([resize(plane, size) for plane in outputs["classes"][1:]])
         likeliest = (chances[:, mask].sum(axis=1).argmax() for mask in logits > 0)
         return Detection(candidates, [names[index] for index in likeliest])
+
+
+def open_detectors(settings: InferenceSettings) -> tuple[Detector, Detector | None]:
+    """Returns the one that masks wait for, and the large one that works beside it, if any."""
+    own = settings.segmenter_model if settings.mode == "egmm" else settings.model
+    large = None
+    # A model that was trained for one cell must not be overruled by a general one.
+    if settings.large_model != NO_MODEL and (settings.large_model or not own):
+        large = Detector(chosen_file(settings.large_model, LARGE_MODEL), settings)
+        if large.model.is_on_gpu:
+            return large, None
+    return Detector(chosen_file(own, SEGNET_MODEL), settings), large

@@ -69,6 +69,10 @@ class Model:
         _, height, width = self.info.inputs["image"]
         return Size(width, height)
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self._device != "cpu"
+
     def run(self, inputs: Values, resident: Container[str] = ()) -> Values:
         """Arrays have no batch axis. `resident` outputs stay on the device, to be inputs again."""
         binding = self._session.io_binding()

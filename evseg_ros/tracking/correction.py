@@ -24,6 +24,10 @@ class Tuning:
     # well always makes up this share of it.
     sharp_iou: float = 0.4
     sharp_rate: float = 0.7
+    # A mask is the large model's while this share of its evidence is. The small model then changes
+    # its outline only if the two overlap this well.
+    large_share: float = 0.4
+    agreeing_iou: float = 0.7
     # A detection shows all of an object if it has this share of its area.
     whole_share: float = 0.92
 
@@ -44,7 +48,10 @@ def correct_mask(
         if not (track.is_detectable and (is_better or track.is_partly_hidden)):
             return
         rate = max(rate, TUNING.sharp_rate)
-    if match.iou >= TUNING.sharp_iou:
+    is_overruled = track.large_share > TUNING.large_share and not detections.is_large
+    if is_overruled and match.iou < TUNING.agreeing_iou:
+        rate = 0.0
+    elif match.iou >= TUNING.sharp_iou:
         rate = max(rate, TUNING.sharp_rate * detections.quality**2)
     if state is State.TENTATIVE:
         track.template.velocity = detection.velocity

@@ -29,14 +29,18 @@ class Tuning:
 TUNING = Tuning()
 
 
-def image_quality(window: Window, motion: MotionEstimator) -> float:
-    """Returns a number from 0 to 1, for the window that `motion` took last."""
+def image_quality(window: Window, motion: MotionEstimator, averaged: int) -> float:
+    """Returns a number from 0 to 1, for the window that `motion` took last.
+
+    The detector sees an average of so many dark frames.
+    """
     pixels, events = window.size.width * window.size.height, len(window.events)
     burst = TUNING.burst_events * pixels
     if events > burst and abs(2 * np.count_nonzero(window.events["on"]) - events) > burst:
         return 0.0
     frame = motion.pictures.frame
-    light = min(frame.strength / TUNING.ample_light, 1) if frame else 0.0
+    # Noise falls with the root of the number of frames.
+    light = min(frame.strength * max(averaged, 1) ** 0.5 / TUNING.ample_light, 1) if frame else 0.0
     from_frame = light * sharpness(window, motion)
     from_events = TUNING.events_worth * min(events / (TUNING.ample_events * pixels), 1)
     return from_frame + (1 - from_frame) * from_events

@@ -4,7 +4,7 @@ A velocity is a motion, as `alignment` defines it, for each 25 ms.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -116,13 +116,21 @@ class MotionEstimator:
         self.path.add(window.end_us, None if is_still else _matrices(step.scene, last_scene, step))
         return not is_still
 
-    def carry(self, templates: Sequence[MaskTemplate], since_us: int) -> None:
-        """Brings templates from the end of an earlier window to the present."""
+    def carrier(self, since_us: int) -> Callable[[Sequence[MaskTemplate]], None]:
+        """Returns a function that brings templates from the end of an earlier window to this one's.
+
+        Any thread may call it, also after further windows have come.
+        """
         steps = [step for step in self._steps if step.end_us > since_us]
-        for template in templates:
-            template.velocity = steps[0].last_scene if steps else self._velocity
-        for step in steps:
-            _move(templates, step)
+        velocity = steps[0].last_scene if steps else self._velocity
+
+        def carry(templates: Sequence[MaskTemplate]) -> None:
+            for template in templates:
+                template.velocity = velocity
+            for step in steps:
+                _move(templates, step)
+
+        return carry
 
     def _move_unseen(self, templates: Sequence[MaskTemplate], velocity: Array, step: _Step) -> None:
         earlier, self._unseen_velocity = self._unseen_velocity, velocity

@@ -22,22 +22,31 @@ class Tuning:
     settling_wait: int = 2
     # Even a scene at rest is looked at this often, in case the light has changed.
     longest_wait: int = 40
+    # No keyframe follows another sooner than this, and the first comes with this window.
+    shortest_wait: int = 1
+    first_window: int = 1
 
 
 TUNING = Tuning()
+# The large model starts once the small one has settled, and dark frames have been gathered.
+LARGE_TUNING = Tuning(settling_keyframes=1, shortest_wait=40, longest_wait=120, first_window=8)
+EVERY_WINDOW = Tuning(longest_wait=1)
 
 
 class KeyframeSchedule:
     """Takes windows in order. It depends on their data alone, so a rerun has the same result."""
 
-    def __init__(self) -> None:
-        self._waited, self._overdue = TUNING.longest_wait, 0
+    def __init__(self, tuning: Tuning) -> None:
+        self._tuning = tuning
+        self._waited, self._overdue = tuning.longest_wait, 0
+        self._barred = tuning.first_window
         self._travel = self._quality = 0.0
-        self._to_settle = TUNING.settling_keyframes
+        self._to_settle = tuning.settling_keyframes
         self._has_moved = False
 
     def note_window(self, *, is_moving: bool) -> None:
         self._waited += 1
+        self._barred -= 1
         if self._has_moved and not is_moving:
             self.ask_for_another()
         self._has_moved = is_moving
@@ -47,21 +56,21 @@ class KeyframeSchedule:
 
     def is_due(self, travel: float, quality: float, *, is_changed: bool) -> bool:
         """Call this in each window in which the detector is free. `travel` is the view's so far."""
-        moved, waited = travel - self._travel, self._waited
+        tuning, moved, waited = self._tuning, travel - self._travel, self._waited
         is_wanted = (
             is_changed
-            or quality > TUNING.sharper * self._quality
-            or moved >= TUNING.far_cells
-            or (moved >= TUNING.new_view_cells and waited >= TUNING.new_view_wait)
-            or (self._to_settle > 0 and waited >= TUNING.settling_wait)
-            or waited >= TUNING.longest_wait
+            or quality > tuning.sharper * self._quality
+            or moved >= tuning.far_cells
+            or (moved >= tuning.new_view_cells and waited >= tuning.new_view_wait)
+            or (self._to_settle > 0 and waited >= tuning.settling_wait)
+            or waited >= tuning.longest_wait
         )
-        if not is_wanted:
+        if not is_wanted or self._barred > 0:
             return False
         self._overdue += 1
-        if quality < TUNING.worse_share * self._quality and self._overdue <= TUNING.longest_delay:
+        if quality < tuning.worse_share * self._quality and self._overdue <= tuning.longest_delay:
             return False
         self._to_settle = max(self._to_settle - 1, 0)
-        self._waited = self._overdue = 0
+        self._waited, self._overdue, self._barred = 0, 0, tuning.shortest_wait
         self._travel, self._quality = travel, quality
         return True

@@ -41,6 +41,10 @@ class Tuning:
     drift_share: float = 0.2
     # A detection is no new object if this share of it lies on a mask that a user chose.
     claimed_share: float = 0.35
+    # A sharp keyframe of the large model counts as much as so many of the small one's.
+    large_weight: float = 8.0
+    # It says nothing about a mask of which this share has changed since.
+    outdated_share: float = 0.15
 
 
 TUNING = Tuning()
@@ -102,21 +106,28 @@ class TrackTable:
 
     def update(self, detections: Detections) -> None:
         weight = detections.quality + 1e-6
+        if detections.is_large:
+            weight *= 1 + (TUNING.large_weight - 1) * detections.sharpness
         miss_weight = weight * max(detections.sharpness, TUNING.blurred_miss_share)
         found, masks = (
-            (masks_on_grid(templates) > 0.5) & detections.is_seen
+            masks_on_grid(templates) > 0.5
             for templates in (detections.templates, [track.template for track in self.tracks])
         )
+        outdated_found, outdated_tracks = (_outdated(each, detections) for each in (found, masks))
+        found, masks = found & detections.is_seen, masks & detections.is_seen
         matches = associate(found, masks, self.tracks)
         for index, (track, cells) in enumerate(zip(self.tracks, masks, strict=True)):
-            if match := matches.get(index):
+            match = matches.get(index)
+            if index in outdated_tracks or (match and match.detection in outdated_found):
+                continue
+            if match:
                 shown = found[match.detection] if track.may_be_covered else cells
                 self._note_match(track, shown, match, detections, weight)
             else:
                 self._note_miss(track, cells, detections, miss_weight)
         if self._settings.auto_seed or self._settings.mode != "egmm":
             unmatched = set(range(len(found))) - {match.detection for match in matches.values()}
-            self._admit(detections, sorted(unmatched), found, masks, weight)
+            self._admit(detections, sorted(unmatched - outdated_found), found, masks, weight)
         self._evidence += miss_weight
 
     def _note_match(
@@ -131,6 +142,7 @@ class TrackTable:
         rate = weight / (weight + track.evidence)
         track.evidence += weight
         track.support += rate * (1 - track.support)
+        track.large_share += rate * (detections.is_large - track.large_share)
         if track.is_detectable is None:
             track.is_detectable = match.iou >= SAME_SHAPE_IOU
         score = detections.scores[match.detection]
@@ -139,7 +151,7 @@ class TrackTable:
         else:
             track.score += rate / track.support * (score - track.score)
         if rate >= _NAMING_RATE or not track.class_name:
-            track.class_name = detections.class_names[match.detection]
+            track.class_name = detections.class_names[match.detection] or track.class_name
         track.seen_s, track.drift = self.now_s, 0.0
         state = track.state
         self._review(track)
@@ -182,7 +194,7 @@ class TrackTable:
                 detections.templates[index], score, self.now_s, detections.class_names[index]
             )
             track.evidence, track.support = evidence + weight, weight / (evidence + weight)
-            track.unchanged = unchanged
+            track.unchanged, track.large_share = unchanged, float(detections.is_large)
             self.tracks.append(track)
             self._review(track)
 
@@ -207,6 +219,17 @@ class TrackTable:
         is_prompted = track.origin is Origin.PROMPT
         timeout_s = TUNING.prompt_timeout_s if is_prompted else TUNING.timeout_s
         return self.now_s - track.seen_s > timeout_s
+
+
+def _outdated(masks: Array, detections: Detections) -> set[int]:
+    """Returns the indices of the masks that the keyframe is too old to judge.
+
+    Those are the ones that have changed since, or that were largely out of its view.
+    """
+    if not detections.is_large:
+        return set()
+    shares = overlaps(masks, np.array([detections.is_outdated | ~detections.is_seen]))[1][:, 0]
+    return set(np.flatnonzero(shares > TUNING.outdated_share).tolist())
 
 
 def _unchanged(cells: Array, is_changed: Array) -> float:

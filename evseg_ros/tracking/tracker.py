@@ -7,13 +7,16 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.inference.detector import Detector
+from evseg_ros.inference.detector import open_detectors
 from evseg_ros.inference.model import Model
 from evseg_ros.mapping.cells import square
 from evseg_ros.resources import EGMM_MODEL, chosen_file
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking.changes import ChangeDetector
+from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.keyframe_detector import KeyframeDetector
+from evseg_ros.tracking.keyframes import RecentWindows
+from evseg_ros.tracking.large_detector import LargeDetector
 from evseg_ros.tracking.motion import MotionEstimator
 from evseg_ros.tracking.prompting import Prompting
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt, Prompt, RemovePrompt
@@ -22,7 +25,7 @@ from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.table import TrackTable
 from evseg_ros.tracking.tracks import Track
 from evseg_ros.windows.window import Window
-from evseg_ros.workers import DETECTOR_NICENESS, background_worker
+from evseg_ros.workers import DETECTOR_NICENESS, LARGE_MODEL_NICENESS, background_worker
 
 
 class Tracker:
@@ -42,11 +45,10 @@ class Tracker:
         if settings.mode == "egmm":
             path = chosen_file(settings.model, EGMM_MODEL)
             self._network = Model(path, "egmm", settings.provider, settings.threads)
-        self._detector = Detector(
-            settings.segmenter_model if self._network else settings.model, settings
-        )
+        self._detector, self._large_model = open_detectors(settings)
         self.model = self._network or self._detector.model
         self._worker, self.table = background_worker(DETECTOR_NICENESS), TrackTable(settings)
+        self._large_worker = background_worker(LARGE_MODEL_NICENESS)
         self._ignored = None if gripper is None else _cells_near(gripper)
         self.is_blind = self.has_news = self._has_stepped = False
         self.reset()
@@ -62,6 +64,8 @@ class Tracker:
     def take_worker_s(self) -> float:
         """Returns the seconds that the worker spent on the detections taken in since last asked."""
         seconds, self._keyframes.worker_s = self._keyframes.worker_s, 0.0
+        if self._large:
+            seconds, self._large.worker_s = seconds + self._large.worker_s, 0.0
         return seconds
 
     def step(self, window: Window, prompts: Sequence[Prompt] = ()) -> list[str]:
@@ -72,8 +76,8 @@ class Tracker:
         self.is_blind = window.frame is None and not is_moving
         if not self.is_blind:
             table.note_time((window.end_us - window.start_us) / 1e6, motion.path.travel - travel)
-        self._keyframes.note_window(window, is_moving=is_moving)
         changed, propagator = self._changes.look(window.end_us), self._propagator
+        self._note_window(window, changed, is_moving=is_moving)
         has_stepped, self._has_stepped = self._has_stepped, False
         if propagator:
             propagator.note_window(
@@ -92,6 +96,8 @@ class Tracker:
         """Lets a new keyframe alone decide which objects there are. Ids are kept."""
         self.table.void_evidence()
         self._keyframes.schedule.ask_for_another()
+        if self._large:
+            self._large.schedule.ask_for_another()
 
     def catch_up(self) -> None:
         """Does the work that the newest window's masks did not wait for, unless that is done."""
@@ -110,20 +116,41 @@ class Tracker:
     def _drop_tracks(self) -> None:
         self.table.clear()
         self._changes = ChangeDetector(self._motion, self._ignored)
-        parts = self._detector, self._worker, self._settings, self._motion, self._changes
-        self._keyframes = KeyframeDetector(*parts, self._must_hurry)
+        self._recent = recent = RecentWindows(self._motion)
+        self._keyframes = KeyframeDetector(
+            self._detector, self._worker, self._settings, recent, self._changes, self._must_hurry
+        )
+        self._large = self._large_model and LargeDetector(
+            self._large_model,
+            self._large_worker,
+            self._settings,
+            recent,
+            self._keyframes.presence,
+            self._must_hurry,
+        )
+
+    def _note_window(self, window: Window, changed: Array | None, *, is_moving: bool) -> None:
+        self._recent.add(window)
+        self._keyframes.note_window(is_moving=is_moving)
+        if self._large:
+            self._large.note_window(changed, is_moving=is_moving)
 
     def _detect(self) -> bool:
-        """Takes in a detection that is due, and begins the next if one is wanted."""
-        has_detected = self._take_in_detections()
+        """Takes in the detections that are due, and begins the next ones if they are wanted."""
+        has_detected = self._take_in(self._keyframes.take_if_due())
+        if self._large:
+            has_detected |= self._take_in(self._large.take_if_due())
         is_wanted = not self._propagator or self._settings.auto_seed or self.table.tracks
-        if is_wanted and not self.is_blind and self._keyframes.begin_if_due():
-            # The first detection is due in its own window.
-            has_detected |= self._take_in_detections()
+        if is_wanted and not self.is_blind:
+            if self._keyframes.begin_if_due():
+                # The first detection is due in its own window.
+                has_detected |= self._take_in(self._keyframes.take_if_due())
+            if self._large:
+                self._large.begin_if_due()
         return has_detected
 
-    def _take_in_detections(self) -> bool:
-        if not (detections := self._keyframes.take_if_due()):
+    def _take_in(self, detections: Detections | None) -> bool:
+        if not detections:
             return False
         self.table.update(detections)
         if self.table.is_unsettled:
@@ -144,7 +171,7 @@ class Tracker:
                     prompting.remove(prompt.id)
                 else:
                     self._drop_tracks()
-                    self._keyframes.note_window(window, is_moving=False)
+                    self._note_window(window, None, is_moving=False)
             except EvsegError as error:
                 refusals.append(str(error))
         return refusals

@@ -50,6 +50,8 @@ class Track:
     unchanged: float = 1.0
     # This is its mask from when it was last seen whole, which has since moved only with the scene.
     whole: MaskTemplate | None = None
+    # This share of the evidence that showed it came from the large model.
+    large_share: float = 0.0
     # The tracker's network finds a part of it covered.
     is_partly_hidden: bool = False
     # Whether the detector sees it as one object, which it does not if a user marked a part or a

@@ -104,6 +104,15 @@ def test_a_gpu_gets_float_graphs_that_give_the_same_masks(gpu, mode):
     assert overlap(on_cpu.masks, on_gpu.masks).f > 0.9
 
 
+def test_a_gpu_runs_the_large_model_on_every_window(gpu):
+    pipeline = Pipeline()
+    assert len(gpu.chains) == 1
+    assert "LayerNormalization" in gpu.kinds
+    gpu.uploads.clear()
+    results = list(pipeline.run(demo_start(until_us=150_000)))
+    assert gpu.uploads.count("image") >= len(results) - 1 > 3
+
+
 def test_the_trackers_features_stay_on_the_device(gpu):
     pipeline = Pipeline(Settings(mode="egmm"))
     gpu.uploads.clear()

@@ -36,7 +36,7 @@ def errors_px(table, windows, start=5):
     for thing in table.things:
         cover = thing.layers(windows[start].end_us / WINDOW_US)[0]
         templates.append(MaskTemplate.of(cv2.resize(cover, GRID, interpolation=cv2.INTER_AREA)))
-    motion.carry(templates, windows[start].end_us)
+    motion.carrier(windows[start].end_us)(templates)
     before = [template.centre[:2] for template in templates]
     for window in windows[start + 1 :]:
         motion.advance(window, templates, [])

@@ -129,3 +129,32 @@ def test_a_mask_that_the_edge_cuts_stays_at_the_edge_as_it_moves_inwards():
     [template] = templates(disc(2, 30, 8))
     template.pose = shift(np.array([10, 0])) @ template.pose
     assert template.on_grid()[30, 0] > 0.5
+
+
+def show_large(table, *logits, outdated=NOWHERE):
+    found = templates(*logits), [0.8] * len(logits), [""] * len(logits)
+    table.update(Detections(*found, 1.0, 1.0, ~NOWHERE, is_large=True, is_outdated=outdated))
+    return [track.id for track in table.tracks if track.is_reported]
+
+
+def test_the_large_model_joins_parts_and_the_small_one_does_not_split_them_again(table):
+    for _ in range(3):
+        assert show(table, LEFT, RIGHT) == [1, 2]
+    assert show_large(table, BOTH) == [1]
+    for _ in range(3):
+        assert show(table, LEFT, RIGHT, after_s=0.4) == [1]
+    assert (table.find(1).template.on_grid() > 0.5)[BOTH > 0].mean() > 0.9
+
+
+def test_the_large_model_neither_brings_back_nor_removes_what_changed_after_its_keyframe(table):
+    taken, brought = LEFT, disc(70, 30)
+    show(table, taken)
+    changed = (taken > 0) | (brought > 0)
+    assert show(table, brought, changed=changed) == [2]
+    assert show_large(table, taken, disc(50, 50), outdated=changed) == [2, 3]
+
+
+def test_the_small_model_decides_again_once_the_place_has_changed(table):
+    assert show_large(table, BOTH) == [1]
+    assert show(table, LEFT, changed=RIGHT > 0) == [1]
+    assert (table.find(1).template.on_grid() > 0.5)[(RIGHT > 0) & (LEFT < -4)].mean() < 0.1

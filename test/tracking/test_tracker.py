@@ -131,7 +131,7 @@ def test_masks_are_right_for_their_own_window_however_late_the_detections_are(wi
 
 @both_modes
 def test_a_scene_at_rest_is_seldom_detected_and_never_drawn_again(mode, detections):
-    results = track(filmed(AT_REST, 60), mode=mode)
+    results = track(filmed(AT_REST, 60), mode=mode, large_model="none")
     assert len(ids(results[-1])) == 3
     assert len(detections) <= 5
     assert len({id(result.masks) for result in results[12:]}) <= 2

@@ -58,7 +58,8 @@ def test_the_large_preset_grows_from_the_shipped_weights_teaches_and_exports(
     pictures, large, small = tmp_path / "set", tmp_path / "large", tmp_path / "small"
     write_picture(pictures, "a", Picture(np.dstack([60 + 70 * instances] * 3), instances))
     train = ["train", str(pictures), "--init=shipped", "--batch-size=2", "--replay=2", "--steps=1"]
-    assert main([*train, "--out", str(large), "--preset=large", "--from-scratch"]) == 0
+    start = "--init", str(ROOT / "models" / "segnet.pt")
+    assert main([*train, "--out", str(large), "--preset=large", "--from-scratch", *start]) == 0
     grown, shipped = Checkpoint.load(large), Checkpoint.load(ROOT / "models" / "segnet.pt")
     name = "attention.2.merge.weight"
     assert 0 < (grown.weights[name] - shipped.averaged_weights[name]).abs().max() < 0.001

@@ -14,7 +14,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.files import whole_file
 from evseg_ros.pipeline import Perception, Result
-from evseg_ros.resources import SEGNET_MODEL, shipped_file
+from evseg_ros.resources import EGMM_MODEL, LARGE_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import Frame
 from evseg_ros.sensor.rig import Item, Rig
 from evseg_ros.settings import parse_settings
@@ -85,7 +85,8 @@ class Take:
             results = map(Perception(parse_settings({"mode": mode})).process, windows)
             return [(result.masks, result.objects, result.stale) for result in results]
 
-        weights = hashlib.sha256(shipped_file(SEGNET_MODEL).read_bytes()).hexdigest()[:8]
+        files = map(shipped_file, (SEGNET_MODEL, LARGE_MODEL, EGMM_MODEL))
+        weights = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
         found = self._cached(f"{light}_{mode}_{frames}_{weights}", segment)
         return [Result(window, *rest) for window, rest in zip(windows, found, strict=True)]  # type: ignore[arg-type]
 

@@ -1,0 +1,83 @@
+"""The large model beside the small one."""
+
+import threading
+
+import pytest
+
+from evseg_ros.evaluation.vos import matching_id
+from evseg_ros.inference.detector import Detector, open_detectors
+from evseg_ros.pipeline import Perception, Pipeline
+from evseg_ros.resources import SEGNET_MODEL, shipped_file
+from evseg_ros.sensor.data import EventBatch
+from evseg_ros.settings import Settings
+from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
+
+OWN = str(shipped_file(SEGNET_MODEL))
+TWO = Tabletop([moving(60, 70, 2), moving(80, 190, 2, look=1)])
+
+
+def on_large_keyframes(monkeypatch, action):
+    """The small model stands in for the large one, and is told apart by being opened first."""
+    opened, start, detect = [], Detector.__init__, Detector.detect
+
+    def noted(detector, *given):
+        opened.append(detector)
+        start(detector, *given)
+
+    def acting(detector, *given):
+        if detector is opened[0]:
+            action()
+        return detect(detector, *given)
+
+    monkeypatch.setattr(Detector, "__init__", noted)
+    monkeypatch.setattr(Detector, "detect", acting)
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_used"),
+    [
+        ({}, True),
+        ({"large_model": "none"}, False),
+        ({"model": OWN}, False),
+        ({"mode": "egmm", "segmenter_model": OWN}, False),
+        ({"model": OWN, "large_model": OWN}, True),
+    ],
+)
+def test_the_shipped_large_model_never_overrules_a_users_own_segmenter(settings, is_used):
+    assert bool(open_detectors(Settings(provider="cpu", **settings))[1]) == is_used
+
+
+@pytest.mark.parametrize(("has_frames", "count"), [(True, 2), (False, 0)])
+def test_it_runs_once_a_second_and_only_on_frames(monkeypatch, has_frames, count):
+    calls = []
+    on_large_keyframes(monkeypatch, lambda: calls.append(1))
+    items = [item for item in filmed(TWO, 80) if has_frames or isinstance(item, EventBatch)]
+    track(items, mode="segnet", large_model=OWN)
+    assert len(calls) == count
+
+
+@pytest.mark.parametrize("speed", [0, 2])
+def test_what_came_or_went_while_it_worked_stays_so(speed):
+    def present(start, stop, x, y):
+        return Thing(lambda w: (x + speed * w, y) if start <= w < stop else (-99, -99), look=1)
+
+    things = [moving(60, 70, speed), present(0, 11.5, 60, 190), present(11.5, 99, 200, 120)]
+    table = Tabletop(things)
+    results = track(filmed(table, 32), mode="segnet")
+    stays, comes = (matching_id(table.truth(18) == n, results[18].masks) for n in (1, 3))
+    assert len({0, stays, comes}) == 3
+    assert all(ids(result) == {stays, comes} for result in results[18:])
+
+
+def test_live_windows_and_the_small_model_go_on_while_it_is_busy(monkeypatch):
+    may_finish = threading.Event()
+    on_large_keyframes(monkeypatch, may_finish.wait)
+    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
+    late = Thing(lambda window: (250, 120) if window > 28.5 else (-99, -99))
+    try:
+        for window in pipeline.synchronizer.cut(filmed(Tabletop([*TWO.things, late]), 38)):
+            [result] = pipeline.step(window)
+            pipeline.perception._tracker._worker.submit(int).result()
+    finally:
+        may_finish.set()
+    assert len(result.objects) == 3
