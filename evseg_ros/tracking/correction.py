@@ -28,6 +28,8 @@ class Tuning:
     # its outline only if the two overlap this well.
     large_share: float = 0.4
     agreeing_iou: float = 0.7
+    # A detection of the large model that agrees so well with a mask makes up at most this share.
+    agreeing_large_rate: float = 0.5
     # A detection shows all of an object if it has this share of its area.
     whole_share: float = 0.92
 
@@ -61,6 +63,9 @@ def correct_mask(
     elif match.is_same_shape:
         # The place drifts faster than the shape does, and blending two places would blur it.
         gain = 1 - track.unchanged * max(1 - rate * TUNING.position_gain, 0)
+        if detections.is_large and match.iou >= TUNING.agreeing_iou:
+            # Its detection has been carried a long way, so the mask's own place is the surer.
+            gain, rate = 0.0, min(rate, TUNING.agreeing_large_rate)
         track.template.pose = shift(gain * match.step) @ track.template.pose
         detection.pose = shift((gain - 1) * match.step) @ detection.pose
         rate = max(rate, TUNING.changed_rate * (1 - track.unchanged))

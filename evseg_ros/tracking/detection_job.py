@@ -1,7 +1,7 @@
 """One detection, from its keyframe until it takes effect."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, wait
 
 import numpy as np
@@ -14,6 +14,7 @@ from evseg_ros.tracking.changes import Marks, moved
 from evseg_ros.tracking.detections import NOWHERE, Detections
 from evseg_ros.tracking.keyframes import Found, RecentWindows
 from evseg_ros.tracking.motion import HISTORY_WINDOWS
+from evseg_ros.tracking.templates import MaskTemplate
 from evseg_ros.windows.window import WINDOW_US
 
 # A known object is kept down to this share of the score that a new one needs.
@@ -50,7 +51,7 @@ class DetectionJob:
 
     def carry_in_worker(self) -> None:
         """Has the masks brought forward to now, so that little is left to do when they are due."""
-        earlier, carry = self._future, self._recent.motion.carrier(self._carried_us)
+        earlier, carry = self._future, self._carrier()
 
         def carried() -> Found:
             found, started = earlier.result(), time.thread_time()
@@ -77,7 +78,7 @@ class DetectionJob:
             # The motion since so old a keyframe is no longer known.
             return None
         count = len(presence.admit(detection.candidates).scores)
-        self._recent.motion.carrier(self._carried_us)(templates[:count])
+        self._carrier()(templates[:count])
         return Detections(
             templates[:count],
             detection.candidates.scores[:count].tolist(),
@@ -86,6 +87,10 @@ class DetectionJob:
             self._sharpness,
             self.cells_now(self.view),
         )
+
+    def _carrier(self) -> Callable[[Sequence[MaskTemplate]], None]:
+        is_start = self._carried_us == self.view.stamp_us
+        return self._recent.motion.carrier(self._carried_us, is_start=is_start)
 
     def cells_now(self, marks: Marks | None) -> Array:
         recent = self._recent

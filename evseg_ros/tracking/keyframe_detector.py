@@ -46,7 +46,8 @@ class KeyframeDetector:
 
     @property
     def is_busy(self) -> bool:
-        return self._job is not None
+        """Whether a detection is taking up the CPU."""
+        return self._job is not None and not self._detector.model.is_on_gpu
 
     def note_window(self, *, is_moving: bool) -> None:
         self.schedule.note_window(is_moving=is_moving)

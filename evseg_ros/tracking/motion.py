@@ -116,16 +116,17 @@ class MotionEstimator:
         self.path.add(window.end_us, None if is_still else _matrices(step.scene, last_scene, step))
         return not is_still
 
-    def carrier(self, since_us: int) -> Callable[[Sequence[MaskTemplate]], None]:
+    def carrier(self, since_us: int, *, is_start: bool = True) -> Callable[[Sequence[MaskTemplate]], None]:
         """Returns a function that brings templates from the end of an earlier window to this one's.
 
-        Any thread may call it, also after further windows have come.
+        Any thread may call it, also after further windows have come. At the start of their way,
+        templates take the scene's velocity. Later they keep their own.
         """
         steps = [step for step in self._steps if step.end_us > since_us]
         velocity = steps[0].last_scene if steps else self._velocity
 
         def carry(templates: Sequence[MaskTemplate]) -> None:
-            for template in templates:
+            for template in templates if is_start else ():
                 template.velocity = velocity
             for step in steps:
                 _move(templates, step)
