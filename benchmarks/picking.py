@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from tables import print_header, print_row
 
 from evseg_ros.simulation.opengl import open_opengl
 from evseg_ros.workers import cores, spread
@@ -33,16 +34,6 @@ def try_scene(take: Take, names: list[str]) -> dict[tuple[str, str], Outcome]:
             if outcome.fixture_hits or outcome.invalid:
                 print(f"{name}, {light}, seed {take.seed}: {outcome[:5]}", flush=True)
     return outcomes
-
-
-def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |")
-
-
-def print_header(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
 
 
 def print_safety(outcomes: Outcomes, names: list[str]) -> None:

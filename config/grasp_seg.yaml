@@ -71,6 +71,20 @@
     ### How grasps are found in metres.
     # From ROS, Kalibr, OpenCV or dv-processing. Empty: the driver's `CameraInfo`.
     calibration_file: ""
+    # The picture's width and height, for a lens that is given here in place of `calibration_file`.
+    # Zeros: none is.
+    lens_size: [0, 0]
+    # That lens's fx, fy, cx and cy, in pixels.
+    lens_intrinsics: [0.0, 0.0, 0.0, 0.0]
+    # That lens's k1, k2, p1, p2 and k3, as in `plumb_bob`.
+    lens_distortion: [0.0, 0.0, 0.0, 0.0, 0.0]
+    # The TF frame that the camera is fixed in, for a mount that is given here. Empty: TF has the
+    # mount.
+    mount_frame: ""
+    # The camera's x, y and z in `mount_frame`, in metres.
+    mount_position: [0.0, 0.0, 0.0]
+    # The optical frame's orientation in `mount_frame`, as x, y, z and w.
+    mount_orientation: [0.0, 0.0, 0.0, 1.0]
     # The fixed frame that grasps are given in.
     target_frame: base_link
     # A frame whose z points up from the table, whose height is then known. Empty: `target_frame`
@@ -78,12 +92,15 @@
     support_frame: ""
     # The z in `support_frame` of the table top or bin floor, in metres. (-10 to 10)
     support_height: 0.0
+    # The direction in `support_frame` that is up from a table that slopes. `support_height` is then
+    # measured along it.
+    support_normal: [0.0, 0.0, 1.0]
     # The least and greatest height of the objects, in metres. A fixed camera needs it, and
     # `support_frame`. Zeros: unknown.
     object_height: [0.0, 0.0]
-    # How far the camera may be from where TF puts it, in metres. (0 to 0.05)
+    # How far the camera may be from where its mount and TF put it, in metres. (0 to 0.05)
     mount_tolerance: 0.003
-    # How far the camera may be turned from how TF has it, in degrees. (0 to 5)
+    # How far the camera may be turned from how they have it, in degrees. (0 to 5)
     mount_angle_tolerance: 1.0
     # How far the calibration's focal length may be off, as a share of it. (0 to 0.1)
     focal_tolerance: 0.02

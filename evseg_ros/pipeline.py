@@ -8,7 +8,7 @@ from itertools import chain
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.grasping.estimator import GraspEstimator, Masks
-from evseg_ros.health import Health
+from evseg_ros.health import Health, Problem
 from evseg_ros.inference.providers import PROVIDERS
 from evseg_ros.perception import Perception
 from evseg_ros.results import Result, SceneObject
@@ -47,6 +47,11 @@ class Grasping:
     def health(self) -> Health:
         """The state of calibration and TF, as of the last window that was let through."""
         return self._estimator.health
+
+    @property
+    def mount_problems(self) -> list[Problem]:
+        """How TF disagrees with the settings' mount. That does not stop the grasps."""
+        return self._estimator.camera.mount_problems
 
     def push(self, result: Result) -> Iterator[Result]:
         """Yields those that are ready, in order."""

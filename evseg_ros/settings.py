@@ -1,11 +1,12 @@
 """Every setting, defined once. ROS parameters, YAML files and the docs derive from these."""
 
 import difflib
+import math
 import operator
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from evseg_ros.errors import EvsegError
@@ -22,6 +23,9 @@ TUNABLE = frozenset(
     }
 )
 
+_Four = Annotated[list[float], Field(min_length=4, max_length=4)]
+_Five = Annotated[list[float], Field(min_length=5, max_length=5)]
+_Size = Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
 _Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
 _Range = Annotated[list[float], Field(min_length=2, max_length=2)]
 
@@ -141,6 +145,29 @@ class GraspSettings(_Section):
         default="",
         description="From ROS, Kalibr, OpenCV or dv-processing. Empty: the driver's `CameraInfo`.",
     )
+    lens_size: _Size = Field(
+        default=[0, 0],
+        description="The picture's width and height, for a lens that is given here in place of "
+        "`calibration_file`. Zeros: none is.",
+    )
+    lens_intrinsics: _Four = Field(
+        default=[0.0] * 4, description="That lens's fx, fy, cx and cy, in pixels."
+    )
+    lens_distortion: _Five = Field(
+        default=[0.0] * 5, description="That lens's k1, k2, p1, p2 and k3, as in `plumb_bob`."
+    )
+    mount_frame: str = Field(
+        default="",
+        description="The TF frame that the camera is fixed in, for a mount that is given here. "
+        "Empty: TF has the mount.",
+    )
+    mount_position: _Corner = Field(
+        default=[0.0] * 3, description="The camera's x, y and z in `mount_frame`, in metres."
+    )
+    mount_orientation: _Four = Field(
+        default=[0.0, 0.0, 0.0, 1.0],
+        description="The optical frame's orientation in `mount_frame`, as x, y, z and w.",
+    )
     target_frame: str = Field(
         default="base_link", min_length=1, description="The fixed frame that grasps are given in."
     )
@@ -155,6 +182,11 @@ class GraspSettings(_Section):
         le=10,
         description="The z in `support_frame` of the table top or bin floor, in metres.",
     )
+    support_normal: _Corner = Field(
+        default=[0.0, 0.0, 1.0],
+        description="The direction in `support_frame` that is up from a table that slopes. "
+        "`support_height` is then measured along it.",
+    )
     object_height: _Range = Field(
         default=[0.0, 0.0],
         description="The least and greatest height of the objects, in metres. A fixed camera "
@@ -164,13 +196,13 @@ class GraspSettings(_Section):
         default=0.003,
         ge=0,
         le=0.05,
-        description="How far the camera may be from where TF puts it, in metres.",
+        description="How far the camera may be from where its mount and TF put it, in metres.",
     )
     mount_angle_tolerance: float = Field(
         default=1.0,
         ge=0,
         le=5,
-        description="How far the camera may be turned from how TF has it, in degrees.",
+        description="How far the camera may be turned from how they have it, in degrees.",
     )
     focal_tolerance: float = Field(
         default=0.02,
@@ -217,6 +249,18 @@ class GraspSettings(_Section):
 
     @model_validator(mode="after")
     def _check_together(self) -> "GraspSettings":
+        if any(self.lens_size + self.lens_intrinsics + self.lens_distortion):
+            if not all(self.lens_size + self.lens_intrinsics):
+                raise EvsegError("a lens needs both lens_size and lens_intrinsics")
+            if self.calibration_file:
+                raise EvsegError("calibration_file and lens_intrinsics both give a lens: keep one")
+        if not self.mount_frame and any(self.mount_position + self.mount_orientation[:3]):
+            raise EvsegError("mount_position and mount_orientation need a mount_frame")
+        for name in ("mount_orientation", "support_normal"):
+            if abs(math.hypot(*getattr(self, name)) - 1) > 0.01:
+                raise EvsegError(f"{name} must have a length of 1")
+        if self.support_normal != [0, 0, 1] and not self.support_frame:
+            raise EvsegError("support_normal needs a support_frame, such as base_link")
         if self.support_height and not self.support_frame:
             raise EvsegError("support_height needs a support_frame, such as base_link")
         if any(self.object_height) and not 0 < self.object_height[0] <= self.object_height[1] <= 1:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from evseg_ros import __version__
-from evseg_ros.cli import check, doctor, evaluate, label, run, simulate, train
+from evseg_ros.cli import calibrate, doctor, evaluate, label, run, simulate, train
 from evseg_ros.errors import run_program
 
 
@@ -14,7 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"evseg {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, doctor, check, evaluate, label, simulate, train):
+    for module in (run, doctor, calibrate, evaluate, label, simulate, train):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
     return run_program("evseg", lambda: options.command(options))

@@ -3,13 +3,20 @@
 import argparse
 from pathlib import Path
 
-from evseg_ros.cli.arguments import Commands, add_command, non_negative, positive
+from evseg_ros.cli.arguments import (
+    Commands,
+    add_board,
+    add_command,
+    board_from,
+    non_negative,
+    positive,
+)
 from evseg_ros.errors import EvsegError
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(
-        commands, "simulate", "Render labelled scenes to train on, or film a clip."
+        commands, "simulate", "Render labelled scenes to train on, or film a clip or a board."
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     what = parser.add_mutually_exclusive_group()
@@ -36,8 +43,8 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--format",
         choices=("aedat4", "libcaer", "libcaer_cmp", "dv", "dvs"),
-        default="aedat4",
-        help="of a clip; a driver's makes DIR a bag, with calibration and TF (default: aedat4)",
+        help="of a clip; a driver's makes DIR a bag, with calibration and TF (default: aedat4, or "
+        "libcaer with --board)",
     )
     parser.add_argument("--lit", action="store_true", help="a clip's light stays on")
     parser.add_argument(
@@ -63,10 +70,37 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--workers", type=positive, default=1, help="rendering processes (default: 1)"
     )
+    add_board(parser, required=False)
+    parser.add_argument(
+        "--fixed-camera", action="store_true", help="with --board, the gripper holds the board"
+    )
     parser.set_defaults(command=_simulate)
 
 
+def _film_board(options: argparse.Namespace) -> int:
+    from evseg_ros.simulation.boards import write_board_bag
+
+    if options.clip or options.format == "aedat4":
+        raise EvsegError("--board makes a bag of its own, so it takes neither --clip nor aedat4")
+    board = board_from(options)
+    _check_empty(options.out)
+    driver = options.format or "libcaer"
+    write_board_bag(options.out.resolve(), board, options.seed, driver, options.fixed_camera)
+    print(options.out)
+    return 0
+
+
+def _check_empty(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise EvsegError(f"{folder} is not empty, and a bag needs a folder of its own")
+
+
 def _simulate(options: argparse.Namespace) -> int:
+    if options.board:
+        return _film_board(options)
+    if options.square or options.charuco or options.fixed_camera:
+        raise EvsegError("--square, --charuco and --fixed-camera are for --board")
+
     from evseg_ros.simulation.opengl import open_opengl
 
     open_opengl()
@@ -79,7 +113,7 @@ def _simulate(options: argparse.Namespace) -> int:
     from evseg_ros.simulation.themes import THEMES
     from evseg_ros.simulation.views import write_views
 
-    is_cell, is_bag = options.theme == "cell", options.format != "aedat4"
+    is_cell, is_bag = options.theme == "cell", options.format not in (None, "aedat4")
     if is_cell and not options.assets:
         raise EvsegError("--theme cell needs --assets, with your meshes/ or surfaces/")
     if (is_bag or options.lit) and not options.clip:
@@ -92,8 +126,8 @@ def _simulate(options: argparse.Namespace) -> int:
         truth = options.out / TRUTH_FOLDER
         if any(truth.glob("*")) and not (truth / SIMULATED_NAME).exists():
             raise EvsegError(f"{truth} has files that evseg did not write: choose another --out")
-        if is_bag and options.out.exists() and any(options.out.iterdir()):
-            raise EvsegError(f"{options.out} is not empty, and a bag needs a folder of its own")
+        if is_bag:
+            _check_empty(options.out)
         write_clip(
             options.out.resolve(),
             assets,

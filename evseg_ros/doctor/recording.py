@@ -32,6 +32,7 @@ def check_recording(path: Path, settings: Settings) -> Health:
         if not judged:
             list(grasping.finish())
             rig_health = grasping.health
+        failure.problems.extend(grasping.mount_problems)
     except EvsegError as error:
         failure.problems.append(Problem("unreadable", str(error), is_fatal=True))
     if not synchronizer.counters.windows:

@@ -1,6 +1,5 @@
 """Runs one model on one case."""
 
-import base64
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from evseg_ros.evaluation.scores import WindowScore, follow, score_window
 from evseg_ros.evaluation.vos import SAME_IOU
 from evseg_ros.inference.inputs import white_level
 from evseg_ros.output.overlay import draw_overlay
+from evseg_ros.output.page import embedded_jpeg
 from evseg_ros.pipeline import Pipeline, Result
 from evseg_ros.sensor.data import Size, join_events
 from evseg_ros.sensor.rig import Rig
@@ -213,6 +213,5 @@ class _Worst:
             both = np.hstack([left, np.full_like(left[:, :4], 255), right])
             scale = min(1, _PICTURE_WIDTH / both.shape[1])
             both = cv2.resize(both, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            jpeg = cv2.imencode(".jpg", both, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
-            pictures.append((score, result.stamp_us, base64.b64encode(jpeg.tobytes()).decode()))
+            pictures.append((score, result.stamp_us, embedded_jpeg(both)))
         return pictures

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from transforms3d.axangles import axangle2mat
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
@@ -12,8 +14,9 @@ from evseg_ros.health import Health, Problem
 from evseg_ros.mapping.lens import Lens
 from evseg_ros.mapping.pictures import Pinhole
 from evseg_ros.sensor.calibration import Calibration
-from evseg_ros.sensor.calibration_files import read_calibration
+from evseg_ros.sensor.calibration_files import configured_lens
 from evseg_ros.sensor.data import Size
+from evseg_ros.sensor.mount import Mount
 from evseg_ros.sensor.poses import NoPoseError
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import GraspSettings
@@ -37,15 +40,28 @@ class Poses(NamedTuple):
     to_target: Array
 
 
+def _turn_to(normal: list[float]) -> Array:
+    """Returns the (4, 4) least turn that takes z to this direction."""
+    (x, y, z), turn = normal, np.eye(4)
+    turn[:3, :3] = axangle2mat((-y, x, 0) if x or y else (1, 0, 0), np.arctan2(np.hypot(x, y), z))
+    return turn
+
+
 class PosedCamera:
-    """`level_frame` is the frame whose z points up, in which the map is kept."""
+    """The map is kept in `level_frame`, turned so that its z is the table's normal.
+
+    `mount_problems` do not stop grasps, as the settings' own mount is used whatever TF has.
+    """
 
     def __init__(self, settings: GraspSettings, rig: Rig) -> None:
         self._settings, self._rig = settings, rig
-        path = settings.calibration_file
-        self._from_file = read_calibration(Path(path), rig.camera_topic) if path else None
+        self._from_file = configured_lens(settings, rig.camera_topic)
+        self._mount, self._table = Mount.of(settings), _turn_to(settings.support_normal)
+        self.mount_problems: list[Problem] = []
         self._gripper = GripperMask(settings.gripper_mask)
         self.level_frame = settings.support_frame or settings.target_frame
+        is_level = settings.support_normal == [0, 0, 1]
+        self.maps_in_target_frame = is_level and self.level_frame == settings.target_frame
         self._checked: tuple[Calibration, Size] | None = None
         self._pinhole: Pinhole | None = None
         self._lens_problem = _NO_CALIBRATION
@@ -69,14 +85,18 @@ class PosedCamera:
             except EvsegError as error:
                 health.values[part] = str(error)
                 health.problems.append(Problem(part, str(error)))
+        if self._mount:
+            with suppress(NoPoseError):
+                text = self._mount.disagreement(self._rig.poses, window.frame_id, window.host_ns)
+                self.mount_problems = [Problem("mount", text)] if text else []
         return health
 
     def poses(self, window: Window) -> Poses:
         """Returns the poses at the window's end."""
         if not (self._looked_up and self._looked_up[0] is window):
-            history, level, now_ns = self._rig.poses, self.level_frame, window.host_ns
-            to_target = history.pose(level, self._settings.target_frame, now_ns)
-            self._looked_up = window, Poses(history.pose(window.frame_id, level, now_ns), to_target)
+            level, now_ns = self.level_frame, window.host_ns
+            to_target = self._rig.poses.pose(level, self._settings.target_frame, now_ns)
+            self._looked_up = window, Poses(self._pose(window, now_ns), to_target @ self._table)
         return self._looked_up[1]
 
     def earlier_poses(self, window: Window) -> Iterator[tuple[int, Array]]:
@@ -84,7 +104,7 @@ class PosedCamera:
         for count in range(_EARLIER_WINDOWS, 0, -1):
             stamp_ns = window.host_ns - 1000 * count * WINDOW_US
             with suppress(NoPoseError):
-                yield stamp_ns, self._rig.poses.pose(window.frame_id, self.level_frame, stamp_ns)
+                yield stamp_ns, self._pose(window, stamp_ns)
 
     def pinhole(self, window: Window) -> Pinhole:
         """Returns the same object for as long as the calibration stays the same."""
@@ -100,6 +120,11 @@ class PosedCamera:
         if self._pinhole is None:
             raise EvsegError(self._lens_problem)
         return self._pinhole
+
+    def _pose(self, window: Window, stamp_ns: int) -> Array:
+        frame = self._mount.frame if self._mount else window.frame_id
+        pose = self._table.T @ self._rig.poses.pose(frame, self.level_frame, stamp_ns)
+        return pose @ self._mount.pose if self._mount else pose
 
     def _build(self, calibration: Calibration, size: Size) -> Pinhole | None:
         try:

@@ -218,7 +218,7 @@ class GraspEstimator:
         score = planned.plan.quality / (1 + age_us / _HALVING_AGE_US)
         score *= 1 if planned.id == self._best_id else _RUNNER_UP_SHARE
         grasp = planned.grasp(self.camera.level_frame, score, 1000 * age_us)
-        if self.camera.level_frame == self._settings.target_frame:
+        if self.camera.maps_in_target_frame:
             return grasp
         return grasp.moved(self._to_target, self._settings.target_frame)
 

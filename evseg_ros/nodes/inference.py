@@ -13,6 +13,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.intake import Intake
+from evseg_ros.nodes.mount import MountPublisher
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
@@ -67,12 +68,14 @@ class Inferring:
         # Of the windows that still wait for TF.
         self._stamps_ns: deque[int] = deque()
         self._located: Result | None = None
+        self._mount = MountPublisher(self._node, self._settings, rig.poses)
         intake = Intake(self._node, self._settings, rig)
         self._active = intake, self._pool.submit(self._work, intake)
 
     def deactivate(self) -> None:
         active, self._active, self._prompts.perception = self._active, None, None
         if active:
+            self._mount.close()
             active[0].close()
             active[1].result()
 
@@ -107,7 +110,7 @@ class Inferring:
         problems = list(filter(None, (self._problem, self._prompts.problem)))
         return {
             "": self._active[0].health() | Health(problems, values),
-            "grasps": self._grasp_health(),
+            "grasps": self._grasp_health() | Health(self._pipeline.grasping.mount_problems, {}),
         }
 
     def _must_hurry(self) -> bool:
@@ -124,6 +127,7 @@ class Inferring:
 
     def _step(self, parcel: Parcel) -> None:
         started = time.perf_counter()
+        self._mount.camera_frame = parcel.window.frame_id
         for located in self._pipeline.step(parcel.window, partial(self._publish_masks, parcel)):
             self._publish_grasps(located, self._stamps_ns.popleft())
         result, age_ms = self._newest

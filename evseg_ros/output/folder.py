@@ -77,6 +77,7 @@ def write_results(
             failure = error
     if writer is None or isinstance(failure, KeyboardInterrupt):
         raise failure or EvsegError("holds no events or frames that fit the sensor")
+    problems = pipeline.stream_health.problems + pipeline.grasping.mount_problems
     summary = {
         "format_version": FORMAT_VERSION,
         **asdict(pipeline.synchronizer.counters),
@@ -84,7 +85,7 @@ def write_results(
         "latency_ms": {"p50": writer.latency_ms(0.5), "p99": writer.latency_ms(0.99)},
         "windows_with_grasps": writer.windows_with_grasps,
         "grasps_missing": writer.missing or None,
-        "problems": [*notices, *(problem.text for problem in pipeline.stream_health.problems)],
+        "problems": [*notices, *(problem.text for problem in problems)],
         "error": str(failure) if failure else None,
         "files": optional_files(video=video, mcap=mcap),
     }

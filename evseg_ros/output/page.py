@@ -1,13 +1,16 @@
 """Self-contained HTML pages, with line plots."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import jinja2
 import numpy as np
 
+from evseg_ros.arrays import Array
 from evseg_ros.files import whole_file
 
 _MAX_POINTS = 300
@@ -39,6 +42,12 @@ def plot(title: str, x_label: str, lines: Mapping[str, Points], y_end: float = 0
     ends = float(x_most) or 1.0, y_end or _round_up(y_most)
     shares = {name: (points / ends).tolist() for name, points in means.items()}
     return Plot(title, x_label, *ends, shares)
+
+
+def embedded_jpeg(picture: Array) -> str:
+    """Returns BGR pixels as a JPEG in base 64."""
+    jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+    return base64.b64encode(jpeg.tobytes()).decode()
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:

@@ -12,12 +12,28 @@ from evseg_ros.errors import EvsegError, cause_of
 from evseg_ros.sensor.calibration import FISHEYE, UNKNOWN_SIZE, Calibration
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.drivers import are_of_one_camera
+from evseg_ros.settings import GraspSettings
 
 _MAX_FILE_BYTES = 1 << 20
 _KINDS = "ROS's camera_calibration, Kalibr, OpenCV or dv-processing"
 # OpenCV's samples and tutorials each have their own names, here without case and underscores.
 _MATRIX_NAMES = "cameramatrix", "k", "mtx"
 _DISTORTION_NAMES = "distortioncoefficients", "distcoeffs", "distcoeff", "d", "dist"
+
+
+def configured_lens(settings: GraspSettings, camera_topic: str) -> Calibration | None:
+    """Returns the lens that the settings hold or name, which beats the driver's."""
+    if settings.calibration_file:
+        return read_calibration(Path(settings.calibration_file), camera_topic)
+    if not any(settings.lens_size):
+        return None
+    matrix = _matrix(*settings.lens_intrinsics)
+    calibration = Calibration(Size(*settings.lens_size), matrix, tuple(settings.lens_distortion))
+    try:
+        calibration.check()
+    except EvsegError as error:
+        raise EvsegError(f"lens_intrinsics: {error}") from error
+    return calibration
 
 
 def read_calibration(path: Path, camera_topic: str = "") -> Calibration:

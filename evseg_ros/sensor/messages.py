@@ -13,6 +13,9 @@ from evseg_ros.sensor.definitions import (
     OLD_PACKET_TYPE,
     PACKET_TYPE,
     TF_TYPE,
+    Fields,
+    header,
+    pose,
     typestore,
 )
 from evseg_ros.sensor.event_array import decode_event_array
@@ -102,6 +105,17 @@ class MessageDecoder:
             return read(memoryview(raw), type_name)
         except Exception as error:  # The generated readers raise whatever the bad bytes cause.
             raise EvsegError(f"malformed {type_name} of {len(raw)} bytes") from error
+
+
+def transform_fields(link: Transform, stamp_ns: int) -> Fields:
+    """Returns the TF message that `decode_transforms` reads."""
+    shift, turn = pose(link.position, link.orientation)
+    stamped = {
+        "header": header(stamp_ns, link.parent),
+        "child_frame_id": link.child,
+        "transform": {"translation": shift, "rotation": turn},
+    }
+    return {"transforms": [stamped]}
 
 
 def _arrival(host_ns: int, frame_id: str) -> Arrival:

@@ -14,8 +14,7 @@ from evseg_ros.errors import EvsegError
 
 MAX_FRAMES = 1000
 
-_MEMORY_NS = 10 * 10**9
-_MAX_SAMPLES = 20_000
+_MAX_SAMPLES_A_SECOND = 2_000
 # A stamp this far before the newest means that the clock has restarted.
 _RESTART_NS = 5 * 10**8
 # Between samples further apart than this, a link that moved could have been anywhere.
@@ -68,7 +67,8 @@ def quaternion_of(pose: Array) -> tuple[float, ...]:
 class PoseHistory:
     """Any thread may use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_s: int = 10) -> None:
+        self._memory_ns, self._max_samples = memory_s * 10**9, memory_s * _MAX_SAMPLES_A_SECOND
         self._links: dict[str, list[Transform]] = {}
         self._lock = threading.Lock()
 
@@ -89,8 +89,31 @@ class PoseHistory:
                 self._links[child] = [transform]
                 return
             samples.insert(bisect_left(samples, stamp_ns, key=_STAMP), transform)
-            too_old = bisect_left(samples, stamp_ns - _MEMORY_NS, key=_STAMP)
-            del samples[: max(too_old, len(samples) - _MAX_SAMPLES)]
+            too_old = bisect_left(samples, stamp_ns - self._memory_ns, key=_STAMP)
+            del samples[: max(too_old, len(samples) - self._max_samples)]
+
+    @property
+    def frames(self) -> list[str]:
+        with self._lock:
+            parents = {_name(samples[-1].parent) for samples in self._links.values()}
+            return sorted(parents | self._links.keys())
+
+    def newest(self, child: str) -> Transform | None:
+        """Returns the last link from this frame to its parent."""
+        with self._lock:
+            return samples[-1] if (samples := self._links.get(_name(child))) else None
+
+    def ancestry(self, frame: str) -> list[str]:
+        """Lists the frame, its parent, and so on up to the root."""
+        with self._lock:
+            return self._ancestry(_name(frame))
+
+    def is_below(self, frame: str, other: str) -> bool:
+        """Says whether `other` is the frame itself or one of its ancestors."""
+        return _name(other) in self.ancestry(frame)
+
+    def links(self, frame: str, other: str) -> bool:
+        return self.ancestry(frame)[-1] == self.ancestry(other)[-1]
 
     def pose(self, of: str, in_frame: str, stamp_ns: int) -> Array:
         """4x4, at that very time: nothing is extrapolated."""

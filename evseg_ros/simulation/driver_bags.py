@@ -16,7 +16,6 @@ from evseg_ros.sensor.definitions import (
     Fields,
     header,
     image,
-    pose,
     serialise,
 )
 from evseg_ros.sensor.drivers import (
@@ -26,7 +25,7 @@ from evseg_ros.sensor.drivers import (
     TRUTH_TOPIC,
     camera_info_beside,
 )
-from evseg_ros.sensor.messages import stamps_exposure_start
+from evseg_ros.sensor.messages import stamps_exposure_start, transform_fields
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 
@@ -104,15 +103,14 @@ class DriverBag:
         self._write(camera_info_beside(self._topics.events), CAMERA_INFO_TYPE, 0, fields)
 
     def write_transform(self, link: Transform, namespace: str = "") -> None:
-        shift, turn = pose(link.position, link.orientation)
         stamp_ns = link.stamp_ns or 0
-        stamped = {
-            "header": header(START_NS + stamp_ns, link.parent),
-            "child_frame_id": link.child,
-            "transform": {"translation": shift, "rotation": turn},
-        }
         topic = STATIC_TF_TOPIC if link.stamp_ns is None else TF_TOPIC
-        self._write(namespace + topic, TF_TYPE, stamp_ns // 1000, {"transforms": [stamped]})
+        self._write(
+            namespace + topic,
+            TF_TYPE,
+            stamp_ns // 1000,
+            transform_fields(link, START_NS + stamp_ns),
+        )
 
 
 def events_message(name: str, events: Array, size: Size, stamp_ns: int, seq: int) -> bytes:

@@ -1,0 +1,1 @@
+"""Finds the lens, the mount, the clock's offset and the table from a recording of a board."""

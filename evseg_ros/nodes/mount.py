@@ -1,0 +1,69 @@
+"""Publishes the settings' mount as a static transform, unless TF already has that link."""
+
+import time
+
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from evseg_ros.nodes.outputs import message_class
+from evseg_ros.nodes.sources import QUIET_AFTER_S
+from evseg_ros.nodes.timers import Timers
+from evseg_ros.sensor.definitions import TF_TYPE, serialise
+from evseg_ros.sensor.drivers import tf_topics
+from evseg_ros.sensor.messages import transform_fields
+from evseg_ros.sensor.mount import Mount
+from evseg_ros.sensor.poses import NoPoseError, PoseHistory, Transform
+from evseg_ros.settings import Settings
+
+# Others' links must first have had time to be discovered, and then to be read.
+_WAIT_S = QUIET_AFTER_S + 1.5
+_PERIOD_S = 0.5
+
+
+class MountPublisher:
+    """Its owner keeps `camera_frame` up to date, as the driver may name another."""
+
+    def __init__(self, node: Node, settings: Settings, history: PoseHistory) -> None:
+        self.camera_frame = settings.camera_frame
+        self._node, self._history, self._topic = node, history, tf_topics(settings.tf_topic)[1]
+        self._publisher: Publisher | None = None
+        self._published = ""
+        self._started_at, self._timers = time.monotonic(), Timers(node)
+        if mount := Mount.of(settings):
+            self._timers.every(_PERIOD_S, lambda: self._update(mount))
+
+    def close(self) -> None:
+        self._timers.close()
+        self._withdraw()
+
+    def _update(self, mount: Mount) -> None:
+        camera = self.camera_frame.removeprefix("/")
+        if time.monotonic() < self._started_at + _WAIT_S:
+            return
+        link = Transform.from_matrix(mount.frame, camera, mount.pose)
+        # The node hears its own message too. Any other link for the camera is somebody else's.
+        try:
+            is_taken = (
+                mount.is_in_tf(self._history, camera) and self._history.newest(camera) != link
+            )
+        except NoPoseError:
+            # TF has a loop, which the diagnostics report.
+            return
+        if is_taken:
+            self._withdraw()
+        elif camera != self._published:
+            self._withdraw()
+            latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            self._publisher = self._node.create_publisher(
+                message_class(TF_TYPE), self._topic, latched
+            )
+            now_ns = self._node.get_clock().now().nanoseconds
+            self._publisher.publish(serialise(TF_TYPE, transform_fields(link, now_ns)))
+            self._published = camera
+            self._node.get_logger().info(f"published {mount.frame} to {camera} on {self._topic}")
+
+    def _withdraw(self) -> None:
+        if self._publisher is not None:
+            self._node.destroy_publisher(self._publisher)
+        self._publisher, self._published = None, ""
