@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evseg_ros.arrays import Array
 from evseg_ros.calibration import model
 from evseg_ros.calibration.arm import pose_of, turn_of
 from evseg_ros.calibration.checks import check_search, check_turns
 from evseg_ros.calibration.detection import search_frames
 from evseg_ros.calibration.fit import Problem, fit_rig, free, validate
-from evseg_ros.calibration.model import RigModel, Views, project, transformed
+from evseg_ros.calibration.model import RigModel, Views, project, rms, transformed
 from evseg_ros.calibration.recording import BoardRecording
 from evseg_ros.calibration.result import QUANTITIES, Setup, Tolerances
 from evseg_ros.calibration.solver import arm_path
@@ -55,9 +54,9 @@ def audit(recording: BoardRecording, setup: Setup, settings: Settings) -> Audit:
 
     poses = board_poses(views, board, lens)
     misses = views.pixels - project(lens.calibration, transformed(poses, board.points))
-    lens_error_px = _rms(misses[views.is_seen])
+    lens_error_px = rms(misses[views.is_seen])
     places = [(arm(views.times_s + offset) @ mount @ poses)[:, :3, 3] for offset in _OFFSETS_S]
-    scatters_m = [_rms(middles - middles.mean(axis=0)) for middles in places]
+    scatters_m = [rms(middles - middles.mean(axis=0)) for middles in places]
     scatter_m, least_m = scatters_m[len(scatters_m) // 2], min(scatters_m)
     turns = check_turns(arm(views.times_s), setup)
 
@@ -107,7 +106,3 @@ def _lens(recording: BoardRecording, settings: Settings) -> Lens:
     calibration = calibration.for_sensor(recording.size)
     calibration.check(recording.size)
     return Lens(calibration)
-
-
-def _rms(vectors: Array) -> float:
-    return float(np.sqrt((vectors**2).sum(axis=1).mean()))

@@ -34,6 +34,9 @@ class Limits:
     stray_share: float = 0.1
     # A view that misses by this share of a square is a stray.
     stray_squares: float = 0.25
+    left_out_m: float = 0.003
+    # An arm that errs by more than this along each axis is blamed for a wide tolerance.
+    steady_arm_m: float = 0.0005
     scale_error: float = 0.01
     bow_m: float = 0.0015
     slope_degrees: float = 1.0
@@ -51,6 +54,10 @@ PICTURE_CORNERS = {
 }
 
 _AGAINST_BLUR = "move more slowly, shorten the exposure and add light, or focus the lens"
+_AGAINST_UNSTEADINESS = (
+    "the pictures stray from TF, so see whether the camera or the board is loose, the computers' "
+    "clocks unsteady or the arm inexact, and move more slowly"
+)
 _FEWEST_CELL_CORNERS = 20
 
 
@@ -176,19 +183,19 @@ def check_coverage(uncovered: list[str]) -> Check:
     )
 
 
-def lens_biases(fit: Fit) -> Iterator[tuple[Array, Array]]:
-    """Yields the mean place and the mean miss of the corners in each well-filled cell."""
+def misses_by_cell(fit: Fit) -> Iterator[tuple[Array, Array]]:
+    """Yields the mean place of the corners in each well-filled cell, and their (M, 2) misses."""
     is_seen = fit.views.is_seen
     pixels, misses = fit.views.pixels[is_seen], fit.lens_misses[is_seen]
     cells = cells_of(pixels, fit.rig.lens.size)
     for cell in np.unique(cells, axis=0):
         if (is_inside := (cells == cell).all(axis=1)).sum() >= _FEWEST_CELL_CORNERS:
-            yield pixels[is_inside].mean(axis=0), misses[is_inside].mean(axis=0)
+            yield pixels[is_inside].mean(axis=0), misses[is_inside]
 
 
 def check_lens(fit: Fit) -> Check:
     error_px = np.sqrt(2) * fit.noise.corner_px
-    bias_px = max((np.linalg.norm(miss) for _, miss in lens_biases(fit)), default=0)
+    bias_px = max((np.hypot(*misses.mean(axis=0)) for _, misses in misses_by_cell(fit)), default=0)
     try:
         is_whole = Lens(fit.rig.lens).is_valid.mean() > 0.99
     except EvsegError:
@@ -201,6 +208,18 @@ def check_lens(fit: Fit) -> Check:
         bool(is_whole and error_px <= LIMITS.lens_error_px and bias_px <= LIMITS.lens_bias_px),
         "the lens model does not fit the whole picture: use a flat board and more light, lock the "
         "focus, and go far into the picture's corners. A fisheye lens needs another tool",
+    )
+
+
+def check_left_out(result: Result, square_px: float) -> Check:
+    miss_px = np.median(result.validation.errors_px)
+    miss_m = miss_px / square_px * result.fit.rig.board.square_m
+    return Check(
+        "Median miss of views that were left out",
+        f"{miss_px:.2f} px, or {1000 * miss_m:.1f} mm",
+        f"up to {1000 * LIMITS.left_out_m:g} mm",
+        bool(miss_m <= LIMITS.left_out_m),
+        f"views that were left out miss by {1000 * miss_m:.1f} mm: {_AGAINST_UNSTEADINESS}",
     )
 
 
@@ -224,7 +243,7 @@ def check_tolerances(result: Result) -> Iterator[Check]:
         "tilt the wrist further, and also move nearer and farther",
         "move faster, and change direction more often",
     )
-    errors_px = result.validation.errors_px
+    is_unsteady = result.fit.noise.arm_m > LIMITS.steady_arm_m
     for name, value, text, limit, limit_text, move in zip(
         QUANTITIES,
         result.tolerances,
@@ -234,12 +253,8 @@ def check_tolerances(result: Result) -> Iterator[Check]:
         moves,
         strict=True,
     ):
-        advice = f"{name.lower()} is known only to {text}: {move}"
-        if np.median(errors_px) > 1:
-            advice += (
-                f". Views that were left out miss by {np.median(errors_px):.1f} px, so first see "
-                "whether the camera or the board is loose, or the arm's TF inexact"
-            )
+        remedy = _AGAINST_UNSTEADINESS if is_unsteady else move
+        advice = f"{name.lower()} is known only to {text}: {remedy}"
         yield Check(f"{name} is known to", text, f"up to {limit_text}", value <= limit, advice)
 
 

@@ -18,9 +18,10 @@ from evseg_ros.calibration.board import Board
 
 @dataclass(frozen=True)
 class Tuning:
-    """Lengths are in squares, unless they name a unit. They were tuned on simulated boards."""
+    """Lengths are in squares, unless they name a unit. Most were tuned on simulated boards."""
 
-    reach: float = 0.45
+    # Some printed boards have outer squares of half the width, which this stays within.
+    reach: float = 0.35
     samples_across: int = 12
     smoothing: float = 0.04
     least_smoothing_px: float = 0.8

@@ -1,6 +1,6 @@
 """Searches frames for the board, with OpenCV's detectors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import cv2
@@ -12,18 +12,22 @@ from evseg_ros.calibration.corners import FEWEST_CORNERS, Corners, refine_corner
 
 # Markers are read better from an enlarged picture. Large pictures only take longer.
 _CHARUCO_SIDE_PX, _CHESSBOARD_SIDE_PX = 700, 640
-_FIRST_FRAMES, _ENOUGH_VIEWS, _MOST_PASSES = 80, 25, 3
+_FIRST_FRAMES, _ENOUGH_VIEWS = 80, 25
 
 
 def search_frames(images: Sequence[Array], board: Board) -> dict[int, Corners]:
-    """Maps frames' indices to their corners. It tries more frames only while it has too few."""
-    found, stride = {}, max(1, round(len(images) / _FIRST_FRAMES))
-    for first in range(min(stride, _MOST_PASSES)):
-        for index in range(first, len(images), stride):
-            if corners := find_board(images[index], board):
-                found[index] = corners
-        if len(found) >= _ENOUGH_VIEWS:
-            break
+    """Maps frames' indices to their corners. A search is slow, so it tries only some frames."""
+    stride = max(1, round(len(images) / _FIRST_FRAMES))
+
+    def search(indices: Iterable[int]) -> dict[int, Corners]:
+        return {index: view for index in indices if (view := find_board(images[index], board))}
+
+    found = search(range(0, len(images), stride))
+    # More views are likeliest beside those that were found.
+    beside = {index + step for index in found for step in range(1 - stride, stride)}
+    for step in range(1, stride):
+        if len(found) < _ENOUGH_VIEWS:
+            found |= search(beside.intersection(range(step, len(images), stride)))
     return dict(sorted(found.items()))
 
 
@@ -54,7 +58,10 @@ def _through(homography: Array, points: Array) -> Array:
 
 
 def _chessboard_corners(grey: Array, board: Board) -> Array:
-    is_found, pixels = cv2.findChessboardCornersSB(grey, board.corners)
+    # The first detector is quicker and takes narrow outer squares. The second takes more noise.
+    is_found, pixels = cv2.findChessboardCorners(grey, board.corners)
+    if not is_found:
+        is_found, pixels = cv2.findChessboardCornersSB(grey, board.corners)
     if not is_found:
         return np.full((len(board.points), 2), np.nan)
     grid = pixels.reshape(*board.corners[::-1], 2).astype(float)

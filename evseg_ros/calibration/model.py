@@ -126,6 +126,11 @@ def project(lens: Calibration, points: Array) -> Array:
     return np.asarray(pixels.reshape(*points.shape[:-1], 2))
 
 
+def rms(vectors: Array) -> float:
+    """Returns the root mean square length of (N, D) vectors."""
+    return float(np.sqrt((vectors**2).sum(axis=1).mean()))
+
+
 def view_errors_px(misses: Array, views: Views) -> Array:
     """Returns each view's root mean square miss."""
     return np.asarray(np.sqrt((misses**2).sum(axis=(1, 2)) / views.is_seen.sum(axis=1)))

@@ -5,8 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from evseg_ros.calibration.checks import LIMITS, PICTURE_CORNERS, lens_biases
+from evseg_ros.calibration.checks import LIMITS, PICTURE_CORNERS, misses_by_cell
 from evseg_ros.calibration.detection import eight_bits
+from evseg_ros.calibration.model import rms
 from evseg_ros.calibration.result import TABLE_REACH_M, Result, Tolerances
 from evseg_ros.calibration.rig_files import SIGNATURE, urdf_joint
 from evseg_ros.calibration.solver import Outcome
@@ -76,8 +77,8 @@ def write_report(path: Path, outcome: Outcome, name: str, settings: Settings) ->
         dots=dots[np.random.default_rng(0).permutation(len(dots))[:_MAX_DOTS]],
         gain=_MISS_GAIN,
         biases=[
-            (*(scale * place), *(scale * _MISS_GAIN * miss))
-            for place, miss in (lens_biases(result.fit) if result else ())
+            (*(scale * place), *(scale * _MISS_GAIN * misses.mean(axis=0)), rms(misses))
+            for place, misses in (misses_by_cell(result.fit) if result else ())
         ],
         plots=_plots(outcome),
         frames=_frames(outcome),

@@ -98,7 +98,7 @@ def calibrate(recording: BoardRecording, setup: Setup, settings: Settings) -> Ou
         return outcome
 
     problem = Problem(arm, setup.is_board_carried, np.ones(UNKNOWNS, bool))
-    square_px = np.median([view.square_px for view in outcome.found.values()])
+    square_px = float(np.median([view.square_px for view in outcome.found.values()]))
     rig, matched = _first_fit(problem, arm, searched, recording, setup)
 
     def stray_share(rig: RigModel | None) -> float:
@@ -128,6 +128,7 @@ def calibrate(recording: BoardRecording, setup: Setup, settings: Settings) -> Ou
         checks.check_views(fit.views),
         checks.check_coverage(outcome.uncovered),
         checks.check_lens(fit),
+        checks.check_left_out(result, square_px),
         checks.check_square(result),
         *checks.check_tolerances(result),
         *(checks.check_table(result.table, fit, setup) if result.table else ()),
