@@ -140,8 +140,8 @@ def check_agreement(stray_share: float, setup: Setup) -> Check:
         stray_share <= LIMITS.stray_share,
         f"the board does not move in the picture as TF says. Check that the camera is fixed to "
         f"{setup.mount_frame} (--mount-frame) and the board to {setup.board_frame} "
-        f"(--board-frame), that neither slipped, that --board is right, and that TF covers the "
-        f"recording on a clock within {MAX_OFFSET_S:g} s of the camera's",
+        f"(--board-frame), that neither slipped, that --board is right, and that TF is exact and "
+        f"covers the recording, on a clock within {MAX_OFFSET_S:g} s of the camera's",
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from evseg_ros.pipeline import Grasping, Result
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346, Frame, join_events
-from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.poses import Transform, quaternion_of
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US, Window
@@ -20,6 +20,15 @@ from support.tabletop import filmed
 
 LENS = Calibration(DAVIS346, (300, 0, 170, 0, 302, 128, 0, 0, 1), (-0.3, 0.1, 0.001, -0.001, 0))
 MOUNT = np.array([[0, -1, 0, 0.05], [1, 0, 0, 0], [0, 0, 1, 0.02], [0, 0, 0, 1.0]])
+# The same two, as a rig file has them.
+RIG = {
+    "lens_size": list(LENS.size),
+    "lens_intrinsics": [300.0, 302.0, 170.0, 128.0],
+    "lens_distortion": list(map(float, LENS.distortion)),
+    "mount_frame": "tool0",
+    "mount_position": MOUNT[:3, 3].tolist(),
+    "mount_orientation": list(quaternion_of(MOUNT)),
+}
 # What a robot's clock reads at the sensor's zero.
 HOST_US = 1_800_000_000 * 10**6
 _FINE = 3
