@@ -114,6 +114,8 @@ FAULTY = {
     "one_axis": Case("Turns about one axis only", waved(turns=(0.42, 0, 0))),
     "small_turns": Case("Turns of 12 degrees either way", waved(turns=(0.21, 0.21, 0.21))),
     "middle": Case("The board stays in the middle", waved(reach=0.2, zoom=0.05)),
+    "far": Case("The board is half as far again", waved(distance=2.7)),
+    "slow_tf": Case("TF at 10 Hz", lambda cell: replace(cell, tf_interval_us=100_000)),
     "defocus": Case("Out of focus by 3 px", lambda cell: replace(cell, defocus_px=3)),
     "hurried": Case(
         "The move in 4 s, exposed for 24 ms",
@@ -195,8 +197,9 @@ def run_trial(name: str, seed: int) -> Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--rigs", type=int, default=50, help="for each sound case")
-    parser.add_argument("--faulty-rigs", type=int, default=10, help="for each other case")
+    parser.add_argument("--rigs", type=int, default=50, help="with the camera on the wrist")
+    parser.add_argument("--fixed-rigs", type=int, default=20)
+    parser.add_argument("--faulty-rigs", type=int, default=6, help="for each other case")
     parser.add_argument("--first-seed", type=int, default=100, help="it was tuned on 0 to 99")
     parser.add_argument("--workers", type=int, default=cores())
     options = parser.parse_args()
@@ -204,7 +207,7 @@ def main() -> None:
     errors_of = "Mount, mm", "Mount, degrees", "Focal length, %", "Clock, ms", "Table, mm"
     print_header("Case", "Accepted", "Bad", *errors_of, "CPU, s", "First check to fail")
     for name in options.cases:
-        count = options.rigs if name in SOUND else options.faulty_rigs
+        count = {"wrist": options.rigs, "fixed": options.fixed_rigs}.get(name, options.faulty_rigs)
         tasks = [(name, options.first_seed + number) for number in range(count)]
         trials = list(spread(run_trial, tasks, options.workers))
         good = [trial.errors for trial in trials if trial.errors]

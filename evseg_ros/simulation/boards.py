@@ -43,12 +43,14 @@ class Wave:
 
     Meanwhile the camera tilts both ways, rolls, and comes nearer and goes farther. `turns` has
     the three amplitudes in radians. `reach` and `zoom` are shares of the picture and the distance.
+    At a `distance` of 1, the board would just fill the picture.
     """
 
     phases: tuple[float, ...]
     turns: tuple[float, ...] = (0.42, 0.42, 0.6)
     reach: float = 1.0
     zoom: float = 0.2
+    distance: float = 1.8
     seconds: float = 15.0
 
     def board_in_camera(self, t_us: float, lens: Calibration, board: Board) -> Array:
@@ -58,7 +60,7 @@ class Wave:
         fitting_m = (np.multiply(board.squares, board.square_m) / (2 * half_view)).max()
         petal = 1.05 * self.reach * np.sin(2 * angle) * np.array([np.cos(angle), np.sin(angle)])
         ray = np.append(petal * half_view, 1)
-        distance_m = 1.8 * fitting_m * (1 + self.zoom * nearness)
+        distance_m = self.distance * fitting_m * (1 + self.zoom * nearness)
         turn = Rotation.from_euler("XYZ", np.multiply(self.turns, swings))
         return pose_of(turn, distance_m * ray / np.linalg.norm(ray))
 
@@ -217,7 +219,7 @@ class _BoardFootage:
         top, left = np.subtract(side, sheet.shape) // 2
         plane[top : top + sheet.shape[0], left : left + sheet.shape[1]] = sheet
         # A pixel gathers light over its area, which is about this wide on the sheet.
-        footprint = _SQUARE_PX * max(np.divide(board.squares, cell.lens.size)) * 1.8
+        footprint = _SQUARE_PX * max(np.divide(board.squares, cell.lens.size)) * cell.wave.distance
         self._plane = cv2.GaussianBlur(plane * mottled(5, 0.7, 1), (0, 0), 0.45 * footprint)
         scale, middle = _SQUARE_PX / board.square_m, (side - 1) / 2
         self._to_plane = np.array([[scale, 0, middle], [0, scale, middle], [0, 0, 1]])
