@@ -23,7 +23,7 @@ from evseg_ros.settings import GraspSettings
 from evseg_ros.windows.window import WINDOW_US, Window
 
 _EARLIER_WINDOWS = 6
-_NO_CALIBRATION = "no calibration: publish CameraInfo, or set calibration_file"
+_NO_CALIBRATION = "no calibration: run evseg calibrate, publish CameraInfo, or set calibration_file"
 _NO_CALIBRATION_WITHOUT_FRAMES = (
     "no calibration: set calibration_file, as libcaer_driver sends CameraInfo only with frames"
 )

@@ -16,6 +16,7 @@ from evseg_ros.calibration.arm import pose_of
 from evseg_ros.calibration.board import Board
 from evseg_ros.calibration.model import RigModel
 from evseg_ros.calibration.rig_files import parameter_file, rig_values, table_values
+from evseg_ros.errors import EvsegError
 from evseg_ros.mapping.lens import Lens
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.calibration import Calibration
@@ -30,6 +31,7 @@ from evseg_ros.windows.window import WINDOW_US
 BASE_FRAME, TOOL_FRAME = "base_link", "tool0"
 
 _SQUARE_PX = 48
+_MAX_CORNERS_A_SIDE = 24
 _MARGIN_SQUARES = 0.7
 _INK, _PAPER = 0.07, 0.9
 # TF starts before the camera and ends after it, so that no offset leaves a frame without a pose.
@@ -172,6 +174,8 @@ class BoardCell:
 
 def write_board_bag(folder: Path, board: Board, seed: int, driver: str, is_fixed: bool) -> None:
     """Writes a bag with neither a lens nor a mount in it, and the true ones as a parameter file."""
+    if max(board.corners) > _MAX_CORNERS_A_SIDE:
+        raise EvsegError(f"a DAVIS346 cannot resolve over {_MAX_CORNERS_A_SIDE} corners a side")
     rng = np.random.default_rng(seed)
     cell = BoardCell.draw(rng, board, is_fixed=is_fixed)
     with new_bag(folder) as writer:

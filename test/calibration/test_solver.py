@@ -6,10 +6,11 @@ from scipy.spatial.transform import Rotation
 
 from evseg_ros.calibration.arm import pose_of
 from evseg_ros.calibration.board import Board
-from evseg_ros.calibration.checks import uncovered_corners
-from evseg_ros.calibration.model import Views
+from evseg_ros.calibration.checks import check_table, uncovered_corners
+from evseg_ros.calibration.fit import Problem, fit_rig, validate
+from evseg_ros.calibration.model import UNKNOWNS, RigModel, Views, project, transformed
 from evseg_ros.calibration.recording import MAX_FRAMES, read_board_recording
-from evseg_ros.calibration.result import Setup, Tolerances
+from evseg_ros.calibration.result import Result, Setup, Tolerances
 from evseg_ros.calibration.solver import calibrate
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.poses import Transform
@@ -86,6 +87,27 @@ def test_a_sloping_board_is_the_table_only_if_the_user_says_so():
 )
 def test_what_cannot_be_determined_is_refused_with_its_remedy(cell, told, advice):
     assert advice in " ".join(solve(cell, **told).problems)
+
+
+def test_a_stretched_and_bowed_print_is_measured_and_shows_no_table():
+    cell, times_s = quick_cell(), np.linspace(0, 5, 50)
+    flat = RigModel(cell.board, cell.lens, cell.mount, cell.board_pose)
+    bowed = replace(flat, scale=1.005, stretch=0.004, bow_m=np.array([0.002, 0, 0]))
+
+    def arm(times_s):
+        return np.array([cell.tool_pose(1e6 * time_s) for time_s in times_s])
+
+    points = transformed(bowed.board_in_camera(arm, times_s), bowed.shaped(cell.board.points))
+    pixels = project(cell.lens, points)
+    pixels[((pixels < 0) | (pixels > DAVIS346)).any(axis=2)] = np.nan
+    problem = Problem(arm, False, np.ones(UNKNOWNS, bool))
+    fit = fit_rig(problem, flat, Views(np.arange(50), times_s, pixels))
+    assert (fit.rig.scale, fit.rig.stretch) == pytest.approx((1.005, 0.004), abs=1e-4)
+    assert fit.rig.mount == pytest.approx(cell.mount, abs=1e-4)
+    setup = Setup(cell.board, "tool0", "base_link")
+    table = Result.of(fit, validate(problem, fit), setup).table
+    (failed,) = (check for check in check_table(table, fit, setup) if not check.passed)
+    assert "bowed by 2.0 mm" in failed.advice
 
 
 def test_a_recording_without_events_cannot_give_the_nodes_clock():
