@@ -98,9 +98,9 @@
     # The least and greatest height of the objects, in metres. A fixed camera needs it, and
     # `support_frame`. Zeros: unknown.
     object_height: [0.0, 0.0]
-    # How far the camera may be from where its mount and TF put it, in metres. (0 to 0.05)
+    # How far the camera may be from its stated pose, in metres. (0 to 0.05)
     mount_tolerance: 0.003
-    # How far the camera may be turned from how they have it, in degrees. (0 to 5)
+    # How far the camera may be turned from its stated pose, in degrees. (0 to 5)
     mount_angle_tolerance: 1.0
     # How far the calibration's focal length may be off, as a share of it. (0 to 0.1)
     focal_tolerance: 0.02

@@ -196,13 +196,13 @@ class GraspSettings(_Section):
         default=0.003,
         ge=0,
         le=0.05,
-        description="How far the camera may be from where its mount and TF put it, in metres.",
+        description="How far the camera may be from its stated pose, in metres.",
     )
     mount_angle_tolerance: float = Field(
         default=1.0,
         ge=0,
         le=5,
-        description="How far the camera may be turned from how they have it, in degrees.",
+        description="How far the camera may be turned from its stated pose, in degrees.",
     )
     focal_tolerance: float = Field(
         default=0.02,
