@@ -15,6 +15,8 @@ from evseg_ros.calibration.model import RigModel
 SIGMAS = 3
 # The table's uncertainty is given this far from the board's middle.
 TABLE_REACH_M = 0.3
+# A sheet of paper shows a table no better than this, however well the sheet is located.
+_LEAST_TABLE_TOLERANCE_M = 0.0015
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Result(NamedTuple):
             normal, middle = -fit.rig.board_pose[:3, 2], fit.rig.board_pose[:3, 3]
             variances = np.diag(covariance)
             tilt, height = variances[model.BOARD_TURN][:2].max(), variances[model.BOARD_SHIFT][2]
-            tolerance_m = float(SIGMAS * np.sqrt(height + tilt * TABLE_REACH_M**2))
+            fitted_m = float(SIGMAS * np.sqrt(height + tilt * TABLE_REACH_M**2))
+            tolerance_m = max(fitted_m, _LEAST_TABLE_TOLERANCE_M)
             table = Table(normal, float(normal @ middle - setup.thickness_m), tolerance_m)
         return cls(fit, validation, Tolerances(*tolerances.tolist()), table)
 

@@ -128,11 +128,13 @@ class BoardCell:
     def true_values(self) -> dict[str, Any]:
         """Returns the settings that a perfect calibration would give."""
         rig = RigModel(self.board, self.lens, self.mount, self.board_pose, self.offset_s)
+        # The dv driver stamps the start of an exposure, so the offset depends on its length.
+        values = {"exposure_us": self.exposure_us}
         if self.is_fixed:
-            return rig_values(rig, BASE_FRAME, CAMERA_FRAME)
+            return rig_values(rig, BASE_FRAME, CAMERA_FRAME) | values
         normal = -self.board_pose[:3, 2]
         table = table_values(BASE_FRAME, normal, float(normal @ self.board_pose[:3, 3]))
-        return rig_values(rig, TOOL_FRAME, CAMERA_FRAME) | table
+        return rig_values(rig, TOOL_FRAME, CAMERA_FRAME) | table | values
 
     def board_in_camera(self, t_us: float) -> Array:
         return self.wave.board_in_camera(t_us, self.lens, self.board)
