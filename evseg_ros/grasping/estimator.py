@@ -5,6 +5,7 @@ A worker builds the map and plans the grasps. Each window only checks that they 
 
 import operator
 import time
+from collections.abc import Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -70,6 +71,7 @@ class _Job:
 
     future: Future[tuple[SceneMap, list[Plan], SlideCheck, float]]
     stamp_us: int
+    mask_ids: Collection[int]
     windows_left: int = _BUILD_WINDOWS
     changes: list[Change] = field(default_factory=list)
 
@@ -145,7 +147,8 @@ class GraspEstimator:
             view = self._view_of(window, masks, self._scene, mapper)
             for plan in self._planned.associate(view, masks.areas, window.end_us):
                 self._points = self._points.without(plan.shape)
-            if self._planned.withdraw_slid(view):
+            has_slid = self._planned.withdraw_slid(view)
+            if self._planned.withdraw_beside_new_masks(view, masks.scores) or has_slid:
                 mapper.note_slide()
             for planned in self._planned.objects:
                 if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
@@ -153,7 +156,7 @@ class GraspEstimator:
         if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
             earlier = [planned.plan for planned in self._planned.objects]
             future = self._worker.submit(_map_and_plan, snapshot, self._settings, earlier)
-            self._job = _Job(future, window.end_us)
+            self._job = _Job(future, window.end_us, snapshot.keyframes[snapshot.reference].scores)
         return worker_s
 
     def _view_of(self, window: Window, masks: Masks, scene: SceneMap, mapper: Mapper) -> View:
@@ -177,6 +180,7 @@ class GraspEstimator:
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)
         self._planned.replace_with(self._scene, plans, slides, job.stamp_us, now_us)
+        self._planned.note_mapped_ids(job.mask_ids)
         for change in job.changes:
             self._note_change(change)
         return worker_s
@@ -193,6 +197,7 @@ class GraspEstimator:
         return any(
             planned.plan.quality >= max(self._settings.min_grasp_score, 1e-6)
             and not (planned.is_changed or planned.has_slid or planned.motion is Motion.MOVING)
+            and not planned.meets_new_mask
             and (planned.motion is Motion.STILL or self._mapper.is_at_rest)
             and self._last.end_us - planned.seen_us < _HALVING_AGE_US
             for planned in self._planned.objects

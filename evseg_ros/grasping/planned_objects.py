@@ -1,6 +1,7 @@
 """Keeps the planned grasps between maps, and checks them against every window."""
 
 import math
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.collision import reach_of
 from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.grasping.new_masks import meets_mask
 from evseg_ros.grasping.planner import Plan
 from evseg_ros.grasping.slides import SlideCheck
 from evseg_ros.grasping.view import View
@@ -53,6 +55,7 @@ class PlannedObject:
     last in the picture. Once `is_watched` is false, only a new map can make its grasp fresh again.
     It `is_changed` once the picture has changed around it, and `refusal` is its map's.
     It `has_slid` while it or a neighbour lies further off than its grasp's clearance allows.
+    It `meets_new_mask` once a mask that its map did not have has been in the gripper's way.
     """
 
     id: int
@@ -65,6 +68,7 @@ class PlannedObject:
     is_watched: bool = True
     is_changed: bool = False
     has_slid: bool = False
+    meets_new_mask: bool = False
     is_gone: bool = False
     sighting: Sighting | None = None
 
@@ -75,6 +79,8 @@ class PlannedObject:
             return self.refusal or reasons.MOVING
         if self.is_changed or self.has_slid:
             return reasons.CHANGED if self.is_changed else reasons.SLID
+        if self.meets_new_mask:
+            return reasons.NEW_MASK
         return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
 
     def casts_doubt_on(self, plan: Plan) -> bool:
@@ -111,6 +117,8 @@ class PlannedObject:
 class PlannedObjects:
     def __init__(self, gripper: GraspSettings) -> None:
         self.objects: list[PlannedObject] = []
+        self._gripper = gripper
+        self._mapped_ids: Collection[int] = ()
         self._reach_m = reach_of(gripper) + _CHANGE_MARGIN_M
         self._slides: SlideCheck | None = None
         self._checked: View | None = None
@@ -189,6 +197,20 @@ class PlannedObjects:
         for object_id, planned in watched.items():
             is_news |= object_id in unsafe and not planned.has_slid
             planned.has_slid = object_id in unsafe
+        return is_news
+
+    def note_mapped_ids(self, mask_ids: Collection[int]) -> None:
+        """Takes the ids of the masks that the newest map was built with."""
+        self._mapped_ids = mask_ids
+
+    def withdraw_beside_new_masks(self, view: View, mask_ids: Iterable[int]) -> bool:
+        """Follows `associate`, and says whether it withdrew a grasp."""
+        known = {*self._mapped_ids, *(planned.id for planned in self.objects if planned.is_watched)}
+        new, is_news = set(mask_ids) - known, False
+        for planned in self.objects if new else ():
+            is_open = planned.plan.quality and not planned.meets_new_mask
+            if is_open and meets_mask(planned.plan, view, new, self._gripper):
+                planned.meets_new_mask = is_news = True
         return is_news
 
 

@@ -10,6 +10,7 @@ UNSETTLED = (
 UNMEASURED = "its height is not measured: scan again along an arc, or give it more light"
 CHANGED = "the scene has changed here, or is moving: let it come to rest, and scan again"
 SLID = "it or a neighbour is moving from its mapped place: let it come to rest, and scan again"
+NEW_MASK = "the fingers might hit something that the map does not have yet: wait, or scan again"
 CROPPED = "the edge of the picture cuts it off: scan again with it nearer the middle"
 TOO_FLAT = (
     "it is too flat for fingers: it does not rise above the table by more than the map's error"

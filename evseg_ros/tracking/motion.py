@@ -116,7 +116,9 @@ class MotionEstimator:
         self.path.add(window.end_us, None if is_still else _matrices(step.scene, last_scene, step))
         return not is_still
 
-    def carrier(self, since_us: int, *, is_start: bool = True) -> Callable[[Sequence[MaskTemplate]], None]:
+    def carrier(
+        self, since_us: int, *, is_start: bool = True
+    ) -> Callable[[Sequence[MaskTemplate]], None]:
         """Returns a function that brings templates from the end of an earlier window to this one's.
 
         Any thread may call it, also after further windows have come. At the start of their way,
