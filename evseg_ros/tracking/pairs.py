@@ -36,6 +36,8 @@ class Tuning:
 
 
 TUNING = Tuning()
+# Independent noise is 0.41 times as large as its second differences. This leaves it some room.
+_ROUGHNESS_SHARE = 0.55
 
 
 class PairChooser:
@@ -111,6 +113,8 @@ def _is_same(first: Array, second: Array) -> bool:
     """A change of exposure, or a lamp's flicker, does not count."""
     means = cv2.mean(first)[0] + 1, cv2.mean(second)[0] + 1
     change = cv2.pyrDown(cv2.addWeighted(first, 1 / means[0], second, -1 / means[1], 0))
-    sizes = np.abs(change)
-    sigma = 1.5 * quick_median(sizes[::4, ::4])
+    sizes, coarse = np.abs(change), change[::2, ::2]
+    # A smooth pattern that moves changes every pixel too. Only noise is as rough as it is large.
+    roughness = max(quick_median(np.abs(np.diff(coarse, 2, axis))) for axis in (0, 1))
+    sigma = 1.5 * min(quick_median(sizes[::4, ::4]), _ROUGHNESS_SHARE * roughness)
     return bool(sizes.max() < TUNING.still_contrast + TUNING.still_sigmas * sigma)

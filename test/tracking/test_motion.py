@@ -5,16 +5,17 @@ import numpy as np
 import pytest
 
 from evseg_ros.evaluation.photos import CONDITIONS
-from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
 from evseg_ros.simulation.davis import DARK, DavisSettings
 from evseg_ros.simulation.filming import film
 from evseg_ros.tracking.changes import ChangeDetector
 from evseg_ros.tracking.motion import MotionEstimator
+from evseg_ros.tracking.pairs import PairChooser
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.scene_path import ScenePath
 from evseg_ros.tracking.templates import MaskTemplate
 from evseg_ros.windows.synchronizer import Synchronizer
-from evseg_ros.windows.window import WINDOW_US
+from evseg_ros.windows.window import WINDOW_US, Window
 from support.tabletop import Tabletop, Thing, moving
 
 PLACES = (70, 70), (200, 90), (240, 190)
@@ -101,3 +102,16 @@ def test_the_path_stays_exact_through_endless_zooms_and_rests():
     for index in range(5_000, 6_000):
         path.add(index, None)
     assert path.between(4_997, 5_999) == pytest.approx((zoom @ zoom)[:2])
+
+
+@pytest.mark.parametrize("step_px", [0, 4])
+def test_a_smooth_pattern_is_still_only_if_it_does_not_move(step_px):
+    rng, chooser = np.random.default_rng(0), PairChooser()
+    y, x = np.indices(DAVIS346.shape)
+    for index in range(3):
+        light = 120 + 50 * np.sin((x + step_px * index) / 25) * np.sin(y / 30)
+        end_us = (index + 1) * WINDOW_US
+        frame = Frame.from_pixels(rng.normal(light, 2).astype(np.uint8), end_us)
+        window = Window(end_us - WINDOW_US, end_us, DAVIS346, join_events([]), frame)
+        chooser.take(window, window, is_slow=True)
+    assert chooser.is_still == (step_px == 0)
