@@ -17,9 +17,7 @@ from evseg_ros.errors import EvsegError
 _Done = TypeVar("_Done")
 _AHEAD = 3
 # Masks wait for the detector, so it gives way only to the windows themselves.
-DETECTOR_NICENESS, _MAP_NICENESS = 5, 10
-# Only the maps keep a grasp safe, so the large model gives way to them too.
-LARGE_MODEL_NICENESS = 14
+DETECTOR_NICENESS, _SLOW_WORK_NICENESS = 5, 10
 
 
 def cores() -> int:
@@ -27,7 +25,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def background_worker(niceness: int = _MAP_NICENESS) -> ThreadPoolExecutor:
+def background_worker(niceness: int = _SLOW_WORK_NICENESS) -> ThreadPoolExecutor:
     """Returns one thread that gives way to the others on its core."""
 
     def give_way() -> None:

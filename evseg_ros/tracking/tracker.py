@@ -25,7 +25,7 @@ from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.table import TrackTable
 from evseg_ros.tracking.tracks import Track
 from evseg_ros.windows.window import Window
-from evseg_ros.workers import DETECTOR_NICENESS, LARGE_MODEL_NICENESS, background_worker
+from evseg_ros.workers import DETECTOR_NICENESS, background_worker
 
 
 class Tracker:
@@ -48,7 +48,7 @@ class Tracker:
         self._detector, self._large_model = open_detectors(settings)
         self.model = self._network or self._detector.model
         self._worker, self.table = background_worker(DETECTOR_NICENESS), TrackTable(settings)
-        self._large_worker = background_worker(LARGE_MODEL_NICENESS)
+        self._large_worker = background_worker()
         self._ignored = None if gripper is None else _cells_near(gripper)
         self.is_blind = self.has_news = self._has_stepped = False
         self.reset()
