@@ -179,8 +179,7 @@ class GraspEstimator:
         self._scene, plans, slides, worker_s = job.future.result()
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)
-        self._planned.replace_with(self._scene, plans, slides, job.stamp_us, now_us)
-        self._planned.note_mapped_ids(job.mask_ids)
+        self._planned.replace_with(self._scene, plans, slides, job.mask_ids, job.stamp_us, now_us)
         for change in job.changes:
             self._note_change(change)
         return worker_s

@@ -124,9 +124,15 @@ class PlannedObjects:
         self._checked: View | None = None
 
     def replace_with(
-        self, scene: SceneMap, plans: list[Plan], slides: SlideCheck, begun_us: int, now_us: int
+        self,
+        scene: SceneMap,
+        plans: list[Plan],
+        slides: SlideCheck,
+        mask_ids: Collection[int],
+        begun_us: int,
+        now_us: int,
     ) -> None:
-        """Takes the plans of a new map.
+        """Takes the plans of a new map, and the ids of the masks that it was built with.
 
         Objects that the map did not see whole are kept, but are no longer offered.
         """
@@ -150,6 +156,7 @@ class PlannedObjects:
                 new.append(PlannedObject(plan.shape.id, plan, *facts))
         kept = [old for old in out_of_view if not any(_overlap(old.plan, n.plan) for n in new)]
         self.objects, self._slides, self._checked = new + kept, slides, None
+        self._mapped_ids = mask_ids
 
     def note_change(self, change: Change) -> None:
         for planned in self.objects:
@@ -198,10 +205,6 @@ class PlannedObjects:
             is_news |= object_id in unsafe and not planned.has_slid
             planned.has_slid = object_id in unsafe
         return is_news
-
-    def note_mapped_ids(self, mask_ids: Collection[int]) -> None:
-        """Takes the ids of the masks that the newest map was built with."""
-        self._mapped_ids = mask_ids
 
     def withdraw_beside_new_masks(self, view: View, mask_ids: Iterable[int]) -> bool:
         """Follows `associate`, and says whether it withdrew a grasp."""

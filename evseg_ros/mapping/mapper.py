@@ -97,7 +97,7 @@ class Mapper:
             self._start_anew()
 
     def note_slide(self) -> None:
-        """Call this when an object has left its place, so that the next map shows it as it is."""
+        """Call this when an object has slid or is newly seen, so that the next map shows it."""
         self._slid_ns = self._exposure_ns
 
     def observe(

@@ -8,7 +8,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
-from evseg_ros.tracking.pyramids import GRID
+from evseg_ros.tracking.pyramids import GRID, enlargement
 from evseg_ros.tracking.templates import MaskTemplate, Region
 
 
@@ -32,8 +32,7 @@ def draw_instances(
     mostly on them is left out.
     """
     labels, best = np.zeros(size.shape, np.uint16), np.full(size.shape, 0.5, np.float32)
-    scale_x, scale_y = size.width / GRID.width, size.height / GRID.height
-    to_sensor = np.array([[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5]])
+    to_sensor = enlargement(GRID, size)[:2]
     regions = {}
     for object_id, template in templates.items():
         if rendered := template.render(to_sensor, size, cv2.INTER_LINEAR):

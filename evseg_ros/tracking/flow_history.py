@@ -12,6 +12,7 @@ from evseg_ros.inference.inputs import resize
 from evseg_ros.sensor.data import Size
 from evseg_ros.tracking.flow_fits import follow, move
 from evseg_ros.tracking.prompts import PROMPT_REACH_US
+from evseg_ros.tracking.pyramids import enlargement
 from evseg_ros.windows.window import WINDOW_US
 
 _KEPT_WIDTH = 176
@@ -58,10 +59,7 @@ class FlowHistory:
         flows = [entry.flow for entry in later if entry.flow is not None]
         if not flows:
             return mask
-        scale_x, scale_y = np.divide(mask.shape[::-1], self._mask_size)
-        enlarge = np.array(
-            [[scale_x, 0, scale_x / 2 - 0.5], [0, scale_y, scale_y / 2 - 0.5], [0, 0, 1]]
-        )
+        enlarge = enlargement(self._mask_size, Size(*mask.shape[::-1]))
         motion = follow(resize(mask, self._mask_size), flows)
         return move(mask, enlarge @ motion @ np.linalg.inv(enlarge))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Frame
-from evseg_ros.tracking.pyramids import GRID, Pyramid, quick_median
+from evseg_ros.tracking.pyramids import GRID, Pyramid, enlargement, quick_median
 from evseg_ros.tracking.scene_path import ScenePath
 
 
@@ -64,8 +64,7 @@ class DarkFrames:
         if not self._frames:
             return []
         *earlier, newest = self._frames
-        x, y = np.divide(newest.size, GRID)
-        to_pixels = np.array([[x, 0, x / 2 - 0.5], [0, y, y / 2 - 0.5], [0, 0, 1]])
+        to_pixels = enlargement(GRID, newest.size)
         to_grid = np.linalg.inv(to_pixels)
         moves = (path.between(each.mid_exposure_us, newest.mid_exposure_us) for each in earlier)
         return [

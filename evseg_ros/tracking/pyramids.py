@@ -79,6 +79,12 @@ def values_on_grid(pyramid: Pyramid) -> Array:
     return cv2.extractChannel(pyramid.levels[LEVEL_SCALES.index(1)], 0)
 
 
+def enlargement(small: Size, large: Size) -> Array:
+    """Returns the 3x3 matrix from the pixels of a picture to those of the same one, resized."""
+    x, y = large.width / small.width, large.height / small.height
+    return np.array([[x, 0, x / 2 - 0.5], [0, y, y / 2 - 0.5], [0, 0, 1]])
+
+
 def quick_median(values: Array) -> float:
     """This takes a fifth of `np.median`'s time."""
     return float(np.sort(values, axis=None).item(values.size // 2))
