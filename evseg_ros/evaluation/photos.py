@@ -15,8 +15,7 @@ from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.settings import Settings
 from evseg_ros.simulation.davis import DARK, DavisSettings, Footage, LowLight, linear_light
 from evseg_ros.simulation.filming import film
-from evseg_ros.simulation.optics import fit_to_sensor
-from evseg_ros.simulation.pictures import Picture, read_picture
+from evseg_ros.simulation.pictures import Picture, fit_to_sensor, read_picture
 from evseg_ros.simulation.stills import MovingStill
 from evseg_ros.simulation.videos import Video
 from evseg_ros.windows.window import WINDOW_US

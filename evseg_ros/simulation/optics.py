@@ -46,19 +46,6 @@ def project(picture: Picture, size: Size, rng: Generator) -> Projection:
     return Projection(rgb, instances, depth_m)
 
 
-def fit_to_sensor(image: Array, interpolation: int) -> Array:
-    """The largest central part with the sensor's proportions, at the sensor's size."""
-    height, width = image.shape[:2]
-    scale = min(width / DAVIS346.width, height / DAVIS346.height)
-    left, top = (
-        round((side - scale * goal) / 2)
-        for side, goal in zip((width, height), DAVIS346, strict=True)
-    )
-    return cv2.resize(
-        image[top : height - top, left : width - left], DAVIS346, interpolation=interpolation
-    )
-
-
 def _distorted_sources(
     picture: Picture, centred: Array, radius_squared: Array, rng: Generator
 ) -> Array:

@@ -27,6 +27,7 @@ from evseg_ros.files import (
     whole_file,
     write_image,
 )
+from evseg_ros.sensor.data import DAVIS346
 
 CLASSES_NAME, LABELS_NAME = "classes.txt", "labels.json"
 
@@ -156,3 +157,16 @@ def write_picture(folder: Path, name: str, picture: Picture) -> None:
     for relative, layer in layers.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
         write_image(folder / relative, layer)
+
+
+def fit_to_sensor(image: Array, interpolation: int) -> Array:
+    """The largest central part with the sensor's proportions, at the sensor's size."""
+    height, width = image.shape[:2]
+    scale = min(width / DAVIS346.width, height / DAVIS346.height)
+    left, top = (
+        round((side - scale * goal) / 2)
+        for side, goal in zip((width, height), DAVIS346, strict=True)
+    )
+    return cv2.resize(
+        image[top : height - top, left : width - left], DAVIS346, interpolation=interpolation
+    )

@@ -19,8 +19,7 @@ from evseg_ros.inference.proposals import select_candidates
 from evseg_ros.sensor.data import DAVIS346, Frame, join_events
 from evseg_ros.simulation.davis import linear_light
 from evseg_ros.simulation.label_origins import note_origin
-from evseg_ros.simulation.optics import fit_to_sensor
-from evseg_ros.simulation.pictures import Picture, pictures_in, write_picture
+from evseg_ros.simulation.pictures import Picture, fit_to_sensor, pictures_in, write_picture
 from evseg_ros.training.export import Deployed
 from evseg_ros.training.network.segnet import BimodalSegNet
 from evseg_ros.windows.window import WINDOW_US, Window
