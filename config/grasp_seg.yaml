@@ -111,6 +111,9 @@
     time_tolerance: 0.03
     # * The score that `best_grasp` needs. (0 to 1)
     min_grasp_score: 0.1
+    # What grasps are planned for. With `both`, answers to a planner have both kinds, and the topics
+    # that stream have the jaws'. (jaws, suction, both)
+    gripper: jaws
     # How far the gripper opens, in metres. (0.005 to 0.5)
     max_opening: 0.085
     # From the fingertips to the palm, in metres. (0.005 to 0.5)
@@ -121,6 +124,14 @@
     finger_thickness: 0.01
     # Metres from the fingertips back to the link whose pose ROS gets. (-1 to 1)
     tool_offset: 0.0
+    # Of the suction cup and its stem, in metres. (0.005 to 0.15)
+    cup_diameter: 0.02
+    # From the cup's lip to its holder, in metres. (0.01 to 0.5)
+    cup_length: 0.15
+    # Of what holds the cup's stem, in metres. (0.005 to 0.5)
+    cup_holder_diameter: 0.06
+    # Metres from the cup's lip back to the link whose pose ROS gets. (-1 to 1)
+    cup_offset: 0.0
     # * The lowest x, y and z of the fingertips, in `target_frame`.
     workspace_min: [-1000.0, -1000.0, -1000.0]
     # * The highest x, y and z.

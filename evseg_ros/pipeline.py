@@ -53,6 +53,10 @@ class Grasping:
         """How TF disagrees with the settings' mount. That does not stop the grasps."""
         return self._estimator.camera.mount_problems
 
+    def start_scan(self) -> int:
+        """Drops the map and its keyframes. Returns the `scan` of the situations from then on."""
+        return self._estimator.start_scan()
+
     def push(self, result: Result) -> Iterator[Result]:
         """Yields those that are ready, in order."""
         self._waiting.append(result)

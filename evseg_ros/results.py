@@ -7,6 +7,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.grasping.pixels import Outline, outlines
+from evseg_ros.grasping.situation import Situation
 from evseg_ros.mapping.cloud import PointMap
 from evseg_ros.windows.window import Window
 
@@ -30,6 +31,7 @@ class Result:
     `best_grasp` is the first of them if it is safe to act on, and otherwise `missing` says why not.
     `reasons` says for each object's id why its grasp cannot be used, or has an empty string.
     `is_map_news` is true when `map` has changed, and once a second besides.
+    `situation` is what a `Picker` answers from.
     """
 
     window: Window
@@ -44,6 +46,7 @@ class Result:
     reasons: dict[int, str] = field(default_factory=dict)
     map: PointMap = field(default_factory=PointMap.empty)
     is_map_news: bool = False
+    situation: Situation = field(default_factory=Situation)
 
     @classmethod
     def empty(cls, window: Window) -> "Result":

@@ -14,6 +14,7 @@ from evseg_ros.errors import EvsegError
 MAX_TRACKED = 50
 MAX_DETECTION_WINDOWS = 40
 NO_MODEL = "none"
+JAWS, SUCTION = "jaws", "suction"
 
 # Whatever uses these reads them anew for each window, so they may be set while it runs.
 TUNABLE = frozenset(
@@ -29,6 +30,7 @@ _Five = Annotated[list[float], Field(min_length=5, max_length=5)]
 _Size = Annotated[list[NonNegativeInt], Field(min_length=2, max_length=2)]
 _Corner = Annotated[list[float], Field(min_length=3, max_length=3)]
 _Range = Annotated[list[float], Field(min_length=2, max_length=2)]
+_BinSide = Annotated[float, Field(ge=0.02, le=0.6)]
 
 
 class _Section(BaseModel):
@@ -226,6 +228,11 @@ class GraspSettings(_Section):
     min_grasp_score: float = Field(
         default=0.1, ge=0, le=1, description="The score that `best_grasp` needs."
     )
+    gripper: Literal["jaws", "suction", "both"] = Field(
+        default="jaws",
+        description="What grasps are planned for. With `both`, answers to a planner have both "
+        "kinds, and the topics that stream have the jaws'.",
+    )
     max_opening: float = Field(
         default=0.085, ge=0.005, le=0.5, description="How far the gripper opens, in metres."
     )
@@ -243,6 +250,21 @@ class GraspSettings(_Section):
         ge=-1,
         le=1,
         description="Metres from the fingertips back to the link whose pose ROS gets.",
+    )
+    cup_diameter: float = Field(
+        default=0.02, ge=0.005, le=0.15, description="Of the suction cup and its stem, in metres."
+    )
+    cup_length: float = Field(
+        default=0.15, ge=0.01, le=0.5, description="From the cup's lip to its holder, in metres."
+    )
+    cup_holder_diameter: float = Field(
+        default=0.06, ge=0.005, le=0.5, description="Of what holds the cup's stem, in metres."
+    )
+    cup_offset: float = Field(
+        default=0.0,
+        ge=-1,
+        le=1,
+        description="Metres from the cup's lip back to the link whose pose ROS gets.",
     )
     workspace_min: _Corner = Field(
         default=[-1000.0] * 3,
@@ -281,6 +303,34 @@ class GraspSettings(_Section):
             raise EvsegError("workspace_min must lie below workspace_max in x, y and z")
         return self
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The first is the one whose grasps stream."""
+        return (JAWS, SUCTION) if self.gripper == "both" else (self.gripper,)
+
+    def offset_of(self, tool: str) -> float:
+        return self.cup_offset if tool == SUCTION else self.tool_offset
+
+
+class CellSettings(_Section):
+    """What the simulated cell holds."""
+
+    sim_assets: str = Field(
+        default="",
+        description="A folder whose `meshes/` has the parts, at their true size. Empty: random "
+        "shapes.",
+    )
+    sim_objects: int = Field(default=10, ge=0, le=40, description="How many lie in the bin.")
+    sim_identical: bool = Field(default=False, description="They are all copies of one part.")
+    sim_bin: Annotated[list[_BinSide], Field(min_length=3, max_length=3)] = Field(
+        default=[0.36, 0.26, 0.12],
+        description="The inner length, width and height of the bin, each 0.02 to 0.6 m.",
+    )
+    sim_dark: bool = Field(default=False, description="The camera gets 4% of the usual light.")
+    sim_seed: int = Field(
+        default=0, ge=0, le=2**31 - 1, description="Chooses the objects, the bin and the light."
+    )
+
 
 class LiveSettings(_Section):
     """What only the ROS nodes use."""
@@ -307,7 +357,7 @@ class LiveSettings(_Section):
         return self.source not in ("", "camera")
 
 
-class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings):
+class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings, CellSettings):
     """The `synchronizer` node's parameters."""
 
 

@@ -39,14 +39,22 @@ class Descent(NamedTuple):
     between: Array
 
 
-def reach_of(gripper: GraspSettings) -> float:
+class Envelope(NamedTuple):
+    """The size of a gripper on its way down, which is `opening` wide between its fingers."""
+
+    opening: float
+    max_opening: float
+    finger_length: float
+    finger_width: float
+    finger_thickness: float
+
+
+def reach_of(gripper: GraspSettings | Envelope) -> float:
     """The distance from the gripper's axis to the palm's corners."""
     return float(np.hypot(gripper.max_opening / 2 + gripper.finger_thickness, gripper.finger_width))
 
 
-def clearance_of(
-    shape: ObjectShape, tips: Array, yaw: float, opening: float, gripper: GraspSettings
-) -> float:
+def clearance_of(shape: ObjectShape, tips: Array, yaw: float, gripper: Envelope) -> float:
     """Returns how far an object can slide before it touches the lowered, open gripper."""
     corners = (shape.outline - tips[:2]) @ (1, 1j) * np.exp(-1j * yaw)
     ring = corners + _ALONG_SIDE * (np.roll(corners, -1) - corners)
@@ -59,7 +67,7 @@ def clearance_of(
     thickness = gripper.finger_thickness
     if shape.top + shape.bulge + _BELOW_PALM_M > tips[2] + gripper.finger_length:
         return distance_to(0, gripper.max_opening / 2 + thickness, gripper.finger_width)
-    return distance_to((opening + thickness) / 2, thickness / 2, gripper.finger_width / 2)
+    return distance_to((gripper.opening + thickness) / 2, thickness / 2, gripper.finger_width / 2)
 
 
 def lower_gripper(

@@ -16,8 +16,10 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.camera import PosedCamera
 from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.planned_objects import PlannedObject, PlannedObjects
-from evseg_ros.grasping.planner import Plan, plan_grasps
+from evseg_ros.grasping.planner import plan_grasps
+from evseg_ros.grasping.situation import Checks, Located, Situation
 from evseg_ros.grasping.slides import SlideCheck
 from evseg_ros.grasping.view import View
 from evseg_ros.health import Health
@@ -42,6 +44,10 @@ _HALVING_AGE_US = 250_000
 # The best keeps its place against others that are nearly as good.
 _RUNNER_UP_SHARE = 0.9
 _REPEAT_MAP_US = 10**6
+# An answer waits this long after the camera's stop to learn whether an object stands still.
+_LONGEST_SETTLING_NS = 25 * 10**7
+# After so many windows with changes, a map no longer serves for answers.
+_MOST_CHANGES = 40
 
 
 class Masks(NamedTuple):
@@ -62,15 +68,20 @@ class Estimate(NamedTuple):
     missing: str
     map: PointMap
     is_map_news: bool
+    situation: Situation
     worker_s: float
 
 
 @dataclass
 class _Job:
-    """`changes` has what the windows since `stamp_us` have shown, which the map cannot know of."""
+    """`changes` has what the windows since `stamp_us` have shown, which the map cannot know of.
 
-    future: Future[tuple[SceneMap, list[Plan], SlideCheck, float]]
+    `rest_ns` is when the camera had stopped, or None if it was moving.
+    """
+
+    future: Future[tuple[SceneMap, list[Plan], View, SlideCheck, float]]
     stamp_us: int
+    rest_ns: int | None
     mask_ids: Collection[int]
     windows_left: int = _BUILD_WINDOWS
     changes: list[Change] = field(default_factory=list)
@@ -86,13 +97,20 @@ class GraspEstimator:
         self._last: Window | None = None
         self._to_target = np.eye(4)
         self.health = Health([], {"calibration": "no windows yet", "tf": "no windows yet"})
+        self._scans = self._wanted_scans = 0
         self.reset()
+
+    def start_scan(self) -> int:
+        """Drops all keyframes at the next window. Any thread may call it."""
+        self._wanted_scans = self._scans + 1
+        return self._wanted_scans
 
     def reset(self) -> None:
         """Takes the next window as unrelated to those before."""
         self._mapper: Mapper | None = None
         self._job: _Job | None = None
         self._scene: SceneMap | None = None
+        self._applied: tuple[_Job, View] | None = None
         self._view: tuple[View, int | None] | None = None
         self._planned, self._best_id = PlannedObjects(self._settings), 0
         self._points = self._published = PointMap.empty()
@@ -106,7 +124,9 @@ class GraspEstimator:
 
     def estimate(self, window: Window, masks: Masks, *, skim: bool = False) -> Estimate:
         """With `skim`, it only repeats what is known."""
-        if self._last and _is_discontinuous(self._last, window):
+        scans = self._wanted_scans
+        if scans != self._scans or (self._last and _is_discontinuous(self._last, window)):
+            self._scans = scans
             self.reset()
         self._last, self.health = window, self.camera.check(window)
         problem, worker_s = next((problem.text for problem in self.health.problems), ""), 0.0
@@ -125,7 +145,38 @@ class GraspEstimator:
         if is_news:
             self._told = self._points, window.end_us + _REPEAT_MAP_US
             self._published = self._points.moved(self._to_target)
-        return Estimate(grasps, best, by_object, missing, self._published, is_news, worker_s)
+        situation = Situation(self._scans, problem, general)
+        if self._mapper and not (problem or skim):
+            situation = situation._replace(**self.camera.poses(window)._asdict())
+            situation = self._situation(situation, window, masks, self._mapper)
+        points = self._published
+        return Estimate(grasps, best, by_object, missing, points, is_news, situation, worker_s)
+
+    def _situation(
+        self, unsettled: Situation, window: Window, masks: Masks, mapper: Mapper
+    ) -> Situation:
+        if masks.stale or not mapper.looks_down:
+            return unsettled._replace(problem=reasons.STALE if masks.stale else unsettled.reason)
+        rest_ns = mapper.settled_rest_ns(window.host_ns)
+        if rest_ns is None:
+            return unsettled
+        job, reference = self._applied or (None, None)
+        is_current = job and job.rest_ns == rest_ns
+        is_fixed = any(self._settings.object_height) and mapper.lacking_baseline_m > 0
+        if is_fixed and (not is_current or mapper.awaits_first_map):
+            return unsettled
+        if not (is_current and job and reference and self._scene and self._view):
+            return unsettled._replace(is_settled=not self._job)
+        objects = [planned for planned in self._planned.objects if planned.is_watched]
+        is_unsure = any(p.motion is Motion.UNKNOWN and p.seen_us == window.end_us for p in objects)
+        if is_unsure and window.host_ns - rest_ns < _LONGEST_SETTLING_NS:
+            return unsettled
+        located = tuple(Located.of(planned, window.end_us) for planned in objects)
+        new_masks = self._planned.unmapped(masks.scores)
+        checks = Checks(reference, self._view[0], tuple(job.changes), new_masks)
+        return unsettled._replace(
+            is_settled=True, scene=self._scene, objects=located, checks=checks
+        )
 
     def _take_in(self, window: Window, masks: Masks) -> float:
         pinhole, (pose, self._to_target) = self.camera.pinhole(window), self.camera.poses(window)
@@ -138,6 +189,8 @@ class GraspEstimator:
         change = mapper.observe(window, pose, masks.labels, masks.scores, stale=masks.stale)
         if change:
             self._note_change(change)
+            if self._applied and self._applied[0].rest_ns == mapper.rest_ns is not None:
+                self._note_since_map(change)
         if job:
             job.changes += [change] if change else []
             job.windows_left -= 1
@@ -156,7 +209,8 @@ class GraspEstimator:
         if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
             earlier = [planned.plan for planned in self._planned.objects]
             future = self._worker.submit(_map_and_plan, snapshot, self._settings, earlier)
-            self._job = _Job(future, window.end_us, snapshot.keyframes[snapshot.reference].scores)
+            mask_ids = snapshot.keyframes[snapshot.reference].scores
+            self._job = _Job(future, window.end_us, mapper.rest_ns, mask_ids)
         return worker_s
 
     def _view_of(self, window: Window, masks: Masks, scene: SceneMap, mapper: Mapper) -> View:
@@ -176,7 +230,8 @@ class GraspEstimator:
 
     def _apply(self, job: _Job, mapper: Mapper, now_us: int) -> float:
         self._job = self._view = None
-        self._scene, plans, slides, worker_s = job.future.result()
+        self._scene, plans, reference, slides, worker_s = job.future.result()
+        self._applied = job, reference
         self._points = PointMap.of(self._scene)
         mapper.note_map(self._scene)
         self._planned.replace_with(self._scene, plans, slides, job.mask_ids, job.stamp_us, now_us)
@@ -188,6 +243,13 @@ class GraspEstimator:
         self._planned.note_change(change)
         if change.is_sure:
             self._points = self._points.where(~change.hides(self._points.points))
+
+    def _note_since_map(self, change: Change) -> None:
+        assert self._applied
+        changes = self._applied[0].changes
+        changes.append(change)
+        if len(changes) > _MOST_CHANGES:
+            self._applied = None
 
     def _is_complete(self) -> bool:
         """Says whether the last map gave a grasp that can be used, so that no other is needed."""
@@ -248,13 +310,14 @@ class GraspEstimator:
 
 def _map_and_plan(
     snapshot: Snapshot, settings: GraspSettings, earlier: list[Plan]
-) -> tuple[SceneMap, list[Plan], SlideCheck, float]:
+) -> tuple[SceneMap, list[Plan], View, SlideCheck, float]:
     started = time.thread_time()
     scene = build_map(snapshot, settings)
     plans = plan_grasps(scene, settings, earlier)
     labels, errors = snapshot.keyframes[snapshot.reference].labels, scene.rig.evidence.still[0]
     reference = View.of(labels, snapshot.pinhole.lens, snapshot.trajectory, errors)
-    return scene, plans, SlideCheck(scene, plans, reference, settings), time.thread_time() - started
+    slides = SlideCheck(scene, plans, reference, settings)
+    return scene, plans, reference, slides, time.thread_time() - started
 
 
 def _is_discontinuous(last: Window, window: Window) -> bool:

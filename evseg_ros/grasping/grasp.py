@@ -7,6 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.poses import quaternion_of
+from evseg_ros.settings import JAWS
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Grasp:
     zero if this window showed the object there. A `score` of zero means that the grasp must not be
     carried out, and `reason` then says why. `prism` is (2, M, 3): the object's convex outline at
     its bottom and at its top. `fingers_px` has the two open fingers' pixels, if it is in view.
+
+    If the `tool` is suction, `pose` is the middle of the cup's lip, and `opening` its diameter.
     """
 
     id: int
@@ -34,6 +37,7 @@ class Grasp:
     reason: str
     prism: Array
     fingers_px: Array | None
+    tool: str = JAWS
 
     def moved(self, pose: Array, frame: str) -> "Grasp":
         """Converts it to the `frame` in which its own, level frame has this pose."""

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from evseg_ros.grasping.planner import Plan
+from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.view import View
 from evseg_ros.settings import GraspSettings
 
@@ -19,10 +19,11 @@ _PROBES = np.mgrid[-1:1:11j, -1:1:3j, 0:1:3j].reshape(3, -1)
 
 def meets_mask(plan: Plan, view: View, mask_ids: Collection[int], gripper: GraspSettings) -> bool:
     """Says whether the view shows one of these masks where the open gripper would be."""
-    across_m = plan.opening / 2 + gripper.finger_thickness + _MARGIN_M
-    along_m = gripper.finger_width / 2 + _MARGIN_M
+    size = plan.envelope(gripper)
+    across_m = size.opening / 2 + size.finger_thickness + _MARGIN_M
+    along_m = size.finger_width / 2 + _MARGIN_M
     offsets = (across_m * _PROBES[0] + 1j * along_m * _PROBES[1]) * np.exp(1j * plan.yaw)
-    probes = np.array([offsets.real, offsets.imag, gripper.finger_length * _PROBES[2]])
+    probes = np.array([offsets.real, offsets.imag, size.finger_length * _PROBES[2]])
     probes += plan.position[:, None]
     found, _ = view.read(view.pixels(probes[:, None].astype(np.float32)))
     return not set(mask_ids).isdisjoint(found.ravel().tolist())

@@ -12,7 +12,7 @@ from evseg_ros.grasping import reasons
 from evseg_ros.grasping.collision import reach_of
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.grasping.new_masks import meets_mask
-from evseg_ros.grasping.planner import Plan
+from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.slides import SlideCheck
 from evseg_ros.grasping.view import View
 from evseg_ros.mapping.mapper import Change
@@ -73,12 +73,17 @@ class PlannedObject:
     sighting: Sighting | None = None
 
     @property
-    def reason(self) -> str:
-        """Says why it must not be grasped, or is empty."""
+    def objection(self) -> str:
+        """Says why no grasp of it at all may be carried out, or is empty."""
         if self.refusal or self.motion is Motion.MOVING:
             return self.refusal or reasons.MOVING
-        if self.is_changed or self.has_slid:
-            return reasons.CHANGED if self.is_changed else reasons.SLID
+        return reasons.CHANGED if self.is_changed else ""
+
+    @property
+    def reason(self) -> str:
+        """Says why its planned grasp must not be carried out, or is empty."""
+        if self.objection or self.has_slid:
+            return self.objection or reasons.SLID
         if self.meets_new_mask:
             return reasons.NEW_MASK
         return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
@@ -95,21 +100,14 @@ class PlannedObject:
         return self.has_slid or abs(new.top - old.top) > allowed_m
 
     def grasp(self, frame: str, score: float, age_ns: int) -> Grasp:
-        plan, reason = self.plan, self.reason
-        return Grasp(
-            id=self.id,
-            frame=frame,
-            pose=plan.pose,
-            top=plan.shape.top,
-            depth=plan.shape.top - plan.position.item(2),
-            width=plan.width,
-            opening=plan.opening,
-            covariance=plan.covariance,
+        reason = self.reason
+        return self.plan.grasp(
+            self.id,
+            frame,
+            self.method,
             score=0.0 if reason else score,
-            method=self.method,
             age_ns=age_ns,
             reason=reason,
-            prism=plan.shape.prism,
             fingers_px=self.sighting.fingers_px if self.sighting else None,
         )
 
@@ -119,7 +117,6 @@ class PlannedObjects:
         self.objects: list[PlannedObject] = []
         self._gripper = gripper
         self._mapped_ids: Collection[int] = ()
-        self._reach_m = reach_of(gripper) + _CHANGE_MARGIN_M
         self._slides: SlideCheck | None = None
         self._checked: View | None = None
 
@@ -160,10 +157,8 @@ class PlannedObjects:
 
     def note_change(self, change: Change) -> None:
         for planned in self.objects:
-            plan, shape = planned.plan, planned.plan.shape
-            reach_m = max(self._reach_m, float(np.ptp(shape.outline, axis=0).max()) / 2)
-            distances = change.distances(plan.position, shape.bottom, shape.top + _CHANGE_HEIGHT_M)
-            if distances.min() < reach_m:
+            shape = planned.plan.shape
+            if is_near_change(planned.plan, change, self._gripper):
                 planned.is_changed = True
                 planned.is_gone |= change.is_sure and change.hides(shape.samples.T).mean() > 0.5
 
@@ -206,15 +201,26 @@ class PlannedObjects:
             planned.has_slid = object_id in unsafe
         return is_news
 
+    def unmapped(self, mask_ids: Iterable[int]) -> set[int]:
+        """Returns those of the masks that the map was built without."""
+        known = {*self._mapped_ids, *(planned.id for planned in self.objects if planned.is_watched)}
+        return set(mask_ids) - known
+
     def withdraw_beside_new_masks(self, view: View, mask_ids: Iterable[int]) -> bool:
         """Follows `associate`, and says whether it withdrew a grasp."""
-        known = {*self._mapped_ids, *(planned.id for planned in self.objects if planned.is_watched)}
-        new, is_news = set(mask_ids) - known, False
+        new, is_news = self.unmapped(mask_ids), False
         for planned in self.objects if new else ():
             is_open = planned.plan.quality and not planned.meets_new_mask
             if is_open and meets_mask(planned.plan, view, new, self._gripper):
                 planned.meets_new_mask = is_news = True
         return is_news
+
+
+def is_near_change(plan: Plan, change: Change, gripper: GraspSettings) -> bool:
+    shape, reach_m = plan.shape, reach_of(plan.envelope(gripper)) + _CHANGE_MARGIN_M
+    reach_m = max(reach_m, float(np.ptp(shape.outline, axis=0).max()) / 2)
+    distances = change.distances(plan.position, shape.bottom, shape.top + _CHANGE_HEIGHT_M)
+    return bool(distances.min() < reach_m)
 
 
 def _sightings(plans: list[Plan], view: View, areas: dict[int, int]) -> list[Sighting]:

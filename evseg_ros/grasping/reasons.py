@@ -26,6 +26,12 @@ NO_HOLD = "its sides give the fingers no hold at the depth that they can safely 
 OUTSIDE = "it is outside the workspace"
 LOW_SCORE = "its score is below min_grasp_score"
 NOT_IN_VIEW = "this window does not show it where the map has it"
+NO_FLAT_PATCH = "the map shows no flat patch on it that is large enough for the suction cup"
+CUP_BLOCKED = "the suction cup or its holder would hit a wall or a neighbour"
+TOO_FLAT_FOR_CUP = "it may be a print: it rises above the table by less than the map's error"
+CUP_NEEDS_SCAN = "a fixed camera cannot show that a surface is flat enough for a suction cup"
+FAILED = "its grasps were reported to have failed"
+STALE = "there are no frames and no motion, so nothing can be seen: turn frames on"
 BUILDING = "the map is being built"
 
 

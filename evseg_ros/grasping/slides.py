@@ -13,7 +13,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.collision import clearance_of
-from evseg_ros.grasping.planner import Plan
+from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.view import View
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
@@ -127,7 +127,7 @@ def _clearances(
     """Returns how far the plan's own object and its neighbours may slide, by their ids."""
     clearances = {}
     for shape in shapes:
-        gap_m = clearance_of(shape, plan.position, plan.yaw, plan.opening, gripper)
+        gap_m = clearance_of(shape, plan.position, plan.yaw, plan.envelope(gripper))
         if shape is plan.shape:
             # The fingers must also still meet the part that was chosen.
             gap_m = min(gap_m, gripper.finger_width)

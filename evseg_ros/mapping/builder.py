@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from evseg_ros.arrays import Array
 from evseg_ros.mapping import reasons
 from evseg_ros.mapping.adjustment import Evidence, displacement_field
 from evseg_ros.mapping.cells import Cells
 from evseg_ros.mapping.keyframes import bend_of
-from evseg_ros.mapping.measurement import Measurement, Snapshot, measure
+from evseg_ros.mapping.measurement import Snapshot, measure
 from evseg_ros.mapping.motion import EdgeMotion, Motion, Velocity
-from evseg_ros.mapping.objects import ShapeEstimator, completed_labels, silhouettes
+from evseg_ros.mapping.objects import ShapeEstimator, completed_labels, owners_of, silhouettes
 from evseg_ros.mapping.obstacles import find_obstacles
 from evseg_ros.mapping.scene_map import (
     SUPPORT_PLANE,
@@ -57,9 +58,12 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
     shapes: list[ObjectShape] = []
     obstacles = Obstacles.none()
     objects_motion = Motion.STILL
+    labels = completed_labels(measurement, Cells(measurement))
+    owners = owners_of(measurement, labels)
     if floor:
         scores = snapshot.keyframes[snapshot.reference].scores
-        shapes, obstacles, objects_motion = _describe(measurement, floor, scores, settings)
+        estimator = ShapeEstimator(measurement, floor, owners, scores)
+        shapes, obstacles, objects_motion = _describe(estimator, labels, settings)
     if snapshot.has_parallax:
         shapes = _settled(shapes, scene_motion, objects_motion)
     return SceneMap(
@@ -78,15 +82,18 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
         measurement.is_valid,
         refusal,
         scene_motion is Motion.STILL and objects_motion is Motion.MOVING,
+        owners[measurement.is_measured],
+        labels,
+        measurement.picture,
+        measurement.black_level,
     )
 
 
 def _describe(
-    measurement: Measurement, floor: Table, scores: dict[int, float], settings: GraspSettings
+    estimator: ShapeEstimator, labels: Array, settings: GraspSettings
 ) -> tuple[list[ObjectShape], Obstacles, Motion]:
     """Also says how the objects move, taken together."""
-    labels = completed_labels(measurement, Cells(measurement))
-    estimator = ShapeEstimator.of(measurement, labels, floor, scores)
+    measurement, floor = estimator.measurement, estimator.floor
     masks = silhouettes(labels, measurement.is_valid).items()
     together = Motion.STILL
     if measurement.refined:

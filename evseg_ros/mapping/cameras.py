@@ -57,6 +57,12 @@ class Views(NamedTuple):
     def at_height(self, pixels: Array, heights: Array | float) -> Array:
         return self.points(pixels, self.inverse_depths(pixels, heights))
 
+    @property
+    def origins(self) -> Array:
+        """(K, 3): where each picture's camera was."""
+        moves = self.rays @ np.linalg.solve(self.homographies, self.epipoles[..., None])
+        return np.asarray(self.origin - moves[..., 0])
+
     def shrunk(self, factor: int) -> "Views":
         """The same views, for pictures that keep every so many pixels."""
         grow, shrink = (np.diag([scale, scale, 1.0]) for scale in (factor, 1 / factor))

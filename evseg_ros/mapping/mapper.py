@@ -89,6 +89,11 @@ class Mapper:
     def lacking_baseline_m(self) -> float:
         return LEAST_BASELINE_SHARE * self.distance_m - self.buffer.baseline_m
 
+    @property
+    def awaits_first_map(self) -> bool:
+        """Says whether no map has been begun since the keyframes were last dropped."""
+        return not self._schedule.builds
+
     def note_map(self, scene: SceneMap) -> None:
         if scene.floor and not scene.refusal:
             self._floor = float(scene.floor.plane[2])
@@ -127,6 +132,11 @@ class Mapper:
             insist = change is not None or (self.is_at_rest and not was_at_rest)
             self.buffer.offer(exposure, labels, scores, self.distance_m, insist=insist)
         return change
+
+    @property
+    def rest_ns(self) -> int | None:
+        """When the camera stopped, or None while it moves."""
+        return self._moved_ns if self.is_at_rest else None
 
     def settled_rest_ns(self, stamp_ns: int) -> int | None:
         """Returns when the camera stopped, if a picture at this time surely shows it at rest."""

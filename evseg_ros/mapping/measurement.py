@@ -35,6 +35,9 @@ _ACTIVE, _PARALLAX_PX = 0.6, 5
 # after a blur of so many pixels, and shade is softer than objects by this much.
 SHADE_PX, _SOFT_PX, _SOFTER = 15, 2.0, 0.2
 _PULL_SHARE, _PULL_PX = 0.15, 0.6
+# In the dark, a floor must be so many times as bright as a gradient's noise for its walls to show.
+# Simulated bins went unseen at up to 30.
+_LEAST_BRIGHTNESS = 38
 _SAME_HEIGHT_M = 0.008
 _AROUND = np.array([(r, c) for r in range(-2, 3) for c in range(-2, 3) if r or c]).T[..., None]
 
@@ -112,6 +115,11 @@ class Measurement:
     def gamma(self) -> float:
         """The power of the brightness that `picture` holds."""
         return 1.0 if self.is_dark else 0.5
+
+    @property
+    def black_level(self) -> float:
+        """Where `picture` is darker than this, its noise could hide an edge."""
+        return _LEAST_BRIGHTNESS * self.slope_noise * self.is_dark
 
     def is_near_mask(self, radius_px: int) -> Array:
         near = cv2.dilate((self.labels > 0).view(np.uint8), np.ones((2 * radius_px + 1,) * 2))

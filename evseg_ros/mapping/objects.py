@@ -54,6 +54,12 @@ def completed_labels(measurement: Measurement, cells: Cells) -> Array:
     )
 
 
+def owners_of(measurement: Measurement, labels: Array) -> Array:
+    """Returns the id of the mask that each edge lies on or beside, or 0."""
+    on, beside = map(measurement.edges.read, (labels, cv2.dilate(labels, square(_SLACK_PX))))
+    return np.asarray(np.where(on, on, beside))
+
+
 def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
     is_inner = cv2.erode(is_valid.view(np.uint8), square(2), borderValue=0)
     found = {}
@@ -75,19 +81,12 @@ def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
 
 @dataclass(frozen=True)
 class ShapeEstimator:
-    """`owners` has the id of the mask that each edge lies on or beside, or 0."""
+    """`owners` is what `owners_of` returns."""
 
     measurement: Measurement
     floor: Table
     owners: Array
     scores: dict[int, float]
-
-    @classmethod
-    def of(
-        cls, measurement: Measurement, labels: Array, floor: Table, scores: dict[int, float]
-    ) -> "ShapeEstimator":
-        on, beside = map(measurement.edges.read, (labels, cv2.dilate(labels, square(_SLACK_PX))))
-        return cls(measurement, floor, np.where(on, on, beside), scores)
 
     def measured(
         self, object_id: int, silhouette: Silhouette, motion: EdgeMotion

@@ -132,6 +132,8 @@ class SceneMap:
     say what the reference picture covered. `refusal` says why nothing here may be grasped.
     `do_objects_slide` says that they move although their surroundings stand still.
     `reference_age_ns` is how old the reference picture was when the map was begun.
+    `owners` has the id of each point's mask, or 0. `labels` and `picture` are the reference's.
+    Where the picture is below `black_level`, its noise could hide a thing.
     """
 
     reference_age_ns: int
@@ -148,6 +150,10 @@ class SceneMap:
     is_valid: Array
     refusal: str
     do_objects_slide: bool
+    owners: Array
+    labels: Array
+    picture: Array
+    black_level: float
 
     def floor_near(self, place: Array) -> tuple[float, float]:
         """Returns the height of what an object at this place stands on, and its uncertainty.

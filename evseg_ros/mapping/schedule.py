@@ -23,7 +23,7 @@ class Schedule:
     def restart(self) -> None:
         """Call this when the keyframes have been dropped."""
         self._since_build, self._since_restart = _EVERY_WINDOWS, 0
-        self._builds = self._builds_at_rest = self._builds_on_the_move = 0
+        self.builds = self._builds_at_rest = self._builds_on_the_move = 0
 
     def note_window(self, *, at_rest: bool) -> None:
         self._since_build += 1
@@ -45,7 +45,7 @@ class Schedule:
         else:
             is_hurried = not is_complete and self._builds_on_the_move <= _MOST_RETRIES
             wait = _EVERY_WINDOWS // 2 if is_hurried else _EVERY_WINDOWS
-            is_time = self._since_build >= wait or (may_retry and self._builds == 1)
+            is_time = self._since_build >= wait or (may_retry and self.builds == 1)
         if not (is_time and buffer.keyframes):
             return False
         share = LEAST_BASELINE_SHARE if at_rest else _GOOD_BASELINE_SHARE
@@ -55,7 +55,7 @@ class Schedule:
 
     def note_build(self, *, at_rest: bool) -> None:
         self._since_build = 0
-        self._builds += 1
+        self.builds += 1
         self._builds_on_the_move += not at_rest
         self._builds_at_rest += at_rest
 

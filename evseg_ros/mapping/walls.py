@@ -23,9 +23,8 @@ _MIN_FOOT_CELLS, _MIN_STEP = 22, 0.08
 _MOST_LINES = 12
 _GRID_M, _LONGEST_POST_M = 0.012, 0.07
 _SECTORS = 30
-# Between these distances from the masks, the floor must be so many times as bright as a gradient's
-# noise for its walls to show. Simulated bins went unseen at up to 30.
-_AROUND_CELLS, _LEAST_BRIGHTNESS = (4, 14), 38
+# The floor's brightness is taken between these distances from the masks.
+_AROUND_CELLS = 4, 14
 # Walls that spread this far across their main direction have a corner.
 _BENT_M = 0.02
 
@@ -71,11 +70,10 @@ def _is_too_dark_for_walls(measurement: Measurement, cells: Cells) -> bool:
     is_object = cells.labels > 0
     is_around = grown(is_object, _AROUND_CELLS[1]) & ~grown(is_object, _AROUND_CELLS[0])
     around = cells.sample(measurement.picture)[is_around & cells.is_valid]
-    is_black = len(around) > 0 and median(around) < _LEAST_BRIGHTNESS * measurement.slope_noise
-    return bool(measurement.is_dark and is_black)
+    return bool(measurement.is_dark and len(around) and median(around) < measurement.black_level)
 
 
-def is_in_long_run(places: Array) -> Array:
+def is_in_long_run(places: Array, least_m: float = _LONGEST_POST_M) -> Array:
     """Marks the (2, N) places that belong to a wall, and not to a post."""
     if not places.size:
         return np.zeros(0, bool)
@@ -83,7 +81,7 @@ def is_in_long_run(places: Array) -> Array:
     is_taken = np.zeros((rows.max() + 1, columns.max() + 1), bool)
     is_taken[rows, columns] = True
     _, groups, boxes, _ = cv2.connectedComponentsWithStats(grown(is_taken, 1).view(np.uint8))
-    return np.asarray(boxes[groups[rows, columns], 2:4].max(axis=1) * _GRID_M > _LONGEST_POST_M)
+    return np.asarray(boxes[groups[rows, columns], 2:4].max(axis=1) * _GRID_M > least_m)
 
 
 def _around_objects(shapes: list[ObjectShape], rims: Array, height: float) -> list[Array]:

@@ -207,6 +207,7 @@ def _describe_grasp(grasp: Grasp) -> dict[str, Any]:
         "score": round(grasp.score, 3),
         "reason": grasp.reason or None,
         "method": grasp.method,
+        "tool": grasp.tool,
         "age": round(grasp.age_ns / 1e9, 6),
         "covariance": covariance,
     }

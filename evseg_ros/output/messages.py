@@ -40,7 +40,7 @@ def grasp_messages(result: Result, stamp_ns: int, settings: GraspSettings) -> It
     if result.best_grasp:
         yield (
             "best_grasp",
-            lambda: {"header": head, "pose": grasp_pose(grasps[0], settings.tool_offset)},
+            lambda: {"header": head, "pose": _link_pose(grasps[0], settings)},
         )
     yield "markers", lambda: {"markers": list(markers(head, result, settings.finger_length))}
     if result.is_map_news:
@@ -81,8 +81,12 @@ def _upright_box(scene_object: SceneObject) -> Fields:
     return _box(left + (width - 1) / 2, top + (height - 1) / 2, width, height)
 
 
+def _link_pose(grasp: Grasp, settings: GraspSettings) -> Fields:
+    return grasp_pose(grasp, settings.offset_of(grasp.tool))
+
+
 def _grasp(grasp: Grasp, stamp_ns: int, settings: GraspSettings) -> Fields:
-    link = {"pose": grasp_pose(grasp, settings.tool_offset), "covariance": grasp.covariance.ravel()}
+    link = {"pose": _link_pose(grasp, settings), "covariance": grasp.covariance.ravel()}
     size = {"x": grasp.opening, "y": grasp.width, "z": 2 * grasp.depth}
     return {
         "header": header(stamp_ns - grasp.age_ns, settings.target_frame),

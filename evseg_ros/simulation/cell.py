@@ -23,7 +23,7 @@ from evseg_ros.simulation.renderer import Renderer
 from evseg_ros.simulation.scans import ARC, Scan
 from evseg_ros.simulation.themes import MIXED
 
-_THEME = replace(MIXED, twin_shares=(0,), mesh_shares=(0.5,), bin_chance=0)
+CELL_THEME = replace(MIXED, twin_shares=(0,), mesh_shares=(0.5,), bin_chance=0)
 _HEIGHTS_M, _WIDTHS_M, _LONGEST_M = (0.02, 0.12), (0.015, 0.07), 0.16
 _GAP_M = 0.005
 # Half of what the camera sees of the table from the middle of its scan, less an object's size.
@@ -82,7 +82,7 @@ def cell_scene(rng: Generator, assets: Assets, setup: Setup) -> scenes.Scene:
             add_gripper(spec, GraspSettings())
 
         items, poses = items + [each for each, _ in fixed], poses + [pose for _, pose in fixed]
-        scene = scenes.build_scene(rng, assets, _THEME, items, poses, 0.38, extend=extend)
+        scene = scenes.build_scene(rng, assets, CELL_THEME, items, poses, 0.38, extend=extend)
         scene.object_of_geom[scene.object_of_geom > setup.count] = 0
         placed = [corners(scene, number + 1).reshape(-1, 3) for number in range(setup.count)]
         is_as_asked = setup.parts != "graspable" or all(map(_is_graspable, placed))
@@ -114,10 +114,10 @@ def _run_belt(rng: Generator, scene: scenes.Scene, scan: Scan) -> Callable[[floa
     return advance
 
 
-def _graspable(rng: Generator, assets: Assets) -> scenes.Item:
+def graspable_item(rng: Generator, assets: Assets) -> scenes.Item:
     """Shrunk to fit, and already turned onto a side that it can rest on."""
     while True:
-        (item,) = scenes.choose_items(rng, assets, _THEME, 1)
+        (item,) = scenes.choose_items(rng, assets, CELL_THEME, 1)
         vertices = resting_pose(rng, item.shape, slenderness=3).apply(item.shape.vertices)
         *sides, height = np.ptp(vertices, axis=0)
         limits = _WIDTHS_M[1] / min(sides), _LONGEST_M / max(sides), _HEIGHTS_M[1] / height
@@ -138,7 +138,7 @@ def _marker(rng: Generator, assets: Assets) -> scenes.Item:
     return scenes.Item(lying.centred(), textures.object_texture(rng, assets))
 
 
-_PARTS = {"graspable": _graspable, "pile": _graspable, "flat": _flat, "markers": _marker}
+_PARTS = {"graspable": graspable_item, "pile": graspable_item, "flat": _flat, "markers": _marker}
 
 
 def _is_graspable(points: Array) -> bool:

@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
+from evseg_ros.cell_defaults import BIN_FLOOR_M
 from evseg_ros.simulation import shapes, textures
 from evseg_ros.simulation.assets import Assets
 from evseg_ros.simulation.layout import Pose, yaw
@@ -16,7 +17,7 @@ Fixture = tuple[Item, Pose]
 
 _WALL_HEIGHT_M = 0.12
 # A covering lies above any sheets of paper on the table.
-_COVERING_TOP_M = 0.002
+_COVERING_TOP_M = BIN_FLOOR_M
 
 
 def _covering(extent: Array | tuple[float, float], texture: Array, pose: Pose) -> Fixture:
@@ -24,25 +25,31 @@ def _covering(extent: Array | tuple[float, float], texture: Array, pose: Pose) -
     return Item(slab, texture), pose
 
 
-def _finish(rng: Generator, assets: Assets) -> Array:
+def random_finish(rng: Generator, assets: Assets) -> Array:
     return textures.plain(rng) if rng.random() < 0.65 else textures.surface_texture(rng, assets)
 
 
 def _bin(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
     """Two walls stand 3 to 30 mm from an object, and two up to 10 cm. Half of all bins taper."""
-    turn, texture = yaw(rng.uniform(0, np.pi)), _finish(rng, assets)
+    turn, texture = yaw(rng.uniform(0, np.pi)), random_finish(rng, assets)
     local = turn.apply(np.insert(covered, 2, 0, axis=1), inverse=True)[:, :2]
     low = local.min(axis=0) - rng.uniform(0.003, 0.03, 2)
     high = local.max(axis=0) + rng.uniform(0.003, 0.1, 2)
     middle, halves = turn.apply((*(low + high) / 2, 0)), (high - low) / 2
+    return bin_parts(rng, texture, np.append(2 * halves, _WALL_HEIGHT_M), (middle, turn))
+
+
+def bin_parts(rng: Generator, texture: Array, size: Array, pose: Pose) -> list[Fixture]:
+    """A floor and four walls. `size` is the inner length and width at the floor, and the height."""
+    (middle, turn), halves, height = pose, size[:2] / 2, size[2]
     thickness, lean = rng.uniform(0.004, 0.015), rng.choice([0, rng.uniform(0.03, 0.2)])
-    flare = _WALL_HEIGHT_M * np.sin(lean)
-    parts = [_covering(2 * halves + thickness, texture, (middle, turn))]
+    flare = height * np.sin(lean)
+    parts = [_covering(2 * halves + thickness, texture, pose)]
     for side in range(4):
         facing = turn * yaw(side * np.pi / 2)
-        extent = thickness, 2 * (halves[1 - side % 2] + flare + thickness), _WALL_HEIGHT_M
+        extent = thickness, 2 * (halves[1 - side % 2] + flare + thickness), height
         outwards = halves[side % 2] + (flare + thickness) / 2
-        place = middle + facing.apply((outwards, 0, _WALL_HEIGHT_M * np.cos(lean) / 2))
+        place = middle + facing.apply((outwards, 0, height * np.cos(lean) / 2))
         wall = Item(shapes.box(extent, atlas=False, cells=3), texture)
         parts.append((wall, (place, facing * Rotation.from_rotvec([0, lean, 0]))))
     return parts
@@ -58,7 +65,7 @@ def _posts(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
         nearest = covered[np.argmax(covered @ outwards)]
         place = nearest + outwards * (radius + rng.uniform(0.003, 0.03))
         pose = np.append(place, height / 2), yaw(angle)
-        parts.append((Item(shape.centred(), _finish(rng, assets)), pose))
+        parts.append((Item(shape.centred(), random_finish(rng, assets)), pose))
     return parts
 
 

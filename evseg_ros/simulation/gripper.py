@@ -1,4 +1,4 @@
-"""A parallel-jaw gripper in MuJoCo, which comes straight down, closes and lifts."""
+"""A gripper in MuJoCo, and the simplest pick with it: come straight down, close and lift."""
 
 from collections.abc import Callable
 from copy import copy
@@ -11,13 +11,16 @@ from evseg_ros.arrays import Array
 from evseg_ros.settings import GraspSettings
 from evseg_ros.simulation.scene import Scene
 
-_PARKED_M = 1.2
+HAND_JOINTS = "x", "y", "z", "yaw", "pitch", "roll"
+PARKED_M = 1.2
+# The suction cup's spring gives way by this much before its stem touches anything.
+CUP_TRAVEL_M = 0.015
 _APPROACH_M, _LIFT_M = 0.16, 0.15
 _PUSH_N, _GRIP_N = 40, 25
 _BLOCKED_M = 0.005
 _STEP_S = 0.002
 # MuJoCo draws groups 0 to 2.
-_UNDRAWN = 3
+UNDRAWN = 3
 
 
 class Pick(NamedTuple):
@@ -28,7 +31,11 @@ class Pick(NamedTuple):
 
 
 def add_gripper(spec: mujoco.MjSpec, size: GraspSettings) -> None:
-    """Its origin is between the fingertips, and it closes along its own x."""
+    """Its origin is between the fingertips, and it closes along its own x.
+
+    Its joints are `HAND_JOINTS`, and then `left` and `right`. The suction cup has its lip at the
+    origin too. It touches nothing until it takes the jaws' place.
+    """
     slide, hinge = mujoco.mjtJoint.mjJNT_SLIDE, mujoco.mjtJoint.mjJNT_HINGE
 
     def drive(
@@ -39,12 +46,14 @@ def add_gripper(spec: mujoco.MjSpec, size: GraspSettings) -> None:
         actuator.set_to_position(kp=gain)
         actuator.forcerange = (-limit, limit)
 
-    def add_box(body: mujoco.MjsBody, extent: Array, bottom_m: float, x_m: float = 0) -> None:
-        body.add_geom(
+    def add_box(
+        body: mujoco.MjsBody, extent: Array, bottom_m: float, x_m: float = 0
+    ) -> mujoco.MjsGeom:
+        return body.add_geom(
             type=mujoco.mjtGeom.mjGEOM_BOX,
             size=extent / 2,
             pos=(x_m, 0, bottom_m + extent[2] / 2),
-            group=_UNDRAWN,
+            group=UNDRAWN,
             rgba=(0.35, 0.37, 0.42, 1),
             condim=4,
             contype=0,
@@ -54,13 +63,21 @@ def add_gripper(spec: mujoco.MjSpec, size: GraspSettings) -> None:
             solimp=(0.99, 0.999, 0.001, 0.5, 2),
         )
 
-    hand = spec.worldbody.add_body(name="hand", pos=(0, 0, _PARKED_M), gravcomp=1)
-    for name, axis in zip("xyz", np.eye(3), strict=True):
+    hand = spec.worldbody.add_body(name="hand", pos=(0, 0, PARKED_M), gravcomp=1)
+    for name, axis in zip(HAND_JOINTS[:3], np.eye(3), strict=True):
         drive(hand, name, slide, axis, 5000, 2 * _PUSH_N)
-    drive(hand, "yaw", hinge, np.eye(3)[2], 50, 20)
+    for name, axis in zip(HAND_JOINTS[3:], np.eye(3)[::-1], strict=True):
+        drive(hand, name, hinge, axis, 50 if name == "yaw" else 500, 20)
     span_m = size.max_opening + 2 * size.finger_thickness
     add_box(hand, np.array([span_m, 2 * size.finger_width, 0.05]), size.finger_length)
     add_box(hand, np.array([0.04, 0.04, 0.3]), size.finger_length + 0.05)
+    for name, diameter_m, ends_m in (
+        ("cup stem", size.cup_diameter, (CUP_TRAVEL_M, size.cup_length + CUP_TRAVEL_M)),
+        ("cup holder", size.cup_holder_diameter, (size.cup_length, size.cup_length + 0.2)),
+    ):
+        part = add_box(hand, np.array([diameter_m, diameter_m, np.ptp(ends_m)]), ends_m[0])
+        part.name, part.type, part.mass = name, mujoco.mjtGeom.mjGEOM_CYLINDER, 0.01
+        part.size, part.conaffinity = (diameter_m / 2, np.ptp(ends_m) / 2, 0), 0
     extent = np.array([size.finger_thickness, size.finger_width, size.finger_length])
     for name, side in (("left", -1), ("right", 1)):
         finger = hand.add_body(gravcomp=1)
@@ -69,11 +86,25 @@ def add_gripper(spec: mujoco.MjSpec, size: GraspSettings) -> None:
     spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1="left", name2="right").data[:2] = (0, 1)
 
 
+def prepare_for_grasping(model: mujoco.MjModel) -> None:
+    """Gives the solver the precision that holding by friction needs."""
+    model.opt.timestep, model.opt.iterations, model.opt.impratio = _STEP_S, 50, 10
+    model.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    model.actuator("z").forcerange[0] = -_PUSH_N
+
+
+def _targets(scene: Scene, position: Array, yaw: float, opening_m: float) -> Array:
+    """Returns every actuator's target, for a gripper that points straight down."""
+    targets = np.zeros(scene.model.nu)
+    targets[:4], targets[-2:] = (*position[:2], position[2] - PARKED_M, yaw), opening_m / 2
+    return targets
+
+
 def show_gripper_at(scene: Scene, position: Array, yaw: float, opening_m: float) -> None:
     """Until this, it is parked high above and not drawn."""
-    scene.model.geom_group[:] = 0
-    joints = (*position[:2], position[2] - _PARKED_M, yaw, opening_m / 2, opening_m / 2)
-    scene.data.qpos[-len(joints) :] = scene.data.ctrl[:] = joints
+    scene.model.geom_group[scene.model.geom_conaffinity > 0] = 0
+    targets = _targets(scene, position, yaw, opening_m)
+    scene.data.qpos[-len(targets) :] = scene.data.ctrl[:] = targets
 
 
 def hit_bodies(scene: Scene, position: Array, yaw: float, opening_m: float) -> set[int]:
@@ -85,7 +116,10 @@ def hit_bodies(scene: Scene, position: Array, yaw: float, opening_m: float) -> s
     show_gripper_at(Scene(model, data, scene.object_of_geom, 0, 0, ()), position, yaw, opening_m)
     mujoco.mj_kinematics(model, data)
     is_gripper = model.geom_bodyid >= model.body("hand").id
-    parts, others = np.flatnonzero(is_gripper), np.flatnonzero(~is_gripper)
+    parts, others = (
+        np.flatnonzero(is_gripper & (model.geom_conaffinity > 0)),
+        np.flatnonzero(~is_gripper),
+    )
     # A box that comes straight down sweeps a taller box.
     model.geom_size[parts, 2] += _APPROACH_M
     data.geom_xpos[parts, 2] += _APPROACH_M
@@ -106,13 +140,12 @@ def pick(
 ) -> Pick:
     """`yaw` is the closing direction. `watch` is called each 0.1 s. It moves the objects."""
     model, data = scene.model, scene.data
-    model.opt.timestep, model.opt.iterations, model.opt.impratio = _STEP_S, 50, 10
-    model.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    prepare_for_grasping(model)
     objects = range(1, model.body("hand").id)
     rest_m = data.xpos[objects, 2]
 
     def move(z_m: float, half_opening_m: float, seconds: float) -> None:
-        goal = (*position[:2], z_m - _PARKED_M, yaw, half_opening_m, half_opening_m)
+        goal = _targets(scene, np.append(position[:2], z_m), yaw, 2 * half_opening_m)
         for step, target in enumerate(np.linspace(data.ctrl, goal, round(seconds / _STEP_S))):
             data.ctrl[:] = target
             mujoco.mj_step(model, data)
@@ -120,11 +153,10 @@ def pick(
                 watch()
 
     show_gripper_at(scene, np.add(position, (0, 0, _APPROACH_M)), yaw, opening_m)
-    model.actuator("z").forcerange[0] = -_PUSH_N
     move(position[2], opening_m / 2, 0.8)
     move(position[2], opening_m / 2, 0.2)
     reached_m = float(data.body("hand").xpos[2])
-    data.actuator("z").ctrl = reached_m - _PARKED_M
+    data.actuator("z").ctrl = reached_m - PARKED_M
     move(reached_m, -0.01, 0.6)
     move(reached_m + _LIFT_M, -0.01, 0.8)
     move(reached_m + _LIFT_M, -0.01, 0.5)

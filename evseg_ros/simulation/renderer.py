@@ -1,5 +1,6 @@
 """Renders a scene from a viewpoint, under random lights."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import cv2
@@ -32,6 +33,15 @@ class Viewpoint:
     azimuth: float
     roll: float = 0.0
     vertical_field: float = 0.8
+
+    @classmethod
+    def of_pose(cls, optical_pose: Array, vertical_field: float) -> "Viewpoint":
+        turn = Rotation.from_matrix(optical_pose[:3, :3] * (1, -1, -1))
+        # Straight down, the azimuth and the roll are one angle, and any split of it will do.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            azimuth, tilt, roll = turn.as_euler("ZXZ").tolist()
+        return cls(optical_pose[:3, 3], 0.0, tilt, azimuth, roll, vertical_field)
 
     @property
     def orientation(self) -> Rotation:

@@ -29,7 +29,8 @@ ARC = 2 * np.pi / 3
 _MOVING_US = 34 * WINDOW_US
 _RAMP_SHARE = 0.15
 _RENDERED_HALF_HEIGHT = 0.51
-_CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
+RENDERED_FIELD = 2 * np.arctan(_RENDERED_HALF_HEIGHT)
+CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,7 @@ class Scan:
             along, across = radius * np.sin(angle), radius * (np.cos(angle) - np.cos(half / 2) ** 2)
         target_m = yaw(self.heading).apply((self.length_m * along, self.length_m * across, 0))
         distance_m = self.height_m / np.cos(self.tilt)
-        field = 2 * np.arctan(_RENDERED_HALF_HEIGHT)
-        return Viewpoint(target_m, distance_m, self.tilt, 0, self.roll, field)
+        return Viewpoint(target_m, distance_m, self.tilt, 0, self.roll, RENDERED_FIELD)
 
     def camera_pose(self, t_us: float) -> Array:
         return self.viewpoint(t_us).optical_pose
@@ -73,8 +73,6 @@ class Scan:
 
         In a scene that moves, `advance` puts things where they are at a time in µs.
         """
-        focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
-        places = true_lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
 
         def path(t_us: float) -> Viewpoint:
             if advance:
@@ -86,7 +84,7 @@ class Scan:
             renderer,
             path,
             speed_px=2,
-            lens=places.astype(np.float32),
+            lens=rendered_places(),
             kept=2 * SCAN_WINDOWS,
             still_from_us=np.inf if advance else _MOVING_US * bool(self.length_m),
         )
@@ -94,11 +92,11 @@ class Scan:
     def stream(self, footage: Footage, sensor: DavisSettings, rng: Generator) -> Iterator[Item]:
         """All that a robot would give: calibration, TF, events and frames."""
         yield CALIBRATION
-        yield Transform.from_matrix("tool0", "event_camera", _CAMERA_ON_TOOL)
+        yield Transform.from_matrix("tool0", "event_camera", CAMERA_ON_TOOL)
         tf_us = 0
         for item in film(footage, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US):
             while isinstance(item, EventBatch) and tf_us <= item.events["t_us"][-1] + WINDOW_US:
-                tool = self.camera_pose(tf_us) @ np.linalg.inv(_CAMERA_ON_TOOL)
+                tool = self.camera_pose(tf_us) @ np.linalg.inv(CAMERA_ON_TOOL)
                 yield Transform.from_matrix("base_link", "tool0", tool, 1000 * tf_us)
                 tf_us += 20_000
             yield item
@@ -107,3 +105,10 @@ class Scan:
 @cache
 def true_lens() -> Lens:
     return Lens(CALIBRATION)
+
+
+def rendered_places() -> Array:
+    """(H, W, 2): where each of the sensor's pixels lies in a render with `RENDERED_FIELD`."""
+    focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
+    places = true_lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
+    return np.asarray(places, np.float32)

@@ -181,7 +181,7 @@ def build_scene(
 
 def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> list[Item]:
     if theme.is_faithful and assets.meshes:
-        return [_own_item(rng, assets, theme) for _ in range(count)]
+        return [own_item(rng, assets, theme) for _ in range(count)]
     mesh_share = rng.choice(theme.mesh_shares) if assets.meshes else 0
     twin_share = rng.choice(theme.twin_shares)
     assembly_share = rng.choice(theme.assembly_shares) if theme.assembly_shares else 0
@@ -211,7 +211,7 @@ def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> li
     return items
 
 
-def _own_item(rng: Generator, assets: Assets, theme: Theme) -> Item:
+def own_item(rng: Generator, assets: Assets, theme: Theme) -> Item:
     index = int(rng.integers(len(assets.meshes)))
     shape, texture = load_mesh(assets.meshes[index])
     return Item(

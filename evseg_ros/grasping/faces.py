@@ -1,0 +1,160 @@
+"""Finds an object's flat faces, and the patches on them where a suction cup could seal.
+
+Stereo measures only edges. A patch counts as flat if the nearest edges all around it lie on one
+plane. A plain dome has such an outline too, so a patch without edges must also be evenly shaded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import homogeneous, read_pixels
+from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
+
+
+@dataclass(frozen=True)
+class FaceTuning:
+    """Lengths are in metres. All were tuned on simulated bins like the picking benchmark's."""
+
+    least_points: int = 12
+    most_points: int = 400
+    most_faces: int = 3
+    trials: int = 120
+    steepest_rad: float = 0.7
+    # An edge lies on a plane if it is within this distance and so many standard deviations.
+    flatness: float = 0.0012
+    sigmas: float = 1.5
+    # At most so many places are tried on each face.
+    most_places: int = 150
+    # Of so many directions around a patch, this share must end at an edge on the plane.
+    sectors: int = 8
+    least_support: float = 0.74
+    # The cup's lip keeps this far inside the mask and the face.
+    border: float = 0.002
+    # Across a patch without edges, the picture's values may differ by this share.
+    uneven_shade: float = 0.04
+
+
+TUNING = FaceTuning()
+
+
+class Patches(NamedTuple):
+    """P places (3, P) on one plane. `ratings` are from 0 to 1.
+
+    `sigma` is the uncertainty of the plane's height, and `above` has the (3, N) points of the
+    object that rise above it.
+    """
+
+    places: Array
+    normal: Array
+    ratings: Array
+    sigma: float
+    above: Array
+
+
+def flat_patches(shape: ObjectShape, scene: SceneMap, radius_m: float) -> Iterator[Patches]:
+    """Yields them face by face, the largest face first."""
+    own = np.flatnonzero(scene.owners == shape.id)
+    own = own[:: len(own) // TUNING.most_points + 1]
+    points, sigmas = scene.points[:, own], scene.sigmas[own]
+    tolerances = TUNING.flatness + TUNING.sigmas * sigmas
+    mask = (scene.labels == shape.id).view(np.uint8)
+    is_left = np.ones(len(own), bool)
+    for _ in range(TUNING.most_faces):
+        if np.count_nonzero(is_left) < TUNING.least_points:
+            return
+        plane = _fit_plane(points[:, is_left], tolerances[is_left])
+        if plane is None:
+            return
+        rises = points[2] - plane @ homogeneous(points[:2].T)
+        is_on = np.abs(rises) < tolerances
+        is_left &= ~is_on
+        if np.count_nonzero(is_on) >= TUNING.least_points:
+            face = _Face(scene, plane, points, is_on)
+            places, ratings = face.patches(mask, radius_m)
+            sigma = float(np.hypot(rises[is_on].std(), np.median(sigmas[is_on]) / 2))
+            above = points[:, rises > 2 * tolerances]
+            if len(ratings):
+                yield Patches(places, face.normal, ratings, sigma, above)
+
+
+def _fit_plane(points: Array, tolerances: Array) -> Array | None:
+    """Returns a, b and c of z = ax + by + c by RANSAC, or None if every plane is too steep."""
+    rng = np.random.default_rng(0)
+    first, second, third = points.T[rng.integers(len(tolerances), size=(3, TUNING.trials))]
+    normals = np.cross(second - first, third - first)
+    is_level = np.abs(normals[:, 2]) > np.cos(TUNING.steepest_rad) * np.linalg.norm(normals, axis=1)
+    if not is_level.any():
+        return None
+    slopes, first = -normals[is_level, :2] / normals[is_level, 2:], first[is_level]
+    planes = np.column_stack([slopes, first[:, 2] - (slopes * first[:, :2]).sum(axis=1)])
+    design = homogeneous(points[:2].T)
+    misses = ((points[2] - planes @ design) / tolerances) ** 2
+    plane = planes[np.minimum(misses, 1).sum(axis=1).argmin()]
+    for _ in range(2):
+        weights = (np.abs(points[2] - plane @ design) < tolerances) / tolerances
+        plane = np.linalg.lstsq((design * weights).T, points[2] * weights, rcond=None)[0]
+    return np.asarray(plane) if np.hypot(*plane[:2]) < np.tan(TUNING.steepest_rad) else None
+
+
+class _Face:
+    """`is_on` marks those of the object's `points` that lie on the plane."""
+
+    def __init__(self, scene: SceneMap, plane: Array, points: Array, is_on: Array) -> None:
+        self._scene, self._plane, self._is_on = scene, plane, is_on
+        self.normal = np.append(-plane[:2], 1) / np.hypot(np.hypot(*plane[:2]), 1)
+        first = np.cross((0, 1, 0), self.normal)
+        first /= np.linalg.norm(first)
+        self._axes = first + 1j * np.cross(self.normal, first)
+        # Each edge is put where the camera sees it on the plane, as x + iy.
+        self._edges = self._axes @ self._on_plane(homogeneous(scene.views.pixels_of(points).T))
+
+    def patches(self, mask: Array, radius_m: float) -> tuple[Array, Array]:
+        """Returns the (3, P) places of those that are flat, and their ratings."""
+        pixels = cv2.findNonZero(mask).reshape(-1, 2)
+        step = int(np.sqrt(len(pixels) / TUNING.most_places)) + 1
+        places = self._on_plane(homogeneous(pixels[(pixels % step == 0).all(axis=1)]))
+        hull = cv2.convexHull(_millimetres(self._edges[self._is_on]))
+        middles = _millimetres(self._axes @ places).tolist()
+        inside_m = np.array([cv2.pointPolygonTest(hull, at, True) for at in middles]) / 1000
+        is_inside = inside_m > radius_m + TUNING.border
+        places, inside_m = places[:, is_inside], inside_m[is_inside]
+
+        turns = np.exp(2j * np.pi * np.arange(TUNING.sectors) / TUNING.sectors)
+        ring = (radius_m * np.outer(self._axes.conj(), turns)).real
+        lips = self._scene.views.pixels_of(places[..., None] + ring[:, None])
+        offsets = self._edges - (self._axes @ places)[:, None]
+        is_under = np.abs(offsets) < radius_m + TUNING.border
+        counts = is_under.sum(axis=1)
+        agreeing = ((is_under & self._is_on).sum(axis=1) + 1) / (counts + 1)
+        shades = read_pixels(self._scene.picture, lips)
+        unevenness = np.ptp(shades, axis=1) / (shades.mean(axis=1) + 1e-9) / TUNING.uneven_shade
+        evenness = np.where(counts >= TUNING.sectors / 2, 1, 1 - unevenness**2 / 2)
+        support = self._support(offsets)
+
+        is_flat = read_pixels(mask, lips).all(axis=1) & (evenness > 0.5)
+        is_flat &= (support > TUNING.least_support) & (agreeing > TUNING.least_support)
+        room = ((inside_m - radius_m) / radius_m).clip(0, 1)
+        ratings = support * agreeing**2 * evenness * np.sqrt(room)
+        return places[:, is_flat], ratings[is_flat]
+
+    def _support(self, offsets: Array) -> Array:
+        """The share of directions from each place in which the nearest edge lies on the plane."""
+        sectors = (np.angle(offsets) / (2 * np.pi) * TUNING.sectors).round() % TUNING.sectors
+        is_in = sectors == np.arange(TUNING.sectors)[:, None, None]
+        nearest = np.where(is_in, np.abs(offsets), np.inf).argmin(axis=2)
+        return np.asarray((self._is_on[nearest] & is_in.any(axis=2)).mean(axis=0))
+
+    def _on_plane(self, pixels: Array) -> Array:
+        views, tilted = self._scene.views, np.append(-self._plane[:2], 1)
+        rays = views.rays @ pixels
+        lengths = (self._plane[2] - tilted @ views.origin) / (tilted @ rays)
+        return np.asarray(views.origin[:, None] + rays * lengths)
+
+
+def _millimetres(places: Array) -> Array:
+    return (1000 * np.column_stack([places.real, places.imag])).astype(np.float32)

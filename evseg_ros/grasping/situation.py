@@ -1,0 +1,68 @@
+"""What one window knows that bears on a planner's request. Another thread may read it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping import reasons
+from evseg_ros.grasping.new_masks import meets_mask
+from evseg_ros.grasping.plan import Plan
+from evseg_ros.grasping.planned_objects import PlannedObject, is_near_change
+from evseg_ros.grasping.view import View
+from evseg_ros.mapping.mapper import Change
+from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
+from evseg_ros.settings import GraspSettings
+
+
+class Located(NamedTuple):
+    """An object of the map, and the id of its mask now. An `objection` rules out every grasp."""
+
+    id: int
+    shape: ObjectShape
+    objection: str
+
+    @classmethod
+    def of(cls, planned: PlannedObject, now_us: int) -> "Located":
+        objection = planned.objection
+        if not objection and planned.seen_us != now_us:
+            objection = reasons.NOT_IN_VIEW
+        if not objection and planned.motion is Motion.UNKNOWN:
+            objection = reasons.UNSETTLED
+        return cls(planned.id, planned.plan.shape, objection)
+
+
+class Checks(NamedTuple):
+    """The map's `reference` view, the present `view`, and what has happened between the two."""
+
+    reference: View
+    view: View
+    changes: tuple[Change, ...]
+    new_masks: set[int]
+
+    def objection_to(self, plan: Plan, gripper: GraspSettings) -> str:
+        if any(is_near_change(plan, change, gripper) for change in self.changes):
+            return reasons.CHANGED
+        is_met = self.new_masks and meets_mask(plan, self.view, self.new_masks, gripper)
+        return reasons.NEW_MASK if is_met else ""
+
+
+class Situation(NamedTuple):
+    """`scan` counts the calls of `start_scan` that have taken effect.
+
+    A `problem` is a fault of the set-up, and `reason` says why a mask has no place in the map.
+    It `is_settled` once the camera rests, and waiting would tell no more. It then has a `scene`
+    if one was mapped at this rest. `camera` is the camera's pose in the map's frame, and
+    `to_target` is the pose of that frame in `target_frame`.
+    """
+
+    scan: int = 0
+    problem: str = ""
+    reason: str = ""
+    is_settled: bool = False
+    scene: SceneMap | None = None
+    objects: tuple[Located, ...] = ()
+    checks: Checks | None = None
+    camera: Array = np.eye(4)
+    to_target: Array = np.eye(4)

@@ -1,0 +1,109 @@
+"""Finds every sign of an object in the workspace, so that "empty" is said only without one."""
+
+import cv2
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.grasping.situation import Located, Situation
+from evseg_ros.mapping.cameras import homogeneous, read_pixels
+from evseg_ros.mapping.measurement import MIN_WALL_M
+from evseg_ros.mapping.walls import is_in_long_run
+from evseg_ros.settings import GraspSettings
+
+# A workspace with a longer side is the arm's whole reach, and not one bin.
+_LARGEST_BIN_M = 1.0
+# A mask is in the workspace if this share of it is. The rest of a wall's mask lies outside.
+_INSIDE_SHARE = 0.25
+# An edge belongs to something if it is this far above the floor, beyond its own uncertainty.
+_RAISED_M = 0.004
+# So many such edges within a square of this side are more than false matches.
+_LEAST_POINTS, _CLUSTER_M = 6, 0.03
+# The walls' own edges are measured up to this far inside the workspace.
+_WALL_ERROR_M = 0.005
+# Without a workspace, only a high edge of this length is taken for a wall.
+_SHORTEST_WALL_M = 0.18
+_GRID_POINTS = 9
+
+
+class Contents:
+    """What a settled map shows of the workspace. Places are (3, N), in the map's frame."""
+
+    def __init__(self, situation: Situation, settings: GraspSettings) -> None:
+        assert situation.scene
+        self._situation, self._scene = situation, situation.scene
+        self._low, self._high = np.array([settings.workspace_min, settings.workspace_max])[:, :2]
+        self.is_bin = bool((self._high - self._low).max() <= _LARGEST_BIN_M)
+        self._floor = float(self._scene.floor.plane[2]) if self._scene.floor else None
+
+    def holds(self, located: Located) -> bool:
+        """Says whether this is an object in the workspace, and not a wall or a thing beyond it."""
+        points = self._scene.points[:, self._scene.owners == located.shape.id]
+        points = points if points.size else located.shape.samples
+        return bool(self._is_inside(points).mean() >= _INSIDE_SHARE)
+
+    def unexplained(self) -> list[Array]:
+        """Returns the places of masks without a shape, and of raised edges without a mask."""
+        return [*self._unmeasured_masks(), *self._raised_edges()]
+
+    def floor_grid(self) -> Array:
+        """Returns places that cover the bin's floor, or none if the workspace is no bin."""
+        if not self.is_bin or self._floor is None:
+            return np.zeros((3, 0))
+        x, y = np.meshgrid(*np.linspace(self._low, self._high, _GRID_POINTS).T)
+        # The map's frame may be tilted against that of the workspace.
+        turn, origin = self._situation.to_target[:2, :3], self._situation.to_target[:2, 3:]
+        flat = np.array([x.ravel(), y.ravel()]) - origin - turn[:, 2:] * self._floor
+        return np.insert(np.linalg.lstsq(turn[:, :2], flat, rcond=None)[0], 2, self._floor, axis=0)
+
+    def is_too_dark(self) -> bool:
+        """Says whether the picture's noise could hide an object."""
+        scene, grid = self._scene, self.floor_grid()
+        shades = scene.picture[scene.is_valid]
+        if (is_seen := scene.was_seen(grid)).any():
+            shades = read_pixels(scene.picture, scene.views.pixels_of(grid[:, is_seen]))
+        return not shades.size or bool(np.median(shades) <= scene.black_level)
+
+    def _is_inside(self, places: Array, margin_m: float = 0.0) -> Array:
+        moved = (self._situation.to_target[:2, :3] @ places).T + self._situation.to_target[:2, 3]
+        return np.asarray(((self._low + margin_m < moved) & (moved < self._high - margin_m)).all(1))
+
+    def _unmeasured_masks(self) -> list[Array]:
+        scene, checks, masks = self._scene, self._situation.checks, []
+        floor = scene.views.origin[2] - 0.6 if self._floor is None else self._floor
+        shaped = {0, *(located.shape.id for located in self._situation.objects)}
+        for mask_id in set(np.unique(scene.labels).tolist()) - shaped:
+            pixels = cv2.findNonZero((scene.labels == mask_id).view(np.uint8)).reshape(-1, 2)
+            masks.append(scene.views.at_height(homogeneous(pixels), floor))
+        if checks:
+            view = checks.view
+            for mask_id in checks.new_masks:
+                rays = view.pose[:3, :3] @ view.lens.rays[view.labels == mask_id].T
+                masks.append(view.pose[:3, 3:] + rays * (floor - view.pose[2, 3]) / rays[2])
+        return [
+            places[:, is_inside].mean(axis=1)
+            for places in masks
+            if (is_inside := self._is_inside(places)).sum() > _INSIDE_SHARE * len(is_inside)
+        ]
+
+    def _raised_edges(self) -> list[Array]:
+        scene = self._scene
+        if not scene.floor:
+            return [scene.points.mean(axis=1)] if scene.points.size else []
+        rises = scene.points[2] - scene.floor.height_at(scene.points)
+        held = [o.shape.id for o in self._situation.objects if self.holds(o)]
+        is_odd = (rises > _RAISED_M + 2 * scene.sigmas) & ~np.isin(scene.owners, held)
+        is_odd &= self._is_inside(scene.points, _WALL_ERROR_M)
+        points, rises = scene.points[:, is_odd], rises[is_odd]
+        if not self.is_bin:
+            is_wall = rises > MIN_WALL_M
+            is_wall[is_wall] = is_in_long_run(points[:2, is_wall], _SHORTEST_WALL_M)
+            points = points[:, ~is_wall]
+        places = []
+        while points.size:
+            is_near = (np.abs(points[:2] - points[:2, :1]) < _CLUSTER_M).all(axis=0)
+            if np.count_nonzero(is_near) >= _LEAST_POINTS:
+                places.append(points[:, is_near].mean(axis=1))
+                points = points[:, ~is_near]
+            else:
+                points = points[:, 1:]
+        return places

@@ -1,0 +1,65 @@
+"""The pick loop: scan along an arc, ask, pick, check, and repeat."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evseg_ros.arrays import Array
+from evseg_ros.picking.answers import Answer, Offer
+from evseg_ros.picking.interfaces import Arm, Gripper, MotionError, Perceiver
+from evseg_ros.picking.paths import scan_path
+
+
+@dataclass(frozen=True)
+class Station:
+    """`overview` is the camera's pose that shows the whole bin, and `drop` the tool's for letting go.
+
+    `heights_m` are the camera's above the bin's floor: at `overview`, and for a close-up.
+    """
+
+    arm: Arm
+    grippers: Mapping[str, Gripper]
+    overview: Array
+    drop: Array
+    heights_m: tuple[float, float] = 0.55, 0.4
+
+
+def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answer:
+    """Returns the last answer. It gives up after `patience` scans in a row without a good pick."""
+    advice, taken, fruitless = None, None, 0
+    while True:
+        perceiver.start_scan()
+        station.arm.scan(scan_path(station.overview, station.heights_m, advice))
+        if taken and perceiver.is_gone(taken.id) is False:
+            perceiver.report_failure(taken.id)
+        elif taken:
+            fruitless = 0
+        answer, taken, fruitless = perceiver.ask(), None, fruitless + 1
+        if fruitless > patience or not (answer.offers or answer.advice):
+            return answer
+        advice = answer.advice
+        for offer in answer.offers:
+            is_held = pick(offer, station)
+            if is_held:
+                taken = offer
+            else:
+                perceiver.report_failure(offer.id)
+            if is_held is not None:
+                break
+
+
+def pick(offer: Offer, station: Station) -> bool | None:
+    """Says whether it carried something to the drop. None means that the grasp is out of reach."""
+    arm, tool, gripper = station.arm, offer.tool, station.grippers[offer.tool]
+    if not arm.move_to(offer.pregrasp, tool):
+        return None
+    gripper.open(offer.opening)
+    if not arm.move_straight(offer.pose, tool):
+        return None
+    gripper.close()
+    if not arm.move_straight(offer.pregrasp, tool):
+        raise MotionError("the arm cannot go back the way that it came in")
+    if gripper.is_holding() and not arm.move_to(station.drop, tool):
+        raise MotionError("the arm finds no way to the drop")
+    is_held = gripper.is_holding()
+    gripper.open(offer.opening)
+    return is_held
