@@ -157,4 +157,4 @@ class _Face:
 
 
 def _millimetres(places: Array) -> Array:
-    return (1000 * np.column_stack([places.real, places.imag])).astype(np.float32)
+    return np.asarray(1000 * np.column_stack([places.real, places.imag]), np.float32)

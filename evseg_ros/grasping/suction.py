@@ -64,9 +64,8 @@ class SuctionGrasps:
         shape, scene, radius_m = self._shape, self._scene, self._gripper.cup_diameter / 2
         levers_m = np.hypot(*(face.places[:2] - shape.centroid[:, None]))
         trust = np.sqrt(shape.score * (0.1 + 0.9 * shape.edge_share))
-        qualities = (
-            face.ratings * trust * face.normal[2] ** 2 / (1 + (levers_m / TUNING.lever) ** 2)
-        )
+        balance = 1 / (1 + (levers_m / TUNING.lever) ** 2)
+        qualities = face.ratings * trust * balance * face.normal[2] ** 2
         floor, floor_sigma = scene.floor_near(shape.centroid)
         # A print may seem to rise by as much as the map and the floor can be off.
         lowest = floor + TUNING.floor_clearance + self._vertical_m + 2 * floor_sigma

@@ -53,7 +53,8 @@ class Contents:
         # The map's frame may be tilted against that of the workspace.
         turn, origin = self._situation.to_target[:2, :3], self._situation.to_target[:2, 3:]
         flat = np.array([x.ravel(), y.ravel()]) - origin - turn[:, 2:] * self._floor
-        return np.insert(np.linalg.lstsq(turn[:, :2], flat, rcond=None)[0], 2, self._floor, axis=0)
+        places: Array = np.linalg.lstsq(turn[:, :2], flat, rcond=None)[0]
+        return np.insert(places, 2, self._floor, axis=0)
 
     def is_too_dark(self) -> bool:
         """Says whether the picture's noise could hide an object."""

@@ -11,7 +11,7 @@ from evseg_ros.picking.paths import scan_path
 
 @dataclass(frozen=True)
 class Station:
-    """`overview` is the camera's pose that shows the whole bin, and `drop` the tool's for letting go.
+    """`overview` is the camera's pose that shows the whole bin, and `drop` is where tools let go.
 
     `heights_m` are the camera's above the bin's floor: at `overview`, and for a close-up.
     """

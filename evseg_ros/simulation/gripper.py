@@ -116,10 +116,8 @@ def hit_bodies(scene: Scene, position: Array, yaw: float, opening_m: float) -> s
     show_gripper_at(Scene(model, data, scene.object_of_geom, 0, 0, ()), position, yaw, opening_m)
     mujoco.mj_kinematics(model, data)
     is_gripper = model.geom_bodyid >= model.body("hand").id
-    parts, others = (
-        np.flatnonzero(is_gripper & (model.geom_conaffinity > 0)),
-        np.flatnonzero(~is_gripper),
-    )
+    parts = np.flatnonzero(is_gripper & (model.geom_conaffinity > 0))
+    others = np.flatnonzero(~is_gripper)
     # A box that comes straight down sweeps a taller box.
     model.geom_size[parts, 2] += _APPROACH_M
     data.geom_xpos[parts, 2] += _APPROACH_M

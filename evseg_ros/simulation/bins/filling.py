@@ -90,7 +90,7 @@ def _drops(rng: Generator, items: list[Item], spread: Array, floor: Array) -> li
         vertices = turn.apply(item.shape.vertices)
         low, high = vertices.min(axis=0), vertices.max(axis=0)
         xy = (rng.uniform(-0.5, 0.5, 2) * spread).clip(-floor / 2 - low[:2], floor / 2 - high[:2])
-        below = [b[2] for a, b in boxes if ((a < high + [*xy, 9]) & (b > low + [*xy, -9])).all()]
+        below = [b[2] for a, b in boxes if ((a[:2] < high[:2] + xy) & (b[:2] > low[:2] + xy)).all()]
         place = np.append(xy, max(below, default=0.01) - low[2] + 0.001)
         poses.append((place, turn))
         boxes.append((low + place, high + place))

@@ -21,6 +21,7 @@ _FLIP = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])
 # The jaws are driven this far past each other, so that they squeeze even a thin thing.
 _SQUEEZE_M, _THINNEST_M = 0.02, 0.002
 _RESTING_M_S = 0.01
+_CUP_PARTS = "stem", "holder"
 
 
 class Hand:
@@ -144,6 +145,3 @@ class Hand:
         yaw_now = self._scene.data.ctrl[3]
         angles[0] = yaw_now + (angles[0] - yaw_now + np.pi) % (2 * np.pi) - np.pi
         return np.array([*(pose[:3, 3] - (0, 0, PARKED_M)), *angles])
-
-
-_CUP_PARTS = "stem", "holder"

@@ -1,0 +1,1 @@
+"""Runs the pick loop on simulated bins, and judges it."""
