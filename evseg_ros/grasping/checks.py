@@ -8,7 +8,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.candidates import Candidates
-from evseg_ros.grasping.collision import Descent, Margins, lower_gripper, reach_of
+from evseg_ros.grasping.collision import HEADROOM_M, Descent, Margins, lower_gripper, reach_of
 from evseg_ros.mapping.objects import FLAT_M
 from evseg_ros.mapping.scene_map import SUPPORT_PLANE, ObjectShape, Obstacles, SceneMap
 from evseg_ros.settings import GraspSettings
@@ -140,7 +140,7 @@ class CheckedGrasps:
         # There may be 100,000 columns, so a square around the object rules most of them out first.
         (x, y, z), limits = obstacles.tops, reach_m + obstacles.radii
         is_near = (np.abs(x - centroid[0]) < limits) & (np.abs(y - centroid[1]) < limits)
-        near = obstacles.where(is_near & (z > self.lowest - self._margins.vertical))
+        near = obstacles.where(is_near & (z > self.lowest - self._margins.vertical - HEADROOM_M))
         squares = ((near.tops[:2] - centroid[:, None]) ** 2).sum(axis=0)
         return near.where((squares < (reach_m + near.radii) ** 2) & (near.owners != self._shape.id))
 

@@ -12,6 +12,9 @@ from evseg_ros.grasping.candidates import Candidates
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.settings import GraspSettings
 
+# The gripper stops this far above an obstacle, as an arm overshoots and a rim is never quite level.
+HEADROOM_M = 0.004
+
 _NOTHING = np.float32(-1e3)
 # An outline's sides are sampled at these shares of their length.
 _ALONG_SIDE = np.linspace(0, 1, 12, endpoint=False)[:, None]
@@ -104,5 +107,5 @@ def lower_gripper(
         in_line & (np.abs(across - middles_out) < slack + gripper.finger_thickness / 2)
     )
     between = highest(is_between & (across < openings.min(axis=0)[:, None] / 2))
-    palm += margins.vertical - gripper.finger_length
-    return Descent(fingers + margins.vertical, palm, between)
+    above_m = margins.vertical + HEADROOM_M
+    return Descent(fingers + above_m, palm + above_m - gripper.finger_length, between)

@@ -25,8 +25,9 @@ _LONGEST_PART_M = 0.09
 _MIXED_SPREAD, _HEAP_SPREAD = 0.6, 0.35
 # Air and rolling friction slow a turning object at this rate, so that round ones come to rest.
 _SPIN_DAMPING_HZ = 12
-_SETTLING_S, _RESTING_M_S = 4.0, 0.003
-_MOST_TRIES = 20
+_SETTLING_S, _RESTING_M_S = 3.0, 0.003
+# Filling fails once objects have been put back so many times each.
+_MOST_RETURNS = 2
 
 
 def draw_items(rng: Generator, settings: Settings, assets: Assets | None = None) -> list[Item]:
@@ -67,16 +68,25 @@ def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None)
             )
 
     spread = size[:2] * (_HEAP_SPREAD if settings.sim_identical else _MIXED_SPREAD)
-    for _ in range(_MOST_TRIES):
-        poses = _drops(rng, items, spread, size[:2]) + [pose for _, pose in parts]
-        everything = items + [item for item, _ in parts]
-        scene = build_scene(rng, assets, CELL_THEME, everything, poses, 0.38, extend=extend)
-        scene.object_of_geom[scene.object_of_geom > count] = 0
-        places = scene.data.qpos[: 7 * count].reshape(count, 7)
-        if _settle(scene, count) and (np.abs(places[:, :2]) < size[:2] / 2).all():
+    poses = _drops(rng, items, spread, size[:2]) + [pose for _, pose in parts]
+    everything = items + [item for item, _ in parts]
+    scene = build_scene(rng, assets, CELL_THEME, everything, poses, 0.38, extend=extend)
+    scene.object_of_geom[scene.object_of_geom > count] = 0
+    places = scene.data.qpos[: 7 * count].reshape(count, 7)
+    for _ in range(_MOST_RETURNS * count + 1):
+        _settle(scene, count)
+        strays = np.flatnonzero((np.abs(places[:, :2]) > size[:2] / 2).any(axis=1))
+        if not len(strays):
             return scene
+        # One that has bounced out is put back, and any others wait on the table.
+        heights = np.delete(places[:, 2], strays)
+        scene.data.qvel[:] = 0
+        places[strays[1:], :3] = 0.3, 0.3, 0.1
+        places[strays[1:], 2] += 0.2 * np.arange(len(strays) - 1)
+        above_m = heights.max(initial=0) + np.linalg.norm(items[strays[0]].shape.extent)
+        places[strays[0], :3] = *(rng.uniform(-0.5, 0.5, 2) * spread), above_m
     raise EvsegError(
-        f"{count} such objects do not come to rest in a bin of {size.tolist()} m: make sim_bin "
+        f"{count} such objects do not stay in a bin of {size.tolist()} m: make sim_bin "
         "larger, or sim_objects smaller"
     )
 
@@ -97,8 +107,7 @@ def _drops(rng: Generator, items: list[Item], spread: Array, floor: Array) -> li
     return poses
 
 
-def _settle(scene: Scene, count: int) -> bool:
-    """Says whether the objects have come to rest."""
+def _settle(scene: Scene, count: int) -> None:
     model, data = scene.model, scene.data
     prepare_for_grasping(model)
     inertias = model.body_inertia[1 : count + 1].mean(axis=1, keepdims=True)
@@ -106,6 +115,6 @@ def _settle(scene: Scene, count: int) -> bool:
     for _ in range(round(_SETTLING_S / 0.2)):
         before = data.xpos.copy()
         mujoco.mj_step(model, data, nstep=round(0.2 / model.opt.timestep))
-        if np.abs(data.xpos - before).max() < 0.2 * _RESTING_M_S:
-            return True
-    return False
+        # What has fallen off the table may go on falling.
+        if np.abs(data.xpos - before)[before[:, 2] >= 0].max() < 0.2 * _RESTING_M_S:
+            return

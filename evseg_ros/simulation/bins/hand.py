@@ -105,7 +105,7 @@ class Hand:
             to_hand = data.xmat[self.body].reshape(3, 3).T
             turn = Rotation.from_matrix(to_hand @ data.xmat[number].reshape(3, 3))
             place = to_hand @ (data.xpos[number] - data.xpos[self.body])
-            model.eq_data[self._weld] = (0, 0, 0, *place, *mujoco_quaternion(turn), 0.1)
+            model.eq_data[self._weld, :11] = (0, 0, 0, *place, *mujoco_quaternion(turn), 0.1)
             data.eq_active[self._weld] = 1
 
     def drive(self, seconds: float) -> None:
