@@ -9,6 +9,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.candidates import Candidates
 from evseg_ros.grasping.collision import HEADROOM_M, Descent, Margins, lower_gripper, reach_of
+from evseg_ros.grasping.profiles import profile_of
 from evseg_ros.mapping.objects import FLAT_M
 from evseg_ros.mapping.scene_map import SUPPORT_PLANE, ObjectShape, Obstacles, SceneMap
 from evseg_ros.settings import GraspSettings
@@ -26,12 +27,16 @@ class Tuning:
     # Each open finger keeps the ample gap from its object if it can. It needs the least gap, and
     # this share of the rig's worst error, as outlines are measured a little too wide.
     ample_gap: float = 0.025
+    fair_gap: float = 0.011
     least_gap: float = 0.0045
     gap_share: float = 0.75
-    # The fingertips reach at least this far below the top. This far below the shoulder, they hold
-    # firmly.
+    # The fingertips reach at least this far below the top.
     least_depth: float = 0.003
-    firm_depth: float = 0.024
+    # A grip gets these ratings at these depths below the object's widest part, which lies about
+    # this far below its top.
+    grip_depths: tuple[float, ...] = (-0.002, 0.002, 0.008, 0.02)
+    grip_ratings: tuple[float, ...] = (0.05, 0.15, 0.5, 1)
+    top_to_shoulder: float = 0.009
     # They reach no deeper than this share of a finger's length.
     deepest_share: float = 0.65
     # However good the rig, a pointed top may rise this much further than its edges suggest.
@@ -46,7 +51,7 @@ TUNING = Tuning()
 
 
 class CheckedGrasps:
-    """C candidates, each with a wide and a narrow opening. The arrays are (2, C).
+    """C candidates, each with a wide, a middling and a narrow opening. The arrays are (3, C).
 
     `tips` is how low the fingertips can go, which is never below `lowest`. `progress` counts the
     checks that a grasp passed before its first failure, and `qualities` is zero unless it passed
@@ -68,18 +73,20 @@ class CheckedGrasps:
             rig.along + TUNING.sideways_error,
             rig.vertical + TUNING.vertical_error,
         )
-        wanted_gaps = np.array([np.maximum(TUNING.ample_gap, margins.across), margins.across])
-        self.openings = np.minimum(candidates.widths + 2 * wanted_gaps, gripper.max_opening)
-        gaps = (self.openings - candidates.widths) / 2
         least_m = max(TUNING.least_gap, shape.top_sigma)
         self._least_gaps = np.hypot(TUNING.gap_share * rig.across, least_m)
+        narrowest = np.maximum(margins.across, self._least_gaps + 1e-6)
+        wanted_gaps = np.maximum(np.array([[TUNING.ample_gap], [TUNING.fair_gap], [0]]), narrowest)
+        self.openings = np.minimum(candidates.widths + 2 * wanted_gaps, gripper.max_opening)
+        gaps = (self.openings - candidates.widths) / 2
+        self._profile = profile_of(shape, candidates, gripper.finger_width)
 
         floor, floor_sigma = scene.floor_near(shape.centroid)
         self._clearance_m = (
             TUNING.given_clearance if scene.is_floor_given else margins.vertical + floor_sigma
         )
         palm_limit = self._palm_limit(floor)
-        self.lowest = max(floor + self._clearance_m, palm_limit)
+        self.lowest = np.maximum(floor + self._clearance_m, palm_limit)
         # A round object's edges are at its equator, and it rises no further than that above it.
         bulge = 0 if self._is_fixed else TUNING.likely_bulge * min(shape.bulge, shape.top - floor)
         self._highest_tips = shape.top + bulge - TUNING.least_depth
@@ -124,14 +131,18 @@ class CheckedGrasps:
         text = texts[int(self.progress[row, index])]
         return self._why_blocked() if text == reasons.BLOCKED else text
 
-    def _palm_limit(self, floor: float) -> float:
+    def _palm_limit(self, floor: float) -> Array:
         """How low the fingertips can go before the palm might touch the object itself."""
         shape, finger_m = self._shape, self._gripper.finger_length
-        error_m = max(self._margins.vertical, TUNING.unseen_rise)
-        error_m += math.hypot(2 * shape.top_sigma, shape.bulge) + shape.possible_rise(floor)
+        # A plain part rises from the edges around it, which may lie well below the top.
+        bulge_m = max(shape.bulge / 2, shape.shoulder + shape.bulge - shape.top)
+        error_m = math.hypot(
+            max(self._margins.vertical, TUNING.unseen_rise), 2 * shape.top_sigma, bulge_m
+        )
+        error_m += shape.possible_rise(floor)
         if self._is_fixed:
             error_m = shape.bulge + TUNING.given_clearance
-        return shape.top - min(finger_m - error_m, TUNING.deepest_share * finger_m)
+        return self._profile.tops - min(finger_m - error_m, TUNING.deepest_share * finger_m)
 
     def _obstacles_nearby(self) -> Obstacles:
         obstacles, centroid = self._scene.obstacles, self._shape.centroid
@@ -140,7 +151,9 @@ class CheckedGrasps:
         # There may be 100,000 columns, so a square around the object rules most of them out first.
         (x, y, z), limits = obstacles.tops, reach_m + obstacles.radii
         is_near = (np.abs(x - centroid[0]) < limits) & (np.abs(y - centroid[1]) < limits)
-        near = obstacles.where(is_near & (z > self.lowest - self._margins.vertical - HEADROOM_M))
+        near = obstacles.where(
+            is_near & (z > self.lowest.min() - self._margins.vertical - HEADROOM_M)
+        )
         squares = ((near.tops[:2] - centroid[:, None]) ** 2).sum(axis=0)
         return near.where((squares < (reach_m + near.radii) ** 2) & (near.owners != self._shape.id))
 
@@ -150,15 +163,18 @@ class CheckedGrasps:
         )
 
     def _landings(self) -> Array:
-        """Returns (3, 2, 2, C): where the outer sides of both fingers come down."""
+        """Returns (3, 2, 3, C): where the outer sides of both fingers come down."""
         outwards = (self.openings / 2 + self._gripper.finger_thickness) * self._candidates.closings
         places = self._candidates.middles + np.array([outwards, -outwards])
-        heights = self.tips.clip(None, max(self._highest_tips, self.lowest))
+        heights = self.tips.clip(None, np.maximum(self._highest_tips, self.lowest))
         return np.array([places.real, places.imag, np.broadcast_to(heights, places.shape)])
 
     def _rate(self, gaps: Array, descent: Descent) -> Array:
         shape, candidates = self._shape, self._candidates
-        firmness = ((shape.shoulder - shape.top_sigma - self.tips) / TUNING.firm_depth).clip(0, 1)
+        # Each of these heights is off at times, so the grip is judged by all three.
+        heights = shape.shoulder, self._profile.contacts.max(axis=0), self._profile.tops
+        depths = (sum(heights) - TUNING.top_to_shoulder) / 3 - shape.top_sigma / 2 - self.tips
+        firmness = np.interp(depths, TUNING.grip_depths, TUNING.grip_ratings)
         room = (gaps / (self._margins.across + TUNING.sideways_error)).clip(0, 1)
         room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
@@ -166,7 +182,7 @@ class CheckedGrasps:
         # The fingers would also close on whatever else lies between them.
         is_alone = np.where(descent.between > self.tips, 0.3, 1)
         fit = np.sqrt(candidates.holds * narrowness * room * trust)
-        return np.asarray(fit * (0.2 + 0.8 * firmness) * is_alone)
+        return np.asarray(fit * firmness * is_alone)
 
     def _why_blocked(self) -> str:
         """Tells measured obstacles from space that could not be seen into."""

@@ -13,7 +13,11 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import homogeneous, read_pixels
+from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
+
+# These are the points of a piecewise linear function: its inputs, and then its outputs.
+Ramp = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,17 @@ class FaceTuning:
     least_support: float = 0.74
     # The cup's lip keeps this far inside the mask and the face.
     border: float = 0.002
-    # Across a patch without edges, the picture's values may differ by this share.
-    uneven_shade: float = 0.04
+    # A patch with fewer edges than this under the cup is plain.
+    least_edges: int = 4
+    # These four map a measure to a rating. The first is the share of the edges around a patch that
+    # lie on its plane, and the second the share of all the object's edges that rise above it.
+    agreement: Ramp = ((0.75, 0.9, 0.97), (0.05, 0.35, 1))
+    overhang: Ramp = ((0.01, 0.04, 0.12), (1, 0.45, 0.1))
+    # A plain face must be evenly shaded, by the spread of its brightness, or fill its rectangle.
+    shading: Ramp = ((0.045, 0.09), (0.6, 0.05))
+    boxiness: Ramp = ((0.88, 0.94), (0, 0.7))
+    # An edge rises above a face if it is this much higher.
+    overhang_rise: float = 0.003
 
 
 TUNING = FaceTuning()
@@ -76,6 +89,8 @@ def flat_patches(shape: ObjectShape, scene: SceneMap, radius_m: float) -> Iterat
         if np.count_nonzero(is_on) >= TUNING.least_points:
             face = _Face(scene, plane, points, is_on)
             places, ratings = face.patches(mask, radius_m)
+            overhang = np.mean((rises > TUNING.overhang_rise) & ~is_on)
+            ratings *= np.interp(overhang, *TUNING.overhang)
             sigma = float(np.hypot(rises[is_on].std(), np.median(sigmas[is_on]) / 2))
             above = points[:, rises > 2 * tolerances]
             if len(ratings):
@@ -111,7 +126,8 @@ class _Face:
         first /= np.linalg.norm(first)
         self._axes = first + 1j * np.cross(self.normal, first)
         # Each edge is put where the camera sees it on the plane, as x + iy.
-        self._edges = self._axes @ self._on_plane(homogeneous(scene.views.pixels_of(points).T))
+        self._pixels = scene.views.pixels_of(points).T
+        self._edges = self._axes @ self._on_plane(homogeneous(self._pixels))
 
     def patches(self, mask: Array, radius_m: float) -> tuple[Array, Array]:
         """Returns the (3, P) places of those that are flat, and their ratings."""
@@ -128,19 +144,29 @@ class _Face:
         ring = (radius_m * np.outer(self._axes.conj(), turns)).real
         lips = self._scene.views.pixels_of(places[..., None] + ring[:, None])
         offsets = self._edges - (self._axes @ places)[:, None]
-        is_under = np.abs(offsets) < radius_m + TUNING.border
-        counts = is_under.sum(axis=1)
-        agreeing = ((is_under & self._is_on).sum(axis=1) + 1) / (counts + 1)
-        shades = read_pixels(self._scene.picture, lips)
-        unevenness = np.ptp(shades, axis=1) / (shades.mean(axis=1) + 1e-9) / TUNING.uneven_shade
-        evenness = np.where(counts >= TUNING.sectors / 2, 1, 1 - unevenness**2 / 2)
+        is_under, is_around = (np.abs(offsets) < radii * radius_m for radii in (1.2, 2))
+        agreement = ((is_around & self._is_on).sum(axis=1) + 1) / (is_around.sum(axis=1) + 2)
+        flatness = np.where(
+            is_under.sum(axis=1) >= TUNING.least_edges,
+            np.interp(agreement, *TUNING.agreement),
+            self._plain_flatness(mask, hull) * ~(is_under & ~self._is_on).any(axis=1),
+        )
         support = self._support(offsets)
-
-        is_flat = read_pixels(mask, lips).all(axis=1) & (evenness > 0.5)
-        is_flat &= (support > TUNING.least_support) & (agreeing > TUNING.least_support)
+        is_flat = read_pixels(mask, lips).all(axis=1) & (support > TUNING.least_support)
         room = ((inside_m - radius_m) / radius_m).clip(0, 1)
-        ratings = support * agreeing**2 * evenness * np.sqrt(room)
+        ratings = flatness * support**2 * room**0.3
         return places[:, is_flat], ratings[is_flat]
+
+    def _plain_flatness(self, mask: Array, hull: Array) -> float:
+        """Rates the face by what tells it from a dome, where no edges do."""
+        corners = cv2.convexHull(self._pixels[self._is_on].astype(np.int32))
+        face = cv2.fillConvexPoly(np.zeros_like(mask), corners, 1) & mask
+        shades = self._scene.picture[cv2.erode(face, square(3)) > 0]
+        if not len(shades):
+            return 0.0
+        spread = np.ptp(np.percentile(shades, [10, 90])) / max(shades.mean(), 1e-9)
+        boxiness = cv2.contourArea(hull) / (np.prod(cv2.minAreaRect(hull)[1]) + 1)
+        return float(max(np.interp(spread, *TUNING.shading), np.interp(boxiness, *TUNING.boxiness)))
 
     def _support(self, offsets: Array) -> Array:
         """The share of directions from each place in which the nearest edge lies on the plane."""

@@ -68,7 +68,7 @@ class JawGrasps:
         about = self._last.yaw if self._last else 0.0
         yaw = about + (self._yaws[index] - about + np.pi / 2) % np.pi - np.pi / 2
         reason = self._scene.refusal or checked.reason(row, index)
-        height = checked.lowest if reason else checked.tips[row, index]
+        height = checked.lowest[index] if reason else checked.tips[row, index]
         position = np.array([middle.real, middle.imag, height])
         return Plan(
             self._shape,

@@ -23,6 +23,8 @@ class SuctionTuning:
     floor_clearance: float = 0.002
     # The rating halves at this distance from the object's middle, where its weight peels the lip.
     lever: float = 0.025
+    # With this power, a score means about as good a chance as the same score for the jaws.
+    power: float = 1.6
     # So many of the best patches on each face are checked for collisions.
     most_patches: int = 12
 
@@ -65,7 +67,7 @@ class SuctionGrasps:
         levers_m = np.hypot(*(face.places[:2] - shape.centroid[:, None]))
         trust = np.sqrt(shape.score * (0.1 + 0.9 * shape.edge_share))
         balance = 1 / (1 + (levers_m / TUNING.lever) ** 2)
-        qualities = face.ratings * trust * balance * face.normal[2] ** 2
+        qualities = (face.ratings * trust * balance * face.normal[2] ** 2) ** TUNING.power
         floor, floor_sigma = scene.floor_near(shape.centroid)
         # A print may seem to rise by as much as the map and the floor can be off.
         lowest = floor + TUNING.floor_clearance + self._vertical_m + 2 * floor_sigma

@@ -11,7 +11,13 @@ from evseg_ros.mapping.cells import Cells
 from evseg_ros.mapping.keyframes import bend_of
 from evseg_ros.mapping.measurement import Snapshot, measure
 from evseg_ros.mapping.motion import EdgeMotion, Motion, Velocity
-from evseg_ros.mapping.objects import ShapeEstimator, completed_labels, owners_of, silhouettes
+from evseg_ros.mapping.objects import (
+    ShapeEstimator,
+    between_masks,
+    completed_labels,
+    owners_of,
+    silhouettes,
+)
 from evseg_ros.mapping.obstacles import find_obstacles
 from evseg_ros.mapping.scene_map import (
     SUPPORT_PLANE,
@@ -62,7 +68,8 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
     owners = owners_of(measurement, labels)
     if floor:
         scores = snapshot.keyframes[snapshot.reference].scores
-        estimator = ShapeEstimator(measurement, floor, owners, scores)
+        is_shared = between_masks(measurement, labels)
+        estimator = ShapeEstimator(measurement, floor, owners, scores, is_shared)
         shapes, obstacles, objects_motion = _describe(estimator, labels, settings)
     if snapshot.has_parallax:
         shapes = _settled(shapes, scene_motion, objects_motion)

@@ -26,6 +26,8 @@ _SLACK_PX = 2
 # A plain area belongs to an object if its mask covers this share of it.
 _MIN_COVER = 0.3
 _FOLLOWS_PX = 4
+# Within this distance, an object's surface is taken to rise by no more than this slope.
+_NEAR_M, _STEEPEST = 0.03, 0.15
 
 
 class Silhouette(NamedTuple):
@@ -60,6 +62,13 @@ def owners_of(measurement: Measurement, labels: Array) -> Array:
     return np.asarray(np.where(on, on, beside))
 
 
+def between_masks(measurement: Measurement, labels: Array) -> Array:
+    """Marks the edges that lie on or beside two masks."""
+    reach = square(_SLACK_PX + 1)
+    lowest = cv2.erode(np.where(labels, labels, labels.max()), reach)
+    return np.asarray(measurement.edges.read(cv2.dilate(labels, reach) > lowest))
+
+
 def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
     is_inner = cv2.erode(is_valid.view(np.uint8), square(2), borderValue=0)
     found = {}
@@ -81,12 +90,13 @@ def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
 
 @dataclass(frozen=True)
 class ShapeEstimator:
-    """`owners` is what `owners_of` returns."""
+    """`owners` and `is_shared` are what `owners_of` and `between_masks` return."""
 
     measurement: Measurement
     floor: Table
     owners: Array
     scores: dict[int, float]
+    is_shared: Array
 
     def measured(
         self, object_id: int, silhouette: Silhouette, motion: EdgeMotion
@@ -94,9 +104,10 @@ class ShapeEstimator:
         """Returns None if too few of the object's edges were measured."""
         measurement, views = self.measurement, self.measurement.views
         is_own = (self.owners == object_id) & measurement.is_measured
-        points, sigmas = measurement.points[:, is_own], measurement.sigmas[is_own]
-        if len(sigmas) < _MIN_POINTS:
+        if np.count_nonzero(is_own) < _MIN_POINTS:
             return None
+        edge_pixels, is_own = measurement.edges.pixels[:, is_own], self._without_borrowed(is_own)
+        points, sigmas = measurement.points[:, is_own], measurement.sigmas[is_own]
         floors = self.floor.height_at(points)
         order = np.argsort(points[2] - 2.5 * sigmas)
         highest = order[-max(3, len(order) // 6) :]
@@ -130,9 +141,10 @@ class ShapeEstimator:
             float(max(roundness * plain_px * pixel_m, (points[2] - sigmas)[order[-2]] - top)),
             views.at_height(silhouette.samples, (2 * top + bottom) / 3),
             silhouette.area_px * pixel_m**2,
-            float(np.mean(_distances(silhouette.outline[:, ::3], own_pixels) < _FOLLOWS_PX)),
+            float(np.mean(_distances(silhouette.outline[:, ::3], edge_pixels) < _FOLLOWS_PX)),
             silhouette.is_cropped,
             motion.velocity(is_own).motion,
+            points,
         )
 
     def assumed(self, object_id: int, silhouette: Silhouette, heights: list[float]) -> ObjectShape:
@@ -156,6 +168,22 @@ class ShapeEstimator:
             silhouette.is_cropped,
             Motion.STILL,
         )
+
+    def _without_borrowed(self, is_own: Array) -> Array:
+        """Drops the edges on a neighbour's border that lie above the object's own edges near them.
+
+        The edge between two objects has the height of the upper one.
+        """
+        inner, shared = (np.flatnonzero(is_own & it) for it in (~self.is_shared, self.is_shared))
+        if len(inner) < _MIN_POINTS or not len(shared):
+            return is_own
+        points, sigmas = self.measurement.points, self.measurement.sigmas
+        gaps_m = np.hypot(*(points[:2, shared, None] - points[:2, None, inner]))
+        highest = (points[2, inner] + _STEEPEST * gaps_m - 1e3 * (gaps_m > _NEAR_M)).max(axis=1)
+        highest = np.where(highest > -100, highest, points[2, inner].max())
+        is_kept = is_own.copy()
+        is_kept[shared[points[2, shared] - sigmas[shared] > highest]] = False
+        return is_kept
 
     def _pixel_m(self, silhouette: Silhouette, height: float) -> float:
         inverse_depths = self.measurement.views.inverse_depths(silhouette.samples, height)

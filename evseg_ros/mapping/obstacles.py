@@ -10,16 +10,15 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cells import Cells, grown, square
+from evseg_ros.mapping.leaning import leaning_walls
 from evseg_ros.mapping.measurement import NEAREST_SHARE, Measurement
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.stereo import CELL_PX, Edges
 from evseg_ros.mapping.table import Table, lowest_level
-from evseg_ros.mapping.walls import is_in_long_run, unseen_walls
+from evseg_ros.mapping.walls import unseen_walls
 
 # An edge this close to the floor, beyond its own uncertainty, is the table's texture.
 _ON_FLOOR_M = 0.003
-# Below its rim, a wall may lean towards the objects by this much for each metre of height.
-_WALL_LEAN = 0.25
 _RAY_STEP_M = 0.012
 _TALL_M, _CUT_OFF_CELLS = 0.09, 4
 _FAINT_RADIUS_M = 0.005
@@ -77,7 +76,9 @@ def find_obstacles(
     parts = Obstacles.join([seen, unknown])
     above = Obstacles.of(cut_off, 0.0, 0, known=False)
     out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
-    walls = _leaning_walls(seen.where(seen.owners == 0), floor)
+    is_floor = measurement.is_measured & ~measurement.is_masked & (sigmas < 2 * _ON_FLOOR_M)
+    is_floor &= np.abs(points[2] - floor.height_at(points)) < _ON_FLOOR_M + sigmas
+    walls = leaning_walls(seen.where(seen.owners == 0), floor, points[:2, is_floor], shapes)
     return Obstacles.join(
         [parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view, above]
     )
@@ -229,15 +230,3 @@ def _hidden_behind(obstacles: Obstacles, camera: Array, floor: Table) -> Obstacl
     tops *= numbers
     tops += obstacles.tops.repeat(counts, axis=1)
     return Obstacles.of(tops, 0.0, obstacles.owners.repeat(counts), known=False)
-
-
-def _leaning_walls(rims: Obstacles, floor: Table) -> Obstacles:
-    """Widens long things without a mask towards their feet, in three steps."""
-    rises = rims.tops[2] - floor.height_at(rims.tops)
-    is_tall = rims.is_measured & (rises > 3 * _RAY_STEP_M)
-    is_tall[is_tall] = is_in_long_run(rims.tops[:2, is_tall])
-    drops_m = rises[is_tall] * np.array([[0.2], [0.45], [0.7]])
-    tops = np.tile(rims.tops[:, is_tall], 3)
-    tops[2] -= drops_m.ravel()
-    radii = (rims.radii[is_tall] + _WALL_LEAN * (drops_m + 0.1 * rises[is_tall])).ravel()
-    return Obstacles.of(tops, radii, 0, known=True)

@@ -1,6 +1,6 @@
 """What is known of the scene in 3D. All of it is in metres, in a frame whose z points up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -66,7 +66,8 @@ class ObjectShape:
     The top was measured at edges, so a plain, rounded object may `bulge` above it. `samples`
     (3, S) are spread over its mask, each standing for `sample_area` in square metres at a right
     angle to the camera's axis. `edge_share` is how much of the mask's outline follows a measured
-    edge, and `is_cropped` says that the picture's border cut the mask.
+    edge, and `is_cropped` says that the picture's border cut the mask. `points` (3, N) are the
+    edges that were measured on it.
     """
 
     id: int
@@ -82,6 +83,7 @@ class ObjectShape:
     edge_share: float
     is_cropped: bool
     motion: Motion
+    points: Array = field(default_factory=lambda: np.zeros((3, 0)))
 
     @cached_property
     def prism(self) -> Array:

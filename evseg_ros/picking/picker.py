@@ -31,7 +31,7 @@ _MENDED_BY_SCAN = {
     *(reasons.UNMEASURED, reasons.UNSEEN, reasons.CROPPED, reasons.CHANGED, reasons.SLID),
     *(reasons.MOVING, reasons.UNSETTLED, reasons.NEW_MASK, reasons.NOT_IN_VIEW, _UNEXPLAINED),
 }
-# Each failure with an object lowers the scores of its other grasps by this factor.
+# Each failure with an object lowers the scores of its other grasps with that tool by this factor.
 _AFTER_FAILURE = 0.5
 # One scan serves all that lies this near to its target.
 _SERVED_M = 0.07
@@ -146,11 +146,12 @@ class Picker:
         assert scene
         for each in grasps:
             shape, object_id = each.located.shape, each.located.id
-            share = _AFTER_FAILURE ** len(self._failures_of(shape))
+            failed_tools = [plan.tool for plan in self._failures_of(shape)]
             is_upper = scene.points[2] > (shape.bottom + shape.top) / 2
             edges = scene.points[:, (scene.owners == shape.id) & is_upper]
             edges = edges[:, :: edges.shape[1] // 50 + 1].copy()
             for plan in each.plans:
+                share = _AFTER_FAILURE ** failed_tools.count(plan.tool)
                 offer_id, pose = f"{plan.tool}-{object_id}-{next(self._numbers)}", plan.pose.copy()
                 pose[:3, 3] -= self._settings.offset_of(plan.tool) * pose[:3, 2]
                 self._offered[offer_id] = _Offered(plan, edges)

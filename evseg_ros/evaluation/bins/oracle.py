@@ -121,4 +121,5 @@ def _true_shape(number: int, mask: Array, grid: Array, pixel_m: float) -> Object
         edge_share=1.0,
         is_cropped=False,
         motion=Motion.STILL,
+        points=points[:, :: points.shape[1] // 600 + 1],
     )
