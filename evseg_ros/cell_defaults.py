@@ -14,12 +14,13 @@ def for_simulated_cell(settings: Settings) -> Settings:
 
     Any of these that already differs from its default is kept.
     """
-    length, width, _ = settings.sim_bin
+    length, width, height = settings.sim_bin
     known = {
         "support_frame": BASE_FRAME,
         "support_height": BIN_FLOOR_M,
         "workspace_min": [-length / 2, -width / 2, 0.0],
         "workspace_max": [length / 2, width / 2, _WORKSPACE_HEIGHT_M],
+        "bin_height": height,
         "mount_tolerance": 0.001,
         "mount_angle_tolerance": 0.15,
         "focal_tolerance": 0.003,

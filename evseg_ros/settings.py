@@ -15,6 +15,7 @@ MAX_TRACKED = 50
 MAX_DETECTION_WINDOWS = 40
 NO_MODEL = "none"
 JAWS, SUCTION = "jaws", "suction"
+_LARGEST_BIN_M = 1.0
 
 # Whatever uses these reads them anew for each window, so they may be set while it runs.
 TUNABLE = frozenset(
@@ -271,6 +272,13 @@ class GraspSettings(_Section):
         description="The lowest x, y and z of the fingertips, in `target_frame`.",
     )
     workspace_max: _Corner = Field(default=[1000.0] * 3, description="The highest x, y and z.")
+    bin_height: float = Field(
+        default=0.0,
+        ge=0,
+        le=1,
+        description="The height in metres of a bin's walls, if the workspace's x and y are its "
+        "inner floor. Zero: walls are measured.",
+    )
     gripper_mask: str = Field(
         default="",
         description="A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.",
@@ -301,7 +309,18 @@ class GraspSettings(_Section):
             raise EvsegError("object_height needs a support_frame, such as base_link")
         if any(map(operator.ge, self.workspace_min, self.workspace_max)):
             raise EvsegError("workspace_min must lie below workspace_max in x, y and z")
+        if self.bin_height and not (self.support_frame and self.is_workspace_a_bin):
+            raise EvsegError(
+                "bin_height needs a support_frame, and the bin's inner floor, of at most "
+                f"{_LARGEST_BIN_M:g} m a side, as the x and y of workspace_min and workspace_max"
+            )
         return self
+
+    @property
+    def is_workspace_a_bin(self) -> bool:
+        """A larger workspace is the arm's whole reach."""
+        sides_m = map(operator.sub, self.workspace_max[:2], self.workspace_min[:2])
+        return bool(max(sides_m) <= _LARGEST_BIN_M)
 
     @property
     def tools(self) -> tuple[str, ...]:

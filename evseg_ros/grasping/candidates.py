@@ -8,7 +8,7 @@ from evseg_ros.arrays import Array
 
 _YAWS = np.linspace(0, np.pi, 16, endpoint=False)
 # These are shares of the object's length, from its centroid.
-_SHIFTS = np.array([0, -0.12, 0.12, -0.25, 0.25])
+_SHIFTS = np.array([0, -0.12, 0.12, -0.25, 0.25, -0.36, 0.36])
 _OUTLINE_POINTS = 160
 # The fingers hold if the sides face them to within about this angle.
 _SQUARE_RAD = 0.3
@@ -31,9 +31,17 @@ class Candidates(NamedTuple):
 
 
 def sample_candidates(
-    outline: Array, centroid: Array, finger_width: float, slack_m: float, yaws: list[float]
+    outline: Array,
+    centroid: Array,
+    finger_width: float,
+    slack_m: float,
+    yaws: list[float],
+    places: int,
 ) -> Candidates:
-    """`slack_m` is how far the fingers may land beside their place. `yaws` are also tried."""
+    """`slack_m` is how far the fingers may land beside their place. `yaws` are also tried.
+
+    Each direction is tried at up to 7 `places` along the object.
+    """
     corners = (outline - centroid) @ (1, 1j)
     sides = np.roll(corners, -1) - corners
     lengths = np.concatenate([[0], np.cumsum(np.abs(sides))])
@@ -48,7 +56,7 @@ def sample_candidates(
 
     turned = ring / closings[:, None]
     across, along = turned.real.astype(np.float32)[:, None], turned.imag.astype(np.float32)[:, None]
-    shifts = np.ptp(along, axis=2) * _SHIFTS
+    shifts = np.ptp(along, axis=2) * _SHIFTS[:places]
     beside = along - shifts[..., None].astype(np.float32)
     away = np.abs(beside)
     reach = max(finger_width / 2, float(lengths[-1]) / _OUTLINE_POINTS)
@@ -68,7 +76,7 @@ def sample_candidates(
     middles = ((near + far) / 2 + 1j * shifts) * closings[:, None] + complex(*centroid)
     return Candidates(
         middles.ravel(),
-        closings.repeat(len(_SHIFTS)),
+        closings.repeat(shifts.shape[1]),
         (far - near).clip(0).ravel().astype(float),
         (squareness * balance * (far > near)).ravel(),
     )

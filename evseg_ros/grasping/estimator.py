@@ -25,6 +25,7 @@ from evseg_ros.grasping.view import View
 from evseg_ros.health import Health
 from evseg_ros.mapping.builder import build_map
 from evseg_ros.mapping.cloud import PointMap
+from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import Exposure
 from evseg_ros.mapping.mapper import Change, Mapper
 from evseg_ros.mapping.measurement import Snapshot
@@ -208,7 +209,8 @@ class GraspEstimator:
                     planned.motion = mapper.motion_of(masks.labels, planned.id)
         if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
             earlier = [planned.plan for planned in self._planned.objects]
-            future = self._worker.submit(_map_and_plan, snapshot, self._settings, earlier)
+            given = self._settings, GivenBin.of(self._settings, self._to_target)
+            future = self._worker.submit(_map_and_plan, snapshot, *given, earlier)
             mask_ids = snapshot.keyframes[snapshot.reference].scores
             self._job = _Job(future, window.end_us, mapper.rest_ns, mask_ids)
         return worker_s
@@ -309,10 +311,10 @@ class GraspEstimator:
 
 
 def _map_and_plan(
-    snapshot: Snapshot, settings: GraspSettings, earlier: list[Plan]
+    snapshot: Snapshot, settings: GraspSettings, given_bin: GivenBin | None, earlier: list[Plan]
 ) -> tuple[SceneMap, list[Plan], View, SlideCheck, float]:
     started = time.thread_time()
-    scene = build_map(snapshot, settings)
+    scene = build_map(snapshot, settings, given_bin)
     plans = plan_grasps(scene, settings, earlier)
     labels, errors = snapshot.keyframes[snapshot.reference].labels, scene.rig.evidence.still[0]
     reference = View.of(labels, snapshot.pinhole.lens, snapshot.trajectory, errors)

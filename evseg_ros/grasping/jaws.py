@@ -11,7 +11,9 @@ from evseg_ros.grasping.plan import Plan, covariance_of
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
-_USUAL_CANDIDATES = 40
+# A map has time for so many places along each object, and for the best so many candidates.
+_USUAL_PLACES, _USUAL_CANDIDATES = 5, 40
+_ALL_PLACES = 7
 # The last map's grasp keeps its place unless another is better by this factor.
 _LOYALTY = 1.2
 # Two grasps are the same if they differ by less than this angle and this distance.
@@ -25,7 +27,8 @@ _UP = np.array([0, 0, 1.0])
 class JawGrasps:
     """One object's grasps. `last` is its plan in the map before.
 
-    The collision check takes time for each candidate, so only the `most` promising are tried.
+    The collision check takes time for each candidate, so only the most promising are tried,
+    unless it `is_thorough`.
     """
 
     def __init__(
@@ -34,11 +37,13 @@ class JawGrasps:
         scene: SceneMap,
         gripper: GraspSettings,
         last: Plan | None = None,
-        most: int = _USUAL_CANDIDATES,
+        *,
+        is_thorough: bool = False,
     ) -> None:
         self._shape, self._scene, self._last = shape, scene, last
         bounds = scene.rig.bound(np.append(shape.centroid, shape.top), _SIDEWAYS)
-        self._candidates = _best_candidates(shape, gripper, float(bounds.mean()) / 2, last, most)
+        slack_m = float(bounds.mean()) / 2
+        self._candidates = _best_candidates(shape, gripper, slack_m, last, is_thorough)
         self._yaws = yaws = np.angle(self._candidates.closings)
         across, along = (np.interp((yaws + t) % np.pi, _ANGLES, bounds) for t in (0, np.pi / 2))
         vertical = float(scene.rig.bound(np.append(shape.centroid, shape.bottom), _UP))
@@ -83,11 +88,14 @@ class JawGrasps:
 
 
 def _best_candidates(
-    shape: ObjectShape, gripper: GraspSettings, slack_m: float, last: Plan | None, most: int
+    shape: ObjectShape, gripper: GraspSettings, slack_m: float, last: Plan | None, is_thorough: bool
 ) -> Candidates:
     """Keeps those that hold best and are narrowest."""
     yaws = [last.yaw] if last else []
-    sampled = sample_candidates(shape.outline, shape.centroid, gripper.finger_width, slack_m, yaws)
+    places, most = (_ALL_PLACES, None) if is_thorough else (_USUAL_PLACES, _USUAL_CANDIDATES)
+    sampled = sample_candidates(
+        shape.outline, shape.centroid, gripper.finger_width, slack_m, yaws, places
+    )
     merits = sampled.holds / np.sqrt(sampled.widths.clip(1e-3))
     merits *= np.where(sampled.widths < gripper.max_opening, 1, 1e-3)
     return sampled.where(np.argsort(-merits, kind="stable")[:most])

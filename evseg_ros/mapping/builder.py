@@ -8,6 +8,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping import reasons
 from evseg_ros.mapping.adjustment import Evidence, displacement_field
 from evseg_ros.mapping.cells import Cells
+from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import bend_of
 from evseg_ros.mapping.measurement import Snapshot, measure
 from evseg_ros.mapping.motion import EdgeMotion, Motion, Velocity
@@ -38,7 +39,9 @@ _LEAST_EVENTS_BEND = 0.8
 _LOWEST_SIGMA_M = 0.003
 
 
-def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
+def build_map(
+    snapshot: Snapshot, settings: GraspSettings, given_bin: GivenBin | None = None
+) -> SceneMap:
     measurement = measure(snapshot, settings)
     given = settings.support_height if settings.support_frame else None
     table = find_table(measurement)
@@ -70,7 +73,7 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
         scores = snapshot.keyframes[snapshot.reference].scores
         is_shared = between_masks(measurement, labels)
         estimator = ShapeEstimator(measurement, floor, owners, scores, is_shared)
-        shapes, obstacles, objects_motion = _describe(estimator, labels, settings)
+        shapes, obstacles, objects_motion = _describe(estimator, labels, settings, given_bin)
     if snapshot.has_parallax:
         shapes = _settled(shapes, scene_motion, objects_motion)
     return SceneMap(
@@ -97,7 +100,7 @@ def build_map(snapshot: Snapshot, settings: GraspSettings) -> SceneMap:
 
 
 def _describe(
-    estimator: ShapeEstimator, labels: Array, settings: GraspSettings
+    estimator: ShapeEstimator, labels: Array, settings: GraspSettings, given_bin: GivenBin | None
 ) -> tuple[list[ObjectShape], Obstacles, Motion]:
     """Also says how the objects move, taken together."""
     measurement, floor = estimator.measurement, estimator.floor
@@ -120,7 +123,13 @@ def _describe(
     measurement = replace(measurement, labels=labels)
     is_given = bool(settings.support_frame)
     obstacles = find_obstacles(
-        measurement, Cells(measurement), estimator.owners, shapes, floor, is_floor_given=is_given
+        measurement,
+        Cells(measurement),
+        estimator.owners,
+        shapes,
+        floor,
+        given_bin,
+        is_floor_given=is_given,
     )
     return shapes, obstacles, together
 

@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import Cells, grown, square
+from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.leaning import leaning_walls
 from evseg_ros.mapping.measurement import NEAREST_SHARE, Measurement
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
@@ -40,6 +42,7 @@ def find_obstacles(
     owners: Array,
     shapes: list[ObjectShape],
     floor: Table,
+    given_bin: GivenBin | None,
     *,
     is_floor_given: bool,
 ) -> Obstacles:
@@ -59,6 +62,11 @@ def find_obstacles(
     is_cut_off = grown(cells.is_rim, _CUT_OFF_CELLS)[measurement.edges.cells][is_raised]
     is_cut_off &= tops[2] > floor.plane[2] + _TALL_M
     cut_off = np.insert(tops[:2, is_cut_off], 2, ceiling, axis=0)
+    faint_walls = measurement.faint_walls(floor.plane[2])
+    if given_bin:
+        # A faint line counts as high as it could be. One that could be the bin's own rim is that.
+        at_rim = views.at_height(homogeneous(views.pixels_of(faint_walls).T), given_bin.top)
+        faint_walls = faint_walls[:, given_bin.is_over_floor(at_rim)]
     seen = Obstacles.join(
         [
             Obstacles.of(tops, radii, owners[is_raised], known=True),
@@ -66,7 +74,7 @@ def find_obstacles(
             *(_tall_outline(measurement, cells, shape, floor) for shape in shapes),
             _plain_areas(measurement, cells, floor, is_floor_given=is_floor_given),
             _beside_fixtures(measurement, is_raised, ceiling),
-            Obstacles.of(measurement.faint_walls(floor.plane[2]), _FAINT_RADIUS_M, 0, known=True),
+            Obstacles.of(faint_walls, _FAINT_RADIUS_M, 0, known=True),
         ]
     )
     is_unknown = _unresolved(measurement, cells, floor, is_raised)
@@ -75,10 +83,14 @@ def find_obstacles(
     unknown = Obstacles.of(views.at_height(cells.pixels(is_unknown), ceiling), 0.0, 0, known=False)
     parts = Obstacles.join([seen, unknown])
     above = Obstacles.of(cut_off, 0.0, 0, known=False)
-    out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
+    rims = seen.where(seen.owners == 0)
+    if given_bin:
+        out_of_view, rims = given_bin.walls(), rims.where(given_bin.is_over_floor(rims.tops))
+    else:
+        out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
     is_floor = measurement.is_measured & ~measurement.is_masked & (sigmas < 2 * _ON_FLOOR_M)
     is_floor &= np.abs(points[2] - floor.height_at(points)) < _ON_FLOOR_M + sigmas
-    walls = leaning_walls(seen.where(seen.owners == 0), floor, points[:2, is_floor], shapes)
+    walls = leaning_walls(rims, floor, points[:2, is_floor], shapes)
     return Obstacles.join(
         [parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view, above]
     )

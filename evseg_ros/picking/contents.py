@@ -6,12 +6,11 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.situation import Located, Situation
 from evseg_ros.mapping.cameras import homogeneous, read_pixels
+from evseg_ros.mapping.given_bin import places_at_height
 from evseg_ros.mapping.measurement import MIN_WALL_M
 from evseg_ros.mapping.walls import is_in_long_run
 from evseg_ros.settings import GraspSettings
 
-# A workspace with a longer side is the arm's whole reach, and not one bin.
-_LARGEST_BIN_M = 1.0
 # A mask is in the workspace if this share of it is. The rest of a wall's mask lies outside.
 _INSIDE_SHARE = 0.25
 # An edge belongs to something if it is this far above the floor, beyond its own uncertainty.
@@ -32,7 +31,7 @@ class Contents:
         assert situation.scene
         self._situation, self._scene = situation, situation.scene
         self._low, self._high = np.array([settings.workspace_min, settings.workspace_max])[:, :2]
-        self.is_bin = bool((self._high - self._low).max() <= _LARGEST_BIN_M)
+        self.is_bin = settings.is_workspace_a_bin
         self._floor = float(self._scene.floor.plane[2]) if self._scene.floor else None
 
     def holds(self, located: Located) -> bool:
@@ -50,11 +49,8 @@ class Contents:
         if not self.is_bin or self._floor is None:
             return np.zeros((3, 0))
         x, y = np.meshgrid(*np.linspace(self._low, self._high, _GRID_POINTS).T)
-        # The map's frame may be tilted against that of the workspace.
-        turn, origin = self._situation.to_target[:2, :3], self._situation.to_target[:2, 3:]
-        flat = np.array([x.ravel(), y.ravel()]) - origin - turn[:, 2:] * self._floor
-        places: Array = np.linalg.lstsq(turn[:, :2], flat, rcond=None)[0]
-        return np.insert(places, 2, self._floor, axis=0)
+        places = np.array([x.ravel(), y.ravel()])
+        return places_at_height(places, self._floor, self._situation.to_target)
 
     def is_too_dark(self) -> bool:
         """Says whether the picture's noise could hide an object."""

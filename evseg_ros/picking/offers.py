@@ -18,7 +18,6 @@ from evseg_ros.settings import JAWS, GraspSettings
 
 GRASPS_PER_OBJECT = 4
 
-_JAW_CANDIDATES = 80
 # Two grasps with one tool are alike if they differ by less than this distance and this angle.
 _ALIKE_M, _ALIKE_RAD = 0.01, 0.3
 # The way in starts this far above the highest measured thing, and has a length in this range.
@@ -70,7 +69,7 @@ class ObjectGrasps:
         shape, scene, settings = self.located.shape, self._situation.scene, self._settings
         assert scene
         grasps = (
-            JawGrasps(shape, scene, settings, most=_JAW_CANDIDATES)
+            JawGrasps(shape, scene, settings, is_thorough=True)
             if tool == JAWS
             else SuctionGrasps(shape, scene, settings)
         )

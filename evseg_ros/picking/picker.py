@@ -176,7 +176,8 @@ class Picker:
             return Answer(State.BLOCKED, summary)
         place, reason = max(fresh, key=lambda pair: (pair[1] in _MENDED_BY_SCAN, pair[0][2]))
         self._advised = scene, place
-        advice = _advice(situation, place)._replace(is_close_up=True)
+        # From close by, the rim may be out of view, so only a bin that was given is safe.
+        advice = _advice(situation, place)._replace(is_close_up=self._settings.bin_height > 0)
         if reason in _MENDED_BY_SCAN:
             return Answer(State.SCAN, reason, advice=advice)
         return Answer(State.BLOCKED, summary, advice=advice)
