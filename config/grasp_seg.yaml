@@ -136,5 +136,8 @@
     workspace_min: [-1000.0, -1000.0, -1000.0]
     # * The highest x, y and z.
     workspace_max: [1000.0, 1000.0, 1000.0]
+    # The height in metres of a bin's walls, if the workspace's x and y are its inner floor. Zero:
+    # walls are measured. (0 to 1)
+    bin_height: 0.0
     # A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.
     gripper_mask: ""

@@ -6,26 +6,35 @@ BASE_FRAME, TOOL_FRAME = "base_link", "tool0"
 # The bin stands at the origin, and the top of its floor has this z.
 BIN_FLOOR_M = 0.002
 
-_WORKSPACE_HEIGHT_M = 0.3
+_WORKSPACE_HEIGHT_M = 0.6
+_TOLERANCES = {
+    "mount_tolerance": 0.001,
+    "mount_angle_tolerance": 0.15,
+    "focal_tolerance": 0.003,
+    "time_tolerance": 0.005,
+}
+# These are the starts of the names of the settings that describe one particular cell.
+_OF_A_REAL_CELL = (
+    *("calibration_file", "lens_", "mount_frame", "mount_position", "mount_orientation"),
+    *("support_", "object_height", "target_frame", "camera_frame", "gripper_mask", "time_offset"),
+)
 
 
 def for_simulated_cell(settings: Settings) -> Settings:
-    """Adds the bin's place, and tolerances like those that `evseg calibrate` measures.
+    """Puts the simulated rig and bin in place of a real cell's, so that one file serves both.
 
-    Any of these that already differs from its default is kept.
+    The tolerances are like those that `evseg calibrate` measures, unless the settings have others.
     """
     length, width, height = settings.sim_bin
-    known = {
-        "support_frame": BASE_FRAME,
-        "support_height": BIN_FLOOR_M,
-        "workspace_min": [-length / 2, -width / 2, 0.0],
-        "workspace_max": [length / 2, width / 2, _WORKSPACE_HEIGHT_M],
-        "bin_height": height,
-        "mount_tolerance": 0.001,
-        "mount_angle_tolerance": 0.15,
-        "focal_tolerance": 0.003,
-        "time_tolerance": 0.005,
-    }
+    given = settings.model_dump(exclude_defaults=True)
     return parse_settings(
-        Settings().model_dump() | known | settings.model_dump(exclude_defaults=True)
+        _TOLERANCES
+        | {name: value for name, value in given.items() if not name.startswith(_OF_A_REAL_CELL)}
+        | {
+            "support_frame": BASE_FRAME,
+            "support_height": BIN_FLOOR_M,
+            "workspace_min": [-length / 2, -width / 2, 0.0],
+            "workspace_max": [length / 2, width / 2, _WORKSPACE_HEIGHT_M],
+            "bin_height": height,
+        }
     )

@@ -7,16 +7,20 @@ from evseg_ros.cli.arguments import (
     Commands,
     add_board,
     add_command,
+    add_config,
     board_from,
     non_negative,
     positive,
+    settings_from,
 )
 from evseg_ros.errors import EvsegError
+
+_CLIP_OBJECTS = 6
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(
-        commands, "simulate", "Render labelled scenes to train on, or film a clip or a board."
+        commands, "simulate", "Render scenes to train on, film a clip or a board, or empty bins."
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     what = parser.add_mutually_exclusive_group()
@@ -32,13 +36,21 @@ def add_commands(commands: Commands) -> None:
         metavar="WINDOWS",
         help="film one scene for this many windows, as a recording with true masks",
     )
+    what.add_argument(
+        "--picks",
+        type=positive,
+        nargs="?",
+        const=1,
+        metavar="BINS",
+        help="run the pick loop on so many bins, and write a video and the figures (default: 1)",
+    )
+    add_config(parser)
     parser.add_argument(
         "--objects",
         type=int,
         choices=range(41),
-        default=6,
         metavar="0..40",
-        help="in a clip (default: 6)",
+        help="in a clip (default: 6) or a bin (default: sim_objects)",
     )
     parser.add_argument(
         "--format",
@@ -95,7 +107,29 @@ def _check_empty(folder: Path) -> None:
         raise EvsegError(f"{folder} is not empty, and a bag needs a folder of its own")
 
 
+def _empty_bins(options: argparse.Namespace) -> int:
+    from evseg_ros.evaluation.bins.report import VIDEO_NAME, write_report
+    from evseg_ros.settings import parse_settings
+
+    flags = {
+        "sim_assets": str(options.assets) if options.assets else None,
+        "sim_objects": options.objects,
+        "sim_seed": options.seed or None,
+        "sim_dark": False if options.lit else None,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings = parse_settings(settings_from(options).model_dump() | given)
+    for line in write_report(options.out, settings, options.picks, options.workers):
+        print(line, flush=True)
+    print(f"Watch {options.out / VIDEO_NAME}")
+    return 0
+
+
 def _simulate(options: argparse.Namespace) -> int:
+    if options.config and not options.picks:
+        raise EvsegError("--config is for --picks")
+    if options.picks and (options.board or options.format or options.theme or options.held_out):
+        raise EvsegError("--picks takes none of --board, --format, --theme and --held-out")
     if options.board:
         return _film_board(options)
     if options.square or options.charuco or options.fixed_camera:
@@ -104,6 +138,8 @@ def _simulate(options: argparse.Namespace) -> int:
     from evseg_ros.simulation.opengl import open_opengl
 
     open_opengl()
+    if options.picks:
+        return _empty_bins(options)
 
     from tqdm import tqdm
 
@@ -133,7 +169,7 @@ def _simulate(options: argparse.Namespace) -> int:
             assets,
             THEMES.get(options.theme),
             options.clip,
-            options.objects,
+            _CLIP_OBJECTS if options.objects is None else options.objects,
             options.seed,
             driver=options.format if is_bag else None,
             stays_lit=options.lit,

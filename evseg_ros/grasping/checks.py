@@ -43,6 +43,8 @@ class Tuning:
     unseen_rise: float = 0.013
     # A plain object is likely to rise above its edges by this share of its bulge.
     likely_bulge: float = 0.6
+    # The rating follows a candidate's hold to this power, as friction forgives much.
+    hold_power: float = 0.36
     # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
     least_quality: float = 0.08
 
@@ -181,7 +183,7 @@ class CheckedGrasps:
         trust = shape.score * (0.1 + 0.9 * shape.edge_share)
         # The fingers would also close on whatever else lies between them.
         is_alone = np.where(descent.between > self.tips, 0.3, 1)
-        fit = np.sqrt(candidates.holds * narrowness * room * trust)
+        fit = candidates.holds**TUNING.hold_power * np.sqrt(narrowness * room * trust)
         return np.asarray(fit * firmness * is_alone)
 
     def _why_blocked(self) -> str:
