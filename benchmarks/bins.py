@@ -66,7 +66,7 @@ def calibrate(seed: int, results: Path) -> dict[str, Any]:
 
 def empty(
     name: str, seed: int, assets: Assets, rig: dict[str, Any], results: Path
-) -> tuple[str, BinRun, BinRun]:
+) -> tuple[str, tuple[BinRun, BinRun]]:
     cv2.setNumThreads(1)
     path, (_, cell, told) = results / f"{name}_{seed}.pickle", ROWS[name]
     if not path.exists():
@@ -83,7 +83,7 @@ def empty(
         *(attempt.outcome[0] for attempt in run.attempts),
         flush=True,
     )
-    return name, run, oracle
+    return name, (run, oracle)
 
 
 def main() -> None:
@@ -107,11 +107,12 @@ def main() -> None:
     figures = "Attempts that succeed", "Objects removed", "Table or wall hit"
     print_header("Bin", "Seen by", "Attempts", *figures, "Wrongly called empty")
     for name in options.rows:
-        for column, seen_by in enumerate(("evseg", "Oracle"), 1):
-            row = summarise([each[column] for each in done if each[0] == name])
+        runs = [pair for row_name, pair in done if row_name == name]
+        for column, seen_by in enumerate(("evseg", "Oracle")):
+            row = summarise([pair[column] for pair in runs])
             shares = (percent(row[key]) for key in ("attempts_that_succeed", "objects_removed"))
             counts = row["table_or_wall_hits"], row["wrongly_called_empty"]
-            print_row(ROWS[name][0] * (column == 1), seen_by, row["attempts"], *shares, *counts)
+            print_row(ROWS[name][0] * (column == 0), seen_by, row["attempts"], *shares, *counts)
 
 
 if __name__ == "__main__":

@@ -61,10 +61,10 @@ def _floor_outline(ground: Array, rims: Array) -> Array:
     nearest_m[np.isinf(nearest_m)] = 0
     # Within one sector a rim's distance varies, by a tenth or so.
     ground = ground[np.abs(ground) < 1.1 * nearest_m[sectors(ground)]]
-    corners = ground[:0]
+    corners: Array = ground[:0]
     for _ in range(_PEELS + 1):
         if len(ground) < _LEAST_FLOOR_POINTS:
-            return ground[:0]
+            return corners[:0]
         in_mm = (1000 * np.column_stack([ground.real, ground.imag])).astype(np.float32)
         outermost = cv2.convexHull(in_mm, returnPoints=False).ravel()
         corners, ground = ground[outermost], np.delete(ground, outermost)

@@ -26,6 +26,8 @@ _SLACK_PX = 2
 # A plain area belongs to an object if its mask covers this share of it.
 _MIN_COVER = 0.3
 _FOLLOWS_PX = 4
+# An edge this near to two masks may belong to either.
+_SHARED_PX = 6
 # Within this distance, an object's surface is taken to rise by no more than this slope.
 _NEAR_M, _STEEPEST = 0.03, 0.15
 
@@ -64,7 +66,7 @@ def owners_of(measurement: Measurement, labels: Array) -> Array:
 
 def between_masks(measurement: Measurement, labels: Array) -> Array:
     """Marks the edges that lie on or beside two masks."""
-    reach = square(_SLACK_PX + 1)
+    reach = square(_SHARED_PX)
     lowest = cv2.erode(np.where(labels, labels, labels.max()), reach)
     return np.asarray(measurement.edges.read(cv2.dilate(labels, reach) > lowest))
 

@@ -34,6 +34,10 @@ _ON_FLOOR_COST = 0.4
 # An edge is strong if the brightness changes across it by this share for each pixel.
 _STRONG_SLOPE = 0.04
 _MIN_REGION_CELLS = 6
+# An object's surface falls away from a measured edge by at most the first slope. Where it is plain,
+# it may rise from the nearest edge by the second.
+_FALL, _RISE = 0.8, 1.0
+_MOST_EDGES = 80
 
 
 def find_obstacles(
@@ -106,7 +110,14 @@ def _object_top(measurement: Measurement, shape: ObjectShape, floor: Table) -> O
     places = low[:, None] + pitch_m * np.array(np.nonzero(inside)[::-1])
     top = shape.top + (shape.bulge / 2 if measurement.refined else shape.bulge)
     top += shape.possible_rise(floor.plane[2]) if measurement.refined else 0
-    return Obstacles.of(np.insert(places, 2, top, axis=0), 0.0, shape.id, known=True)
+    heights = np.full(places.shape[1], top)
+    if shape.points.shape[1] and not shape.possible_rise(floor.plane[2]):
+        # An object that lies tilted is as high as its top only near that.
+        edges = shape.points[:, :: shape.points.shape[1] // _MOST_EDGES + 1].astype(np.float32)
+        gaps_m = np.hypot(*(places[..., None].astype(np.float32) - edges[:2, None]))
+        local = (edges[2] - _FALL * gaps_m).max(axis=1) + _RISE * gaps_m.min(axis=1)
+        heights = np.minimum(heights, local + shape.top_sigma)
+    return Obstacles.of(np.vstack([places, heights]), 0.0, shape.id, known=True)
 
 
 def _tall_outline(

@@ -6,6 +6,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.situation import Located, Situation
 from evseg_ros.mapping.cameras import homogeneous, read_pixels
+from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.given_bin import places_at_height
 from evseg_ros.mapping.measurement import MIN_WALL_M
 from evseg_ros.mapping.walls import is_in_long_run
@@ -22,6 +23,9 @@ _WALL_ERROR_M = 0.005
 # Without a workspace, only a high edge of this length is taken for a wall.
 _SHORTEST_WALL_M = 0.18
 _GRID_POINTS = 9
+# A blob is looked for after this blur, and this far from any edge. Its curvature must exceed so
+# many times the noise, and this share of the picture's value.
+_BLOB_PX, _PLAIN_PX, _BLOB_NOISES, _BLOB_SHARE = 2.5, 9, 11, 0.009
 
 
 class Contents:
@@ -41,8 +45,8 @@ class Contents:
         return bool(self._is_inside(points).mean() >= _INSIDE_SHARE)
 
     def unexplained(self) -> list[Array]:
-        """Returns the places of masks without a shape, and of raised edges without a mask."""
-        return [*self._unmeasured_masks(), *self._raised_edges()]
+        """Returns the places of masks without a shape, raised edges without a mask, and blobs."""
+        return [*self._unmeasured_masks(), *self._raised_edges(), *self._blobs()]
 
     def floor_grid(self) -> Array:
         """Returns places that cover the bin's floor, or none if the workspace is no bin."""
@@ -81,6 +85,28 @@ class Contents:
             for places in masks
             if (is_inside := self._is_inside(places)).sum() > _INSIDE_SHARE * len(is_inside)
         ]
+
+    def _blobs(self) -> list[Array]:
+        """A thing of the floor's own shade may show only as a faint spot on a plain floor."""
+        scene, grid = self._scene, self.floor_grid()
+        if not grid.size:
+            return []
+        corners = cv2.convexHull(scene.views.pixels_of(grid).T.astype(np.int32))
+        floor = cv2.fillConvexPoly(np.zeros(scene.is_valid.shape, np.uint8), corners, 1)
+        # Near the walls, and near the corners of shadows and prints, a blob means nothing.
+        columns, rows = np.rint(scene.views.pixels_of(scene.points)).astype(int)
+        floor[rows.clip(0, len(floor) - 1), columns.clip(0, floor.shape[1] - 1)] = 0
+        is_plain = cv2.erode(floor & scene.is_valid, square(_PLAIN_PX), borderValue=0) > 0
+        if not is_plain.any():
+            return []
+        smooth = cv2.GaussianBlur(scene.picture, (0, 0), _BLOB_PX)
+        xx, yy, xy = (cv2.Sobel(smooth, -1, *order) for order in ((2, 0), (0, 2), (1, 1)))
+        # This is the Hessian's lesser eigenvalue, which is large at a spot but not along an edge.
+        curvature = np.abs(xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)
+        noise = np.median(np.abs(xy[is_plain]))
+        is_marked = curvature > np.maximum(_BLOB_NOISES * noise, _BLOB_SHARE * smooth)
+        middles = cv2.connectedComponentsWithStats((is_marked & is_plain).view(np.uint8))[3][1:]
+        return list(scene.views.at_height(homogeneous(middles), grid[2, 0]).T)
 
     def _raised_edges(self) -> list[Array]:
         scene = self._scene

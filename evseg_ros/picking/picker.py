@@ -25,7 +25,7 @@ _MOVING = "the camera has not come to rest, or its map is not yet built"
 _NOTHING_THERE = "nothing is left in the workspace"
 _PARTLY_SEEN = "nothing is in view, but a part of the workspace has not been seen"
 _TOO_DARK = "nothing is in view, but it is too dark to be sure: add light"
-_UNEXPLAINED = "something is there, but it has no mask or no measured shape"
+_UNEXPLAINED = "something seems to be there, but it has no mask or no measured shape"
 # Another scan may mend these. The others are facts about the object or its neighbours.
 _MENDED_BY_SCAN = {
     *(reasons.UNMEASURED, reasons.UNSEEN, reasons.CROPPED, reasons.CHANGED, reasons.SLID),
@@ -86,12 +86,12 @@ class Picker:
             self._scanned, self._advised, self._unseen = [], None, None
             return Answer(State.READY, offers=offers)
         refused = [(_top_of(each.located.shape), each.reason) for each in grasps]
-        unexplained = contents.unexplained()
+        unexplained = [] if refused else contents.unexplained()
         if not (present or unexplained):
             return self._answer_nothing(situation, scene, contents)
         self._unseen = None
         is_masked = any(object_id in (0, n) and class_name in ("", c) for n, c in names.items())
-        if not (object_id or class_name) or (is_masked and not refused):
+        if is_masked or not (object_id or class_name):
             refused += [(place, _UNEXPLAINED) for place in unexplained]
         if not refused:
             wanted = f"the id {object_id}" if object_id else f"the class {class_name!r}"
