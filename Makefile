@@ -10,6 +10,8 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE = LOCALHOST
 
 INSTALL = -m pip install --quiet --constraint requirements/constraints.txt
 TEST_BIN = $(abspath $(TEST_VENV))/bin
+# The nodes must also run without MoveIt's messages, which take the longest to build.
+KILTED_MESSAGES = $(filter-out control_msgs moveit_msgs,$(notdir $(wildcard test/messages/*)))
 
 .PHONY: demo test test-kilted lint benchmark
 
@@ -38,12 +40,12 @@ $(PEERS_VENV)/.ready: requirements/peers.txt
 	$(PEERS_VENV)/bin/python $(INSTALL) --requirement requirements/peers.txt
 	touch $@
 
-$(KILTED_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*.msg)
+$(KILTED_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*)
 	@echo "Setting up $(KILTED_VENV)"
 	$(PYTHON) -m venv $(KILTED_VENV)
 	touch $(KILTED_VENV)/COLCON_IGNORE
 	$(KILTED_VENV)/bin/python $(INSTALL) --editable '.[test]' setuptools --requirement requirements/ros-wheels-kilted.txt
-	PATH="$(abspath $(KILTED_VENV))/bin:$$PATH" $(KILTED_VENV)/bin/python tools/build_test_messages.py
+	PATH="$(abspath $(KILTED_VENV))/bin:$$PATH" $(KILTED_VENV)/bin/python tools/build_test_messages.py $(KILTED_MESSAGES)
 	touch $@
 
 $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
@@ -53,7 +55,7 @@ $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
 	$(RUN_VENV)/bin/python $(INSTALL) --editable .
 	touch $@
 
-$(TEST_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*.msg)
+$(TEST_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*)
 	@echo "Setting up $(TEST_VENV): about 6 GB, most of it PyTorch"
 	$(PYTHON) -m venv $(TEST_VENV)
 	touch $(TEST_VENV)/COLCON_IGNORE

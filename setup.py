@@ -11,8 +11,9 @@ SHARED = {
     "config/recipes": "*.yaml",
     "launch": "*.py",
     "models": "*.*",
-    "resource": "*.aedat4",
+    "resource": "*.*",
 }
+SIM = ["mujoco>=3.3", "trimesh>=4.6"]
 
 setup(
     name=NAME,
@@ -54,15 +55,15 @@ setup(
         "zstandard>=0.20",
     ],
     extras_require={
+        "sim": SIM,
         "train": [
+            *SIM,
             "huggingface-hub",
-            "mujoco>=3.3",
             "onnxscript>=0.5",
             "safetensors",
             "timm>=1.0.9",
             "torch>=2.13",
             "torchvision",
-            "trimesh>=4.6",
         ],
         "label": ["torch>=2.13", "torchvision", "transformers>=5"],
         "test": ["hypothesis", "pytest"],
@@ -71,6 +72,7 @@ setup(
         "console_scripts": [
             "evseg = evseg_ros.cli.main:main",
             "grasp_seg = evseg_ros.nodes.main:main",
+            "sim_cell = evseg_ros.cell.main:main",
         ]
     },
 )

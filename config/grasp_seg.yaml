@@ -5,7 +5,8 @@
     ### What only the ROS nodes use.
     # Chooses the default topic names. (libcaer, dv, dvs)
     driver: libcaer
-    # `camera`, or `demo` or a recording's path to loop. Empty: the driver.
+    # `camera`, `sim` for the simulated cell, or `demo` or a recording's path to loop. Empty: the
+    # driver.
     source: ""
     # With `source: camera`, which one. Empty: the only one.
     camera_serial: ""
@@ -138,3 +139,17 @@
     workspace_max: [1000.0, 1000.0, 1000.0]
     # A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.
     gripper_mask: ""
+
+    ### What the simulated cell holds.
+    # A folder whose `meshes/` has the parts, at their true size. Empty: random shapes.
+    sim_assets: ""
+    # How many lie in the bin. (0 to 40)
+    sim_objects: 10
+    # They are all copies of one part.
+    sim_identical: false
+    # The inner length, width and height of the bin, each 0.02 to 0.6 m.
+    sim_bin: [0.36, 0.26, 0.12]
+    # The camera gets 4% of the usual light.
+    sim_dark: false
+    # Chooses the objects, the bin and the light. (0 to 2147483647)
+    sim_seed: 0

@@ -6,13 +6,11 @@ import warnings
 from collections.abc import Callable
 
 _INTERRUPTED = 130
-_TRAINING_MODULES = {
-    "torch",
-    "torchvision",
-    "timm",
-    "onnxscript",
-    "mujoco",
-    "trimesh",
+# The smallest extra that has each module.
+_EXTRAS = {
+    **dict.fromkeys(("torch", "torchvision", "timm", "onnxscript"), "[train]"),
+    **dict.fromkeys(("mujoco", "trimesh"), "[sim]"),
+    "transformers": "[label]",
 }
 ROS_MODULES = (
     "rclpy",
@@ -22,6 +20,7 @@ ROS_MODULES = (
     "rcl_interfaces",
     "sensor_msgs",
     "std_msgs",
+    "std_srvs",
     "tf2_msgs",
     "vision_msgs",
     "visualization_msgs",
@@ -82,7 +81,7 @@ def _remedy(module: str) -> str:
         return (
             f"source ROS 2's setup script, and install ros-$ROS_DISTRO-{module.replace('_', '-')}"
         )
-    extra = "[label]" if module == "transformers" else "[train]" * (module in _TRAINING_MODULES)
+    extra = _EXTRAS.get(module, "")
     return (
         f"in the evseg_ros folder, run `{sys.executable} -m pip install '.{extra}'`, "
         "or build with `python -m colcon build` from the environment that has it"

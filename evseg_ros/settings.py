@@ -340,7 +340,8 @@ class LiveSettings(_Section):
     )
     source: str = Field(
         default="",
-        description="`camera`, or `demo` or a recording's path to loop. Empty: the driver.",
+        description="`camera`, `sim` for the simulated cell, or `demo` or a recording's path to "
+        "loop. Empty: the driver.",
     )
     camera_serial: str = Field(
         default="", description="With `source: camera`, which one. Empty: the only one."
@@ -354,7 +355,7 @@ class LiveSettings(_Section):
 
     @property
     def is_replay(self) -> bool:
-        return self.source not in ("", "camera")
+        return self.source not in ("", "camera", "sim")
 
 
 class SynchronizerSettings(InputSettings, WindowSettings, LiveSettings, CellSettings):

@@ -1,8 +1,12 @@
-"""Starts `grasp_seg`, which holds the synchronizer and inference nodes, and optionally rviz2."""
+"""Starts `grasp_seg`, which holds the synchronizer and inference nodes.
+
+It also starts the simulated cell for the source `sim`, and rviz2 if asked to.
+"""
 
 import json
 from pathlib import Path
 
+import yaml
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
@@ -15,7 +19,7 @@ CONFIG = Path(__file__).parent.parent / "config"
 # Left empty, these leave the parameter file and the node's own defaults in charge.
 PARAMETERS = {
     "driver": (str, "libcaer, dv or dvs: chooses the topic names"),
-    "source": (str, "camera, demo or a recording's path, in place of a driver"),
+    "source": (str, "camera, sim, demo or a recording's path, in place of a driver"),
     "events_topic": (str, "the events topic, if it is not the driver's usual one"),
     "frames_topic": (str, "the frames topic, if it is not beside the events; none for no frames"),
     "camera_serial": (str, "with source:=camera, which one"),
@@ -26,6 +30,24 @@ PARAMETERS = {
     "large_model": (str, "none to run the small segmenter alone, which is faster"),
     "use_sim_time": (bool, "true to follow /clock"),
 }
+
+
+def file_values(section: object, name: str) -> list[object]:
+    """Lists what a parameter file sets this parameter to, for any node."""
+    found: list[object] = []
+    for key, value in section.items() if isinstance(section, dict) else ():
+        found += [value] if key == name else file_values(value, name)
+    return found
+
+
+def is_chosen(value: str, name: str, given: dict[str, str], params_file: Path) -> bool:
+    if given[name]:
+        return given[name] == value
+    try:
+        return value in file_values(yaml.safe_load(params_file.read_bytes()), name)
+    except yaml.YAMLError:
+        # The nodes will say what is wrong with it, and on which line.
+        return False
 
 
 def start_nodes(context: LaunchContext) -> list[Node]:
@@ -39,20 +61,26 @@ def start_nodes(context: LaunchContext) -> list[Node]:
             # Quoted here: through launch_ros's own file, the serial 00000499 becomes a number.
             text = json.dumps(value, ensure_ascii=False) if kind is str else value
             arguments += ["-p", f"{name}:={text}"]
+    is_simulated = is_chosen("sim", "source", given, params_file)
+    has_cell = is_simulated and not is_chosen("inference", "nodes", given, params_file)
     return [
-        Node(
-            package="evseg_ros",
-            executable="grasp_seg",
-            namespace=given["namespace"],
-            ros_arguments=arguments,
-            output="screen",
-            on_exit=Shutdown(),
+        *(
+            Node(
+                package="evseg_ros",
+                executable=executable,
+                namespace=given["namespace"],
+                ros_arguments=arguments,
+                output="screen",
+                on_exit=Shutdown(),
+            )
+            for executable in ["grasp_seg"] + ["sim_cell"] * has_cell
         ),
         Node(
             package="rviz2",
             executable="rviz2",
             namespace=given["namespace"],
             arguments=["-d", str(CONFIG / "grasp_seg.rviz")],
+            parameters=[{"use_sim_time": is_simulated}],
             condition=IfCondition(LaunchConfiguration("rviz")),
         ),
     ]

@@ -1,6 +1,7 @@
 """Builds the packages in test/messages into this environment, which must hold the ROS wheels.
 
-DDS needs each type's support library, and the wheels have none for these.
+DDS needs each type's support library, and the wheels have none for these. Names on the command
+line choose among them. `moveit_msgs` has only the fields and constants that this project uses.
 """
 
 import os
@@ -48,11 +49,13 @@ def repair_include_paths() -> None:
 
 
 def build(package: Path, source: Path) -> None:
-    (source / "msg").mkdir()
-    definitions = {f"msg/{path.name}": path.read_text() for path in sorted(package.glob("*.msg"))}
+    paths = sorted(package.iterdir())
+    definitions = {f"{path.suffix[1:]}/{path.name}": path.read_text() for path in paths}
     for name, text in definitions.items():
+        (source / name).parent.mkdir(exist_ok=True)
         (source / name).write_text(text)
     uses = sorted(set(re.findall(r"(\w+)/", "".join(definitions.values()))) - {package.name})
+    uses += ["action_msgs"] * (source / "action").exists()
     (source / "package.xml").write_text(PACKAGE_XML.format(name=package.name))
     (source / "CMakeLists.txt").write_text(
         CMAKE_LISTS.format(name=package.name, files=" ".join(definitions), uses=" ".join(uses))
@@ -80,7 +83,7 @@ def build(package: Path, source: Path) -> None:
 
 if __name__ == "__main__":
     repair_include_paths()
-    for folder in sorted(MESSAGES.iterdir()):
+    for folder in [MESSAGES / name for name in sys.argv[1:]] or sorted(MESSAGES.iterdir()):
         print(f"building {folder.name}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             build(folder, Path(scratch))

@@ -1,6 +1,7 @@
 """Writes docs/reference.md and config/grasp_seg.yaml from the topics and the settings."""
 
 import json
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,11 +19,17 @@ SECTIONS: tuple[type[BaseModel], ...] = (
     settings.WindowSettings,
     settings.InferenceSettings,
     settings.GraspSettings,
+    settings.CellSettings,
 )
 TOPICS = {
     "Published by `inference`": topics.RESULTS,
     "Published by `synchronizer`": topics.WINDOWS,
     "Read by `inference`, in mode `egmm`": topics.PROMPTS,
+    "Read by `inference`, from a planner": topics.REQUESTS,
+    "Published by `inference`, for a planner": topics.REPLIES,
+    "Services of `inference`": topics.SERVICES,
+    "Read by the simulated `cell`": topics.CELL_COMMANDS,
+    "Published by the simulated `cell`": topics.CELL_STATE,
 }
 
 
@@ -50,9 +57,9 @@ def page() -> Iterator[str]:
     yield "All are under the namespace, by default `/evseg`. The camera's own are under"
     yield "[Connecting a camera](camera.md)."
     for title, group in TOPICS.items():
-        yield f"\n### {title}\n\n| Topic | Type | Content |\n|---|---|---|"
+        yield f"\n### {title}\n\n| Name | Type | Content |\n|---|---|---|"
         for name, (kind, content) in group.items():
-            yield f"| `{name}` | `{kind.replace('/msg/', '/')}` | {content} |"
+            yield f"| `{name}` | `{re.sub('/(msg|srv)/', '/', kind)}` | {content} |"
     yield "\n## Parameters\n"
     yield "[`config/grasp_seg.yaml`](../config/grasp_seg.yaml) has them all, to copy."
     yield "Those marked \\* can also be set while the nodes run."

@@ -23,7 +23,8 @@ def check_libraries() -> Health:
     python = Health([], {"python": f"{sys.executable} ({sys.version.split()[0]})"})
     extras = {
         "ros": "found" if find_spec("rclpy") else "not sourced",
-        "train_extra": "installed" if find_spec("mujoco") else "absent",
+        "sim_extra": "installed" if find_spec("mujoco") else "absent",
+        "train_extra": "installed" if find_spec("timm") else "absent",
         "label_extra": "installed" if find_spec("transformers") else "absent",
     }
     return python | _load(_LIBRARIES) | Health([], dict(extras))

@@ -1,1 +1,1 @@
-"""The ROS 2 nodes. The only package that imports ROS."""
+"""The ROS 2 nodes that run on the robot."""

@@ -1,6 +1,7 @@
 """Windows from a driver's topics."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from rclpy.node import Node
 
@@ -9,6 +10,7 @@ from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.liveness import DriverLiveness
 from evseg_ros.nodes.sources import Deliver, LiveSource
 from evseg_ros.nodes.subscriptions import Wanted
+from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.drivers import (
     NO_TOPIC,
     foreign_images,
@@ -20,6 +22,7 @@ from evseg_ros.sensor.drivers import (
 )
 from evseg_ros.sensor.messages import is_events_type, is_image_type, stamps_exposure_start
 from evseg_ros.settings import SynchronizerSettings
+from evseg_ros.simulation.driver_bags import START_NS
 
 _EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10
 
@@ -94,3 +97,17 @@ class DriverSource(LiveSource):
     def _receive(self, raw: bytes, type_name: str) -> None:
         self._decoder.stamps_start = stamps_exposure_start(self._inputs[0].type_name)
         self._push(self._decoder.decode(raw, type_name, self._node.get_clock().now().nanoseconds))
+
+
+class SimulatedSource(DriverSource):
+    """The simulated cell's data has exact times, which no order of arrival may change.
+
+    Data that is read before its `/clock` message would otherwise seem a whole window early.
+    """
+
+    def _push(self, item: EventBatch | Frame) -> None:
+        ends_us = [item.exposure_end_us] if isinstance(item, Frame) else item.events["t_us"][-1:]
+        if item.arrival and len(ends_us):
+            host_ns = START_NS + 1000 * int(ends_us[0])
+            item = replace(item, arrival=item.arrival._replace(host_ns=host_ns))
+        super()._push(item)

@@ -15,6 +15,7 @@ from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.intake import Intake
 from evseg_ros.nodes.mount import MountPublisher
 from evseg_ros.nodes.outputs import Output
+from evseg_ros.nodes.planner_server import PlannerServer
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.topics import RESULTS
@@ -32,7 +33,7 @@ _TIMED_WINDOWS = 120
 def _events_topic(settings: Settings) -> str:
     if settings.is_replay:
         return for_recording(settings, Path(settings.source).expanduser()).events_topic
-    return settings.events_topic if settings.source else live_events_topic(settings)
+    return settings.events_topic if settings.source == "camera" else live_events_topic(settings)
 
 
 class Inferring:
@@ -44,6 +45,10 @@ class Inferring:
         self._pool = ThreadPoolExecutor(1)
         self._perception: Perception | None = None
         self._active: tuple[Intake, Future[None]] | None = None
+        self._planner = PlannerServer(node, settings)
+
+    def close(self) -> None:
+        self._planner.close()
 
     def configure(self) -> None:
         self._perception = Perception(self._settings, self._must_hurry)
@@ -71,6 +76,7 @@ class Inferring:
         self._mount = MountPublisher(self._node, self._settings, rig.poses)
         intake = Intake(self._node, self._settings, rig)
         self._active = intake, self._pool.submit(self._work, intake)
+        self._planner.answering.activate(self._pipeline.grasping)
 
     def deactivate(self) -> None:
         active, self._active, self._prompts.perception = self._active, None, None
@@ -78,6 +84,7 @@ class Inferring:
             self._mount.close()
             active[0].close()
             active[1].result()
+            self._planner.answering.deactivate()
 
     def clean_up(self) -> None:
         self._perception = None
@@ -87,6 +94,7 @@ class Inferring:
             self._active[0].take(parcel)
 
     def raise_any_crash(self) -> None:
+        self._planner.raise_any_crash()
         if self._active and self._active[1].done():
             self._active[1].result()
 
@@ -152,6 +160,7 @@ class Inferring:
         for topic, build in grasp_messages(result, stamp_ns, self._settings):
             self._outputs[topic].offer(build)
         self._located = result
+        self._planner.note(result, stamp_ns)
 
     def _grasp_health(self) -> Health:
         health, result = self._pipeline.grasping.health, self._located

@@ -7,7 +7,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
-from evseg_ros.output.topics import RESULTS, WINDOWS
+from evseg_ros.output.topics import REPLIES, RESULTS, WINDOWS
 from evseg_ros.sensor.definitions import Fields, serialise
 
 _QUEUE_DEPTH = 5
@@ -23,7 +23,7 @@ class Output:
     """A reliable, volatile publisher, which suits both kinds of subscriber."""
 
     def __init__(self, node: Node, topic: str, depth: int = _QUEUE_DEPTH) -> None:
-        self._type_name = (RESULTS | WINDOWS)[topic].type_name
+        self._type_name = (RESULTS | WINDOWS | REPLIES)[topic].type_name
         self._publisher = node.create_publisher(
             message_class(self._type_name),
             topic,

@@ -1,8 +1,6 @@
 """ROS parameters, derived from the settings."""
 
 import sys
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,7 +14,8 @@ from rcl_interfaces.msg import (
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from evseg_ros.errors import EvsegError
+from evseg_ros.errors import EvsegError, Notify
+from evseg_ros.ros.context import parameter_files
 from evseg_ros.settings import (
     TUNABLE,
     SettingError,
@@ -26,18 +25,16 @@ from evseg_ros.settings import (
     parse_settings,
 )
 from evseg_ros.settings_file import check_sections, is_ros_parameter, place_of
+from evseg_ros.source_settings import for_source
 
 
-def parameter_files() -> list[Path]:
-    return [Path(path) for flag, path in pairwise(sys.argv) if flag == "--params-file"]
-
-
-def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
+def settings_from_parameters(sections: dict[Node, type[BaseModel]], notify: Notify) -> Settings:
     """Reads what the nodes were started with, then declares each node's own section.
 
     The nodes must have declared their overrides automatically, which is how a misspelt name
     comes to light. A setting counts whichever node it was given to; its own node decides.
-    From then on, setting a parameter tunes the returned settings.
+    From then on, setting a parameter tunes the returned settings. `notify` is told of
+    settings that the source ignores.
     """
     files = parameter_files()
     for path in files:
@@ -51,7 +48,7 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]]) -> Settings:
                 given[name] = parameter.value
             node.undeclare_parameter(name)
     try:
-        settings = parse_settings(given)
+        settings = for_source(parse_settings(given), notify)
     except SettingError as error:
         place = next((each for path in files[::-1] if (each := place_of(error.name, path))), "")
         if not place or any(each.startswith(f"{error.name}:=") for each in sys.argv):

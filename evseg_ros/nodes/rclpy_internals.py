@@ -1,11 +1,16 @@
 """All that reaches past rclpy's public interface, so that a release can break only this file."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.executors import Executor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
+from rclpy.service import Service
 from rclpy.subscription import Subscription
 
 
@@ -37,3 +42,69 @@ def _answering_failure(change_state: Callable[[Any, Any], Any]) -> Callable[[Any
             return response
 
     return answer
+
+
+class _HiddenFromExecutors(ReentrantCallbackGroup):  # type: ignore[misc]
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
+class PrivateWaitSet:
+    """Lets one thread wait for some of a node's inputs, which its executor then passes over.
+
+    A node can have only one executor. This also lets a service reply later than its callback.
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._node, self._group = node, _HiddenFromExecutors()
+        self._guard = node.create_guard_condition(lambda: None, self._group)
+        self._subscriptions: list[Subscription] = []
+        self._services: list[Service] = []
+
+    def subscribe(self, kind: type, topic: str, depth: int, take: Callable[[bytes], None]) -> None:
+        self._subscriptions.append(
+            self._node.create_subscription(
+                kind, topic, take, depth, callback_group=self._group, raw=True
+            )
+        )
+
+    def serve(
+        self, kind: type, name: str, take: Callable[[Any, Callable[[Any], None]], None]
+    ) -> None:
+        """`take` gets a request, and the function that sends its response."""
+        service = self._node.create_service(kind, name, take, callback_group=self._group)
+        self._services.append(service)
+
+    def wake(self) -> None:
+        """Ends the present or the next `wait`. Any thread may call it."""
+        self._guard.trigger()
+
+    def wait(self, timeout_s: float | None) -> None:
+        """Waits for any input, and then passes on one from each that has some."""
+        counts = len(self._subscriptions), 1, 0, 0, len(self._services), 0
+        wait_set = rclpy_implementation.WaitSet(*counts, self._node.context.handle)
+        wait_set.clear_entities()
+        wait_set.add_guard_condition(self._guard.handle)
+        for subscription in self._subscriptions:
+            wait_set.add_subscription(subscription.handle)
+        for service in self._services:
+            wait_set.add_service(service.handle)
+        wait_set.wait(-1 if timeout_s is None else round(1e9 * timeout_s))
+        for subscription in self._subscriptions:
+            if taken := take_raw_message(subscription):
+                subscription.callback(taken[0])
+        for service in self._services:
+            try:
+                request, header = service.handle.service_take_request(service.srv_type.Request)
+            except UnicodeDecodeError:
+                # Its header is lost with it, so it cannot be answered.
+                self._node.get_logger().warning(f"{service.srv_name}: a request is not UTF-8")
+                continue
+            if header is not None:
+                service.callback(request, partial(_send_response, service, header))
+
+
+def _send_response(service: Service, header: Any, response: Any) -> None:
+    # Humble raises if the client has gone in the meantime.
+    with suppress(RuntimeError):
+        service.send_response(response, header)

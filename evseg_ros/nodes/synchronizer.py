@@ -8,7 +8,7 @@ from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health
-from evseg_ros.nodes.driver import DriverSource
+from evseg_ros.nodes.driver import DriverSource, SimulatedSource
 from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.sources import Deliver, Source
@@ -21,6 +21,7 @@ from evseg_ros.sensor.drivers import (
     tf_topics,
 )
 from evseg_ros.settings import SynchronizerSettings
+from evseg_ros.source_settings import SIM
 from evseg_ros.windows.parcels import Parcel, pack
 
 
@@ -30,6 +31,8 @@ def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) ->
         from evseg_ros.nodes.replay import ReplaySource
 
         return ReplaySource(node, settings, deliver)
+    if settings.source == SIM:
+        return SimulatedSource(node, settings, deliver)
     if settings.source:
         from evseg_ros.nodes.camera import CameraSource
 

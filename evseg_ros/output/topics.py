@@ -64,3 +64,53 @@ PROMPTS = {
     ),
     "prompt/reset": Topic("std_msgs/msg/Empty", "Forgets all objects"),
 }
+_TEXT = "diagnostic_msgs/msg/KeyValue"
+REQUESTS = {
+    "request": Topic(
+        _TEXT, "`value` is a planner's [request](planner.md#requests), and `key` names it"
+    ),
+}
+REPLIES = {
+    "reply": Topic(
+        _TEXT, "`value` is the [reply](planner.md#replies) as JSON, and `key` is its request's"
+    ),
+    "offers": Topic(
+        "vision_msgs/msg/Detection3DArray",
+        "The [grasps of each answer](planner.md#answers-as-messages), best first",
+    ),
+    "scan_advice": Topic(
+        "geometry_msgs/msg/PoseStamped",
+        "Sent with each answer that advises a scan. Scan above this point, and set off along its x",
+    ),
+}
+SERVICES = {
+    "ask": Topic(
+        "std_srvs/srv/Trigger",
+        "Asks for any object. `success` means that there are grasps, and `message` has the "
+        "[reply](planner.md#replies)",
+    ),
+    "start_scan": Topic("std_srvs/srv/Trigger", "Drops the map, so that a new scan starts afresh"),
+    "plan_grasps": Topic(
+        "moveit_msgs/srv/GraspPlanning",
+        "[Asks in MoveIt's terms](moveit.md#the-graspplanning-service), if `moveit_msgs` is there",
+    ),
+}
+_GOAL = "geometry_msgs/msg/PoseStamped"
+CELL_COMMANDS = {
+    "cell/move_to": Topic(_GOAL, "Takes the tool's link up, across and down to this pose"),
+    "cell/move_straight": Topic(_GOAL, "Takes the tool's link there along a straight line"),
+    "cell/scan": Topic(
+        "geometry_msgs/msg/PoseArray",
+        "Takes the camera's optical frame up, across and down to the first pose, and then through "
+        "the others",
+    ),
+    "cell/tool": Topic("std_msgs/msg/String", "Changes to `jaws` or `suction`, and lets go"),
+    "cell/jaws": Topic("std_msgs/msg/Float64", "Opens the jaws by so many metres. 0 grips"),
+    "cell/suction": Topic("std_msgs/msg/Bool", "Turns the vacuum on or off"),
+}
+CELL_STATE = {
+    "cell/state": Topic(
+        "diagnostic_msgs/msg/DiagnosticStatus",
+        "[The hand's and the bin's state](planner.md#the-cells-state), every 25 ms",
+    ),
+}

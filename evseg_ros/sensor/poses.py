@@ -3,6 +3,7 @@
 import math
 import threading
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -62,6 +63,13 @@ def quaternion_of(pose: Array) -> tuple[float, ...]:
     longest = max(rows, key=lambda row: math.hypot(*row))
     length = math.copysign(math.hypot(*longest), longest[3])
     return tuple(part / length for part in longest)
+
+
+def matrix_of(position: Sequence[float], orientation: Sequence[float]) -> Array:
+    """4x4, from an orientation as x, y, z, w."""
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = quat2mat((orientation[3], *orientation[:3])), position
+    return pose
 
 
 class PoseHistory:
@@ -142,10 +150,8 @@ class PoseHistory:
     def _chain(self, frames: list[str], stamp_ns: int) -> Array:
         pose = np.eye(4)
         for frame in frames:
-            x, y, z, *turn, w = _interpolate(frame, self._links[frame], stamp_ns)
-            link = np.eye(4)
-            link[:3, :3], link[:3, 3] = quat2mat((w, *turn)), (x, y, z)
-            pose = link @ pose
+            values = _interpolate(frame, self._links[frame], stamp_ns)
+            pose = matrix_of(values[:3], values[3:]) @ pose
         return pose
 
 

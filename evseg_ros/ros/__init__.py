@@ -1,0 +1,1 @@
+"""What the nodes, the simulated cell and the client share of ROS."""

@@ -1,0 +1,9 @@
+string id
+trajectory_msgs/JointTrajectory pre_grasp_posture
+trajectory_msgs/JointTrajectory grasp_posture
+geometry_msgs/PoseStamped grasp_pose
+float64 grasp_quality
+GripperTranslation pre_grasp_approach
+GripperTranslation post_grasp_retreat
+GripperTranslation post_place_retreat
+string[] allowed_touch_objects

@@ -1,0 +1,9 @@
+std_msgs/Header header
+geometry_msgs/Quaternion orientation
+string link_name
+float64 absolute_x_axis_tolerance
+float64 absolute_y_axis_tolerance
+float64 absolute_z_axis_tolerance
+uint8 parameterization
+uint8 ROTATION_VECTOR=1
+float64 weight

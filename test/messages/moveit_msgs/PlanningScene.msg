@@ -1,0 +1,2 @@
+RobotState robot_state
+bool is_diff
