@@ -7,7 +7,9 @@ from evseg_ros.errors import EvsegError
 SEGNET_MODEL = "models/segnet.onnx"
 LARGE_MODEL = "models/segnet_large.onnx"
 EGMM_MODEL = "models/egmm.onnx"
+# The clip has only events and frames. The scan, which the demo plays, also has a lens and TF.
 DEMO_CLIP = "resource/demo.aedat4"
+DEMO_SCAN = "resource/demo.mcap"
 # Given in place of a path, it means the file that ships.
 SHIPPED = "shipped"
 

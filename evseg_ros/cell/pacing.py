@@ -8,7 +8,7 @@ from evseg_ros.windows.window import WINDOW_US
 # One window waits for the next one's data to close it, one is being worked on, and one is queued.
 _MOST_LEAD_NS = 2500 * WINDOW_US
 # Perception that stays silent for this long is not running, and is no longer waited for.
-_PATIENCE_S = 5.0
+_PATIENCE_S = 10.0
 
 
 class Pacing:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from evseg_ros.cli.arguments import Commands, add_command, add_settings, settings_from
 from evseg_ros.errors import EvsegError, report
-from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.resources import DEMO_SCAN, shipped_file
 
 if TYPE_CHECKING:
     from evseg_ros.settings import Settings
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: Commands) -> None:
-    demo = add_command(commands, "demo", "Segment the bundled clip, and write an overlay video.")
+    demo = add_command(
+        commands, "demo", "Find grasps in the bundled scan, and write an overlay video."
+    )
     demo.add_argument(
         "--out",
         type=Path,
@@ -58,12 +60,12 @@ def add_commands(commands: Commands) -> None:
 def _demo(options: argparse.Namespace) -> int:
     from evseg_ros.output.ownership import VIDEO
     from evseg_ros.settings import Settings
+    from evseg_ros.source_settings import DEMO, for_source
 
     status = _segment_all(
-        [shipped_file(DEMO_CLIP)],
+        [shipped_file(DEMO_SCAN)],
         options.out,
-        Settings(),
-        wants_grasps=False,
+        for_source(Settings(source=DEMO)),
         video=True,
         overwrite=options.overwrite,
     )
@@ -104,7 +106,6 @@ def _segment_all(
     *,
     other_inputs: Sequence[Path] = (),
     first_mask: "MaskPrompt | None" = None,
-    wants_grasps: bool = True,
     video: bool,
     mcap: bool = False,
     overwrite: bool,
@@ -150,7 +151,7 @@ def _segment_all(
             count, missing = summary["windows_with_grasps"], summary["grasps_missing"]
             if count:
                 print(f"{folder}: a fresh grasp in metres in {count} windows")
-            elif missing and wants_grasps:
+            elif missing:
                 print(f"{folder}: no grasp in metres: {missing}")
     return status
 

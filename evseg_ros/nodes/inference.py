@@ -24,6 +24,7 @@ from evseg_ros.sensor.drivers import live_events_topic
 from evseg_ros.sensor.recordings import for_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
+from evseg_ros.source_settings import SIM
 from evseg_ros.windows.parcels import Parcel
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
@@ -59,9 +60,11 @@ class Inferring:
     def activate(self) -> None:
         assert self._perception
         rig = Rig(_events_topic(self._settings))
+        # The simulated cell waits for the results, so they in turn can wait for a late map.
+        is_live = self._settings.source != SIM
         # First, as it may refuse a file.
         self._pipeline = Pipeline(
-            self._settings, perception=self._perception, rig=rig, is_live=True
+            self._settings, perception=self._perception, rig=rig, is_live=is_live
         )
         self._perception.drop_prompts()
         self._prompts.perception = self._perception
@@ -141,7 +144,8 @@ class Inferring:
         result, age_ms = self._newest
         # The overlay does not wait for TF, so it shows the newest grasps that there are.
         if newest := self._located:
-            result = replace(result, grasps=newest.grasps, best_grasp=newest.best_grasp)
+            in_metres = "grasps", "best_grasp", "map", "situation"
+            result = replace(result, **{name: getattr(newest, name) for name in in_metres})
         topic, draw = overlay_message(result, parcel.stamp_ns)
         self._outputs[topic].offer(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None

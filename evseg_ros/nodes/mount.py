@@ -21,6 +21,16 @@ _WAIT_S = QUIET_AFTER_S + 1.5
 _PERIOD_S = 0.5
 
 
+def publish_fixed_link(node: Node, topic: str, link: Transform) -> Publisher:
+    """Latecomers get the link for as long as the returned publisher exists."""
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    publisher = node.create_publisher(message_class(TF_TYPE), topic, latched)
+    publisher.publish(
+        serialise(TF_TYPE, transform_fields(link, node.get_clock().now().nanoseconds))
+    )
+    return publisher
+
+
 class MountPublisher:
     """Its owner keeps `camera_frame` up to date, as the driver may name another."""
 
@@ -54,12 +64,7 @@ class MountPublisher:
             self._withdraw()
         elif camera != self._published:
             self._withdraw()
-            latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            self._publisher = self._node.create_publisher(
-                message_class(TF_TYPE), self._topic, latched
-            )
-            now_ns = self._node.get_clock().now().nanoseconds
-            self._publisher.publish(serialise(TF_TYPE, transform_fields(link, now_ns)))
+            self._publisher = publish_fixed_link(self._node, self._topic, link)
             self._published = camera
             self._node.get_logger().info(f"published {mount.frame} to {camera} on {self._topic}")
 

@@ -7,15 +7,19 @@ from pathlib import Path
 
 from rclpy.node import Node
 
+from evseg_ros.cell_defaults import BASE_FRAME
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
+from evseg_ros.nodes.mount import publish_fixed_link
 from evseg_ros.nodes.sources import WINDOW_S, Deliver, Source
-from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.resources import DEMO_SCAN, shipped_file
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import EventBatch, Frame
+from evseg_ros.sensor.drivers import STATIC_TF_TOPIC
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import SynchronizerSettings
+from evseg_ros.source_settings import DEMO
 from evseg_ros.windows.checkup import check_whole_stream
 from evseg_ros.windows.parcels import Parcel
 from evseg_ros.windows.synchronizer import Synchronizer
@@ -23,6 +27,8 @@ from evseg_ros.windows.window import Window
 
 # A loop's first windows are too few to judge it by.
 _JUDGED_AFTER_WINDOWS = 20
+# rviz2 needs its fixed frame in TF. The recording's own links could clash with a real robot's.
+_DEMO_LINK = Transform(BASE_FRAME, "evseg_demo_bin", (0, 0, 0), (0, 0, 0, 1))
 
 
 class ReplaySource(Source):
@@ -30,8 +36,8 @@ class ReplaySource(Source):
 
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
         super().__init__(node, settings, deliver)
-        is_demo = settings.source == "demo"
-        self._path = shipped_file(DEMO_CLIP) if is_demo else Path(settings.source).expanduser()
+        is_demo = settings.source == DEMO
+        self._path = shipped_file(DEMO_SCAN) if is_demo else Path(settings.source).expanduser()
         self._synchronizer = Synchronizer(settings)
         self._transforms: list[Transform] = []
         self._notices: dict[str, Problem] = {}
@@ -39,6 +45,12 @@ class ReplaySource(Source):
         # Read now, so that a bad file stops the start.
         self._windows = chain([next(loop)], loop)
         self._timers.every(WINDOW_S, self._deliver_next)
+        self._link = publish_fixed_link(node, STATIC_TF_TOPIC, _DEMO_LINK) if is_demo else None
+
+    def close(self) -> None:
+        super().close()
+        if self._link is not None:
+            self._node.destroy_publisher(self._link)
 
     def health(self) -> Health:
         """Of the present loop."""

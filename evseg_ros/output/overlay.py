@@ -15,6 +15,9 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 _BEST_BGR, _IMPOSSIBLE_BGR = (50, 255, 0), (40, 40, 255)
 _GOLDEN_RATIO = 0.618034
 _FINGER_PX = 4
+# The map's points are shaded from blue at the table to red at this height.
+_HIGHEST_SHADE_M, _LOWEST_DRAWN_M = 0.15, 0.008
+_MOST_POINTS = 5000
 
 
 def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) -> Array:
@@ -29,6 +32,8 @@ def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) ->
         cv2.copyTo(cv2.add(patch // 2, (*(part / 2 for part in colour), 0)), mask, patch)
         contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(patch, contours, -1, colour)
+    if with_grasps:
+        _draw_map(canvas, result, scale)
     grasps = {grasp.id: grasp for grasp in result.grasps} if with_grasps else {}
     for found in result.objects:
         middle = _scaled(np.array(found.outline.grasp.point), scale)
@@ -47,7 +52,35 @@ def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) ->
         write_on(canvas, label, (x + 5 * with_grasps, y - 5 * with_grasps))
     if result.stale:
         write_on(canvas, "stale: no frames and no motion", (6, 16))
+    if with_grasps and (best := result.best_grasp):
+        x_m, y_m, z_m = best.pose[:3, 3]
+        text = f"best: {x_m:.3f} {y_m:.3f} {z_m:.3f} m, {1000 * best.width:.0f} mm wide"
+        write_on(canvas, text, (6, len(canvas) - 8))
     return canvas
+
+
+def _draw_map(canvas: Array, result: Result, scale: int) -> None:
+    """Draws what stands above the table. Only a settled result knows where its camera is."""
+    checks, table = result.situation.checks, result.map.table
+    if not checks or table is None:
+        return
+    to_target = result.situation.to_target
+    points, corners = (
+        (p - to_target[:3, 3]) @ to_target[:3, :3] for p in (result.map.points, table)
+    )
+    heights_m = points[:, 2] - corners[:, 2].mean()
+    raised = np.flatnonzero(heights_m > _LOWEST_DRAWN_M)
+    raised = raised[:: len(raised) // _MOST_POINTS + 1]
+    if not len(raised):
+        return
+    pixels = checks.view.pixels(points[raised].T[:, None].astype(np.float32))[0]
+    x, y = np.rint(_scaled(pixels, scale) - (scale - 1) / 2).astype(int).T
+    shades = (255 * heights_m[raised] / _HIGHEST_SHADE_M).clip(0, 255).astype(np.uint8)
+    colours = cv2.applyColorMap(shades[None], cv2.COLORMAP_TURBO)[0]
+    height, width = canvas.shape[:2]
+    is_inside = (x >= 0) & (x <= width - scale) & (y >= 0) & (y <= height - scale)
+    for down, right in np.ndindex(scale, scale):
+        canvas[y[is_inside] + down, x[is_inside] + right] = colours[is_inside]
 
 
 def _backdrop(window: Window) -> Array:

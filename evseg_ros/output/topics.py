@@ -20,7 +20,8 @@ RESULTS = {
     "overlay": Topic(
         IMAGE_TYPE,
         "`bgr8`: masks, ids and grasps over the frame and events. The best grasp is green, and "
-        "impossible ones are red crosses",
+        "impossible ones are red crosses. Once the camera rests, dots show the map, from blue at "
+        "the table to red at 15 cm above it",
     ),
     "grasps": Topic(
         "vision_msgs/msg/Detection3DArray",
