@@ -20,3 +20,17 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return SHARED_DATA
+
+
+@pytest.fixture
+def graph(tmp_path, monkeypatch):
+    import rclpy
+
+    from support.graph import Graph
+
+    monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path))
+    rclpy.init()
+    graph = Graph(tmp_path / "node.log")
+    yield graph
+    graph.close()
+    rclpy.shutdown()

@@ -120,3 +120,11 @@ def test_the_config_file_takes_effect(clip, tmp_path):
     (tmp_path / "two.yaml").write_text("max_objects: 2")
     assert run(clip, "--out", tmp_path, "--config", tmp_path / "two.yaml") == 0
     assert max(len(line["objects"]) for line in read_results(tmp_path / "clip")[0]) == 2
+
+
+def test_the_demo_ends_with_grasps_in_metres(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    summary = json.loads((tmp_path / "demo" / "summary.json").read_text())
+    assert summary["windows_with_grasps"] > summary["windows"] / 2
+    assert not summary["problems"]
+    assert "overlay.mp4" in capsys.readouterr().out

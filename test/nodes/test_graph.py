@@ -19,7 +19,7 @@ from rosgraph_msgs.msg import Clock
 from evseg_ros.cli.main import main
 from evseg_ros.evaluation.vos import matching_id
 from evseg_ros.pipeline import Pipeline
-from evseg_ros.resources import DEMO_CLIP, shipped_file
+from evseg_ros.resources import DEMO_SCAN, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.windows.synchronizer import Synchronizer
@@ -126,7 +126,7 @@ def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
     np.testing.assert_allclose(
         pixels(voxel_grid, np.float32).sum(axis=2), counts[1] - counts[0], atol=1e-3
     )
-    windows = Pipeline().synchronizer.cut(read_recording(shipped_file(DEMO_CLIP)))
+    windows = Pipeline().synchronizer.cut(read_recording(shipped_file(DEMO_SCAN)))
     assert any(np.array_equal(window.event_frame, counts) for window in windows)
 
 

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from support.streams import CLIP
+
 pytest.importorskip("launch_ros", reason="ROS 2's launch is not installed")
 if not shutil.which("ros2"):
     pytest.skip("the ros2 command is not installed", allow_module_level=True)
@@ -11,7 +13,9 @@ if not shutil.which("ros2"):
 
 def test_launch_publishes_masks_with_the_parameter_file(graph, tmp_path):
     parameters = tmp_path / "parameters.yaml"
-    parameters.write_text("/**:\n  ros__parameters:\n    camera_frame: wrist\n    source: demo\n")
+    parameters.write_text(
+        f"/**:\n  ros__parameters:\n    camera_frame: wrist\n    source: {CLIP}\n"
+    )
     masks = graph.listen("/left/masks")
     graph.run(
         *("ros2", "launch", "--noninteractive", "evseg_ros", "grasp_seg.launch.py"),

@@ -34,7 +34,7 @@ from support.graph import (
     values,
     warnings,
 )
-from support.streams import ROOT, arrival_us, demo_start, random_events, same_but_for_ids
+from support.streams import CLIP, ROOT, arrival_us, demo_start, random_events, same_but_for_ids
 from support.wire import DRIVERS, IMAGE
 
 LIBCAER = DRIVERS["libcaer"]
@@ -118,7 +118,7 @@ sys.exit(main())
 
 def test_a_slow_detector_leaves_the_masks_at_the_cameras_rate(graph):
     masks, program = graph.listen("/evseg/masks"), slowed("inference.model", "Model", "run")
-    graph.start(program=(sys.executable, "-c", program), source="demo")
+    graph.start(program=(sys.executable, "-c", program), source=CLIP)
     graph.wait_until(lambda: sum(any(mask.data) for mask in masks) > 40)
     assert np.median(np.diff([stamp_ns(mask) for mask in masks])) < 30e6
 
@@ -126,7 +126,7 @@ def test_a_slow_detector_leaves_the_masks_at_the_cameras_rate(graph):
 def test_slow_windows_drop_the_oldest(graph):
     masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
     program = slowed("perception", "Perception", "process")
-    graph.start(program=(sys.executable, "-c", program), source="demo")
+    graph.start(program=(sys.executable, "-c", program), source=CLIP)
     graph.wait_until(lambda: counted(diagnostics, "windows_dropped", "inference") > 60)
     graph.wait_until(lambda: len(masks) > 2)
     # Were they queued, the masks would be those of windows in a row.

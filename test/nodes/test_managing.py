@@ -13,6 +13,7 @@ from rclpy.parameter import Parameter
 
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from support.graph import DIAGNOSTICS, pixels, values, warnings
+from support.streams import CLIP
 
 NODES = "synchronizer", "inference"
 CONFIGURE, CLEAN_UP, ACTIVATE, DEACTIVATE = 1, 2, 3, 4
@@ -37,7 +38,7 @@ def wait_for_ids(graph, masks, condition=bool):
 
 def test_nodes_wait_when_told_to_and_survive_ten_cycles(graph):
     masks, diagnostics = graph.listen("/evseg/masks"), graph.listen("/diagnostics", DIAGNOSTICS)
-    graph.start(source="demo", autostart="false")
+    graph.start(source=CLIP, autostart="false")
     graph.wait_until(
         lambda: "ros2 lifecycle set /evseg/inference configure" in warnings(diagnostics)
     )
@@ -68,7 +69,7 @@ def test_a_failed_transition_says_why_and_can_be_tried_again(graph, tmp_path):
 
 def test_thresholds_change_while_running_and_other_values_are_refused(graph):
     masks = graph.listen("/evseg/masks")
-    graph.start(source="demo")
+    graph.start(source=CLIP)
     wait_for_ids(graph, masks, lambda found: len(found) > 3)
     assert set_parameter(graph, "inference", "scene_threshold", 0).successful
     assert set_parameter(graph, "inference", "max_objects", 1).successful
@@ -100,9 +101,8 @@ def test_thresholds_change_while_running_and_other_values_are_refused(graph):
 
 
 def test_a_parameter_file_from_windows_works(graph, tmp_path):
-    text = (
-        "/**:\n  ros__parameters:\n    source: demo\n    time_offset: 1\n    camera_frame: wrist\n"
-    )
+    text = f"/**:\n  ros__parameters:\n    source: {CLIP}\n"
+"    time_offset: 1\n    camera_frame: wrist\n"
     (path := tmp_path / "mine.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     masks = graph.listen("/evseg/masks")
     graph.start("--params-file", path)

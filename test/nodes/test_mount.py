@@ -16,13 +16,14 @@ from evseg_ros.calibration.rig_files import parameter_file
 from evseg_ros.sensor.poses import Transform
 from support.blocks import MOUNT, RIG
 from support.graph import DIAGNOSTICS, warnings
+from support.streams import CLIP
 from support.wire import DRIVERS
 
 LINK = Transform.from_matrix("tool0", "event_camera", MOUNT)
 
 
 def start(graph, tmp_path):
-    (tmp_path / "rig.yaml").write_text(parameter_file(RIG | {"source": "demo"}, ""))
+    (tmp_path / "rig.yaml").write_text(parameter_file(RIG | {"source": CLIP}, ""))
     graph.start("--params-file", str(tmp_path / "rig.yaml"))
     return graph.listen("/diagnostics", DIAGNOSTICS)
 

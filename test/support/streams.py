@@ -14,6 +14,7 @@ from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events, make_eve
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import WindowSettings
 
+CLIP = str(shipped_file(DEMO_CLIP))
 ROOT = Path(__file__).resolve().parents[2]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 SMALL = Size(32, 24)
