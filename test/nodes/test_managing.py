@@ -102,7 +102,7 @@ def test_thresholds_change_while_running_and_other_values_are_refused(graph):
 
 def test_a_parameter_file_from_windows_works(graph, tmp_path):
     text = f"/**:\n  ros__parameters:\n    source: {CLIP}\n"
-"    time_offset: 1\n    camera_frame: wrist\n"
+    text += "    time_offset: 1\n    camera_frame: wrist\n"
     (path := tmp_path / "mine.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     masks = graph.listen("/evseg/masks")
     graph.start("--params-file", path)
