@@ -9,17 +9,18 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import Cells, grown, square
+from evseg_ros.mapping.given_bin import GivenBin
+from evseg_ros.mapping.leaning import leaning_walls
 from evseg_ros.mapping.measurement import NEAREST_SHARE, Measurement
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.stereo import CELL_PX, Edges
 from evseg_ros.mapping.table import Table, lowest_level
-from evseg_ros.mapping.walls import is_in_long_run, unseen_walls
+from evseg_ros.mapping.walls import unseen_walls
 
 # An edge this close to the floor, beyond its own uncertainty, is the table's texture.
 _ON_FLOOR_M = 0.003
-# Below its rim, a wall may lean towards the objects by this much for each metre of height.
-_WALL_LEAN = 0.25
 _RAY_STEP_M = 0.012
 _TALL_M, _CUT_OFF_CELLS = 0.09, 4
 _FAINT_RADIUS_M = 0.005
@@ -41,6 +42,7 @@ def find_obstacles(
     owners: Array,
     shapes: list[ObjectShape],
     floor: Table,
+    given_bin: GivenBin | None,
     *,
     is_floor_given: bool,
 ) -> Obstacles:
@@ -60,6 +62,11 @@ def find_obstacles(
     is_cut_off = grown(cells.is_rim, _CUT_OFF_CELLS)[measurement.edges.cells][is_raised]
     is_cut_off &= tops[2] > floor.plane[2] + _TALL_M
     cut_off = np.insert(tops[:2, is_cut_off], 2, ceiling, axis=0)
+    faint_walls = measurement.faint_walls(floor.plane[2])
+    if given_bin:
+        # A faint line counts as high as it could be. One that could be the bin's own rim is that.
+        at_rim = views.at_height(homogeneous(views.pixels_of(faint_walls).T), given_bin.top)
+        faint_walls = faint_walls[:, given_bin.is_over_floor(at_rim)]
     seen = Obstacles.join(
         [
             Obstacles.of(tops, radii, owners[is_raised], known=True),
@@ -67,7 +74,7 @@ def find_obstacles(
             *(_tall_outline(measurement, cells, shape, floor) for shape in shapes),
             _plain_areas(measurement, cells, floor, is_floor_given=is_floor_given),
             _beside_fixtures(measurement, is_raised, ceiling),
-            Obstacles.of(measurement.faint_walls(floor.plane[2]), _FAINT_RADIUS_M, 0, known=True),
+            Obstacles.of(faint_walls, _FAINT_RADIUS_M, 0, known=True),
         ]
     )
     is_unknown = _unresolved(measurement, cells, floor, is_raised)
@@ -76,8 +83,14 @@ def find_obstacles(
     unknown = Obstacles.of(views.at_height(cells.pixels(is_unknown), ceiling), 0.0, 0, known=False)
     parts = Obstacles.join([seen, unknown])
     above = Obstacles.of(cut_off, 0.0, 0, known=False)
-    out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
-    walls = _leaning_walls(seen.where(seen.owners == 0), floor)
+    rims = seen.where(seen.owners == 0)
+    if given_bin:
+        out_of_view, rims = given_bin.walls(), rims.where(given_bin.is_over_floor(rims.tops))
+    else:
+        out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
+    is_floor = measurement.is_measured & ~measurement.is_masked & (sigmas < 2 * _ON_FLOOR_M)
+    is_floor &= np.abs(points[2] - floor.height_at(points)) < _ON_FLOOR_M + sigmas
+    walls = leaning_walls(rims, floor, points[:2, is_floor], shapes)
     return Obstacles.join(
         [parts, _hidden_behind(parts, views.origin, floor), walls, out_of_view, above]
     )
@@ -229,15 +242,3 @@ def _hidden_behind(obstacles: Obstacles, camera: Array, floor: Table) -> Obstacl
     tops *= numbers
     tops += obstacles.tops.repeat(counts, axis=1)
     return Obstacles.of(tops, 0.0, obstacles.owners.repeat(counts), known=False)
-
-
-def _leaning_walls(rims: Obstacles, floor: Table) -> Obstacles:
-    """Widens long things without a mask towards their feet, in three steps."""
-    rises = rims.tops[2] - floor.height_at(rims.tops)
-    is_tall = rims.is_measured & (rises > 3 * _RAY_STEP_M)
-    is_tall[is_tall] = is_in_long_run(rims.tops[:2, is_tall])
-    drops_m = rises[is_tall] * np.array([[0.2], [0.45], [0.7]])
-    tops = np.tile(rims.tops[:, is_tall], 3)
-    tops[2] -= drops_m.ravel()
-    radii = (rims.radii[is_tall] + _WALL_LEAN * (drops_m + 0.1 * rises[is_tall])).ravel()
-    return Obstacles.of(tops, radii, 0, known=True)

@@ -31,7 +31,7 @@ _MENDED_BY_SCAN = {
     *(reasons.UNMEASURED, reasons.UNSEEN, reasons.CROPPED, reasons.CHANGED, reasons.SLID),
     *(reasons.MOVING, reasons.UNSETTLED, reasons.NEW_MASK, reasons.NOT_IN_VIEW, _UNEXPLAINED),
 }
-# Each failure with an object lowers the scores of its other grasps by this factor.
+# Each failure with an object lowers the scores of its other grasps with that tool by this factor.
 _AFTER_FAILURE = 0.5
 # One scan serves all that lies this near to its target.
 _SERVED_M = 0.07
@@ -146,11 +146,12 @@ class Picker:
         assert scene
         for each in grasps:
             shape, object_id = each.located.shape, each.located.id
-            share = _AFTER_FAILURE ** len(self._failures_of(shape))
+            failed_tools = [plan.tool for plan in self._failures_of(shape)]
             is_upper = scene.points[2] > (shape.bottom + shape.top) / 2
             edges = scene.points[:, (scene.owners == shape.id) & is_upper]
             edges = edges[:, :: edges.shape[1] // 50 + 1].copy()
             for plan in each.plans:
+                share = _AFTER_FAILURE ** failed_tools.count(plan.tool)
                 offer_id, pose = f"{plan.tool}-{object_id}-{next(self._numbers)}", plan.pose.copy()
                 pose[:3, 3] -= self._settings.offset_of(plan.tool) * pose[:3, 2]
                 self._offered[offer_id] = _Offered(plan, edges)
@@ -175,7 +176,8 @@ class Picker:
             return Answer(State.BLOCKED, summary)
         place, reason = max(fresh, key=lambda pair: (pair[1] in _MENDED_BY_SCAN, pair[0][2]))
         self._advised = scene, place
-        advice = _advice(situation, place)._replace(is_close_up=True)
+        # From close by, the rim may be out of view, so only a bin that was given is safe.
+        advice = _advice(situation, place)._replace(is_close_up=self._settings.bin_height > 0)
         if reason in _MENDED_BY_SCAN:
             return Answer(State.SCAN, reason, advice=advice)
         return Answer(State.BLOCKED, summary, advice=advice)
