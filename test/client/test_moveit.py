@@ -1,8 +1,8 @@
 """The MoveIt arm and the action's gripper, against stand-in servers."""
 
+import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -129,14 +129,11 @@ def test_nothing_moves_after_a_failure(servers, station, fault, said, calls):
     assert not servers.calls
 
 
-def test_a_move_that_does_not_end_is_stopped(servers):
+def test_a_move_that_does_not_end_is_stopped(robot, servers):
     arm, servers.hangs = MoveItArm("manipulator", LINKS, limits=Limits(overdue_s=0.3)), True
     with pytest.raises(MotionError, match="execute_trajectory has not ended"):
         arm.move_to(OFFER.pose, "jaws")
-    deadline = time.monotonic() + 20
-    while sorted(servers.events) != ["cancelled", "stop"]:
-        assert time.monotonic() < deadline, servers.events
-        time.sleep(0.01)
+    robot[0].wait_until(lambda: sorted(servers.events) == ["cancelled", "stop"])
     arm.close()
 
 
@@ -161,11 +158,21 @@ def test_a_missing_server_or_a_bad_limit_is_named(robot):
         Limits(scaling=0)
 
 
-def test_the_example_scans_and_stops_at_a_failed_move(robot, servers):
+def test_the_example_stops_at_a_failed_move_and_at_ctrl_c(robot, servers):
     robot[0].start(source="demo", large_model="none")
     servers.execution_code = Codes.CONTROL_FAILED
     command = sys.executable, ROOT / "examples" / "empty_bin_with_moveit.py"
     done = subprocess.run(command, capture_output=True, text=True, timeout=90)
     assert done.returncode == 1
     assert "stopped: the move was cut short" in done.stderr
+    assert servers.kinds == ["plan", "execute"]
+
+    servers.reset()
+    servers.hangs = True
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as example:
+        try:
+            robot[0].wait_until(lambda: "execute" in servers.kinds)
+        finally:
+            example.send_signal(signal.SIGINT)
+    robot[0].wait_until(lambda: sorted(servers.events) == ["cancelled", "stop"])
     assert servers.kinds == ["plan", "execute"]

@@ -22,6 +22,7 @@ from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_SCAN, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
+from evseg_ros.sensor.rig import Rig
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.graph import (
     DIAGNOSTICS,
@@ -126,7 +127,7 @@ def test_the_demo_source_publishes_every_topic_and_stops_cleanly(graph):
     np.testing.assert_allclose(
         pixels(voxel_grid, np.float32).sum(axis=2), counts[1] - counts[0], atol=1e-3
     )
-    windows = Pipeline().synchronizer.cut(read_recording(shipped_file(DEMO_SCAN)))
+    windows = Pipeline().synchronizer.cut(Rig().sift(read_recording(shipped_file(DEMO_SCAN))))
     assert any(np.array_equal(window.event_frame, counts) for window in windows)
 
 
