@@ -15,6 +15,7 @@ from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.intake import Intake
 from evseg_ros.nodes.mount import MountPublisher
 from evseg_ros.nodes.outputs import Output
+from evseg_ros.nodes.planner_server import PlannerServer
 from evseg_ros.nodes.prompts import PromptTopics
 from evseg_ros.output.messages import grasp_messages, overlay_message, pixel_messages
 from evseg_ros.output.topics import RESULTS
@@ -23,6 +24,7 @@ from evseg_ros.sensor.drivers import live_events_topic
 from evseg_ros.sensor.recordings import for_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
+from evseg_ros.source_settings import SIM
 from evseg_ros.windows.parcels import Parcel
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
@@ -32,7 +34,7 @@ _TIMED_WINDOWS = 120
 def _events_topic(settings: Settings) -> str:
     if settings.is_replay:
         return for_recording(settings, Path(settings.source).expanduser()).events_topic
-    return settings.events_topic if settings.source else live_events_topic(settings)
+    return settings.events_topic if settings.source == "camera" else live_events_topic(settings)
 
 
 class Inferring:
@@ -44,6 +46,10 @@ class Inferring:
         self._pool = ThreadPoolExecutor(1)
         self._perception: Perception | None = None
         self._active: tuple[Intake, Future[None]] | None = None
+        self._planner = PlannerServer(node, settings)
+
+    def close(self) -> None:
+        self._planner.close()
 
     def configure(self) -> None:
         self._perception = Perception(self._settings, self._must_hurry)
@@ -54,9 +60,11 @@ class Inferring:
     def activate(self) -> None:
         assert self._perception
         rig = Rig(_events_topic(self._settings))
+        # The simulated cell waits for the results, so they in turn can wait for a late map.
+        is_live = self._settings.source != SIM
         # First, as it may refuse a file.
         self._pipeline = Pipeline(
-            self._settings, perception=self._perception, rig=rig, is_live=True
+            self._settings, perception=self._perception, rig=rig, is_live=is_live
         )
         self._perception.drop_prompts()
         self._prompts.perception = self._perception
@@ -71,6 +79,7 @@ class Inferring:
         self._mount = MountPublisher(self._node, self._settings, rig.poses)
         intake = Intake(self._node, self._settings, rig)
         self._active = intake, self._pool.submit(self._work, intake)
+        self._planner.answering.activate(self._pipeline.grasping)
 
     def deactivate(self) -> None:
         active, self._active, self._prompts.perception = self._active, None, None
@@ -78,6 +87,7 @@ class Inferring:
             self._mount.close()
             active[0].close()
             active[1].result()
+            self._planner.answering.deactivate()
 
     def clean_up(self) -> None:
         self._perception = None
@@ -87,6 +97,7 @@ class Inferring:
             self._active[0].take(parcel)
 
     def raise_any_crash(self) -> None:
+        self._planner.raise_any_crash()
         if self._active and self._active[1].done():
             self._active[1].result()
 
@@ -133,7 +144,8 @@ class Inferring:
         result, age_ms = self._newest
         # The overlay does not wait for TF, so it shows the newest grasps that there are.
         if newest := self._located:
-            result = replace(result, grasps=newest.grasps, best_grasp=newest.best_grasp)
+            in_metres = "grasps", "best_grasp", "map", "situation"
+            result = replace(result, **{name: getattr(newest, name) for name in in_metres})
         topic, draw = overlay_message(result, parcel.stamp_ns)
         self._outputs[topic].offer(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None
@@ -152,6 +164,7 @@ class Inferring:
         for topic, build in grasp_messages(result, stamp_ns, self._settings):
             self._outputs[topic].offer(build)
         self._located = result
+        self._planner.note(result, stamp_ns)
 
     def _grasp_health(self) -> Health:
         health, result = self._pipeline.grasping.health, self._located
