@@ -22,7 +22,7 @@ _LEAST_POINTS, _CLUSTER_M = 6, 0.03
 _WALL_ERROR_M = 0.005
 # Without a workspace, only a high edge of this length is taken for a wall.
 _SHORTEST_WALL_M = 0.18
-_GRID_POINTS = 9
+_GRID_POINTS, _LEAST_DARK_POINTS = 9, 50
 # A blob is looked for after this blur, and this far from any edge. Its curvature must exceed so
 # many times the noise, and this share of the picture's value.
 _BLOB_PX, _PLAIN_PX, _BLOB_NOISES, _BLOB_SHARE = 2.5, 9, 11, 0.009
@@ -62,7 +62,9 @@ class Contents:
         shades = scene.picture[scene.is_valid]
         if (is_seen := scene.was_seen(grid)).any():
             shades = read_pixels(scene.picture, scene.views.pixels_of(grid[:, is_seen]))
-        return not shades.size or bool(np.median(shades) <= scene.black_level)
+        # A sensor's offset can pass for light, so a dark picture must also show some edges.
+        is_blank = scene.black_level > 0 and len(scene.sigmas) < _LEAST_DARK_POINTS
+        return is_blank or not shades.size or bool(np.median(shades) <= scene.black_level)
 
     def _is_inside(self, places: Array, margin_m: float = 0.0) -> Array:
         moved = (self._situation.to_target[:2, :3] @ places).T + self._situation.to_target[:2, 3]

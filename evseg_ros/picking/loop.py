@@ -27,8 +27,11 @@ def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answ
     """Returns the last answer. It gives up after `patience` scans in a row without a good pick."""
     advice, taken, fruitless = None, None, 0
     while True:
+        path = scan_path(station.overview, station.heights_m, advice)
+        # The way to the start would give the map poor views, so it is left out.
+        station.arm.scan(path[:1])
         perceiver.start_scan()
-        station.arm.scan(scan_path(station.overview, station.heights_m, advice))
+        station.arm.scan(path)
         if taken and perceiver.is_gone(taken.id) is False:
             perceiver.report_failure(taken.id)
         elif taken:

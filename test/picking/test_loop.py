@@ -49,14 +49,14 @@ def test_it_picks_until_the_bin_is_empty():
     cell = Cell(*[ready("a", "b")] * 6, EMPTY)
     assert cell.run() is EMPTY
     assert (cell.calls.count("close"), cell.failed) == (6, [])
-    assert cell.calls[:6] == ["start_scan", "scan", "move_to", "open", "move_straight", "close"]
+    assert cell.calls[1:7] == ["start_scan", "scan", "move_to", "open", "move_straight", "close"]
 
 
 @pytest.mark.parametrize("move", ["move_to", "move_straight"])
 def test_a_grasp_out_of_reach_is_passed_over_without_closing(move):
     cell = Cell(ready("far", "near"), EMPTY, **{move: [False]})
     cell.run()
-    assert (cell.calls.count("close"), cell.calls.count("scan"), cell.failed) == (1, 2, ["far"])
+    assert (cell.calls.count("close"), cell.calls.count("start_scan"), cell.failed) == (1, 2, ["far"])
 
 
 @pytest.mark.parametrize("fault", [{"is_holding": [False] * 2}, {"is_gone": [False]}])
@@ -76,7 +76,7 @@ def test_nothing_moves_after_a_move_that_failed():
 def test_it_gives_up_on_scans_that_lead_nowhere():
     cell = Cell(*[Answer(State.SCAN, advice=ScanAdvice(np.zeros(3)))] * 9)
     assert cell.run().state is State.SCAN
-    assert cell.calls.count("scan") == 4
+    assert cell.calls.count("start_scan") == 4
 
 
 def test_a_scan_sets_off_as_advised_and_ends_above_its_target():

@@ -2,8 +2,6 @@
 
 from contextlib import closing
 
-import numpy as np
-
 from evseg_ros.evaluation.bins.attempts import JudgedArm
 from evseg_ros.evaluation.bins.oracle import Oracle
 from evseg_ros.picking.answers import Offer
@@ -24,8 +22,8 @@ def attempt(world, tool, x, y, z, opening=0.085):
 def check_the_judge_and_the_cup(assets):
     """`assets` holds a cube of 4 cm."""
     world = World(Settings(sim_assets=assets, sim_objects=1, gripper="both"))
-    x, y, _ = world.places[0, :3]
-    beside = x - 0.09 * np.sign(x), 0
+    x, y = world.places[0, :2] = 0.05, 0
+    beside = -0.05, 0
     assert attempt(world, "jaws", *beside, 0.01) == "missed"
     assert attempt(world, "suction", x, y, 0.05) == "missed"
     assert attempt(world, "suction", x + 0.021, y, 0.038) == "missed"

@@ -17,7 +17,7 @@ from evseg_ros.simulation.bins.world import World
 from evseg_ros.simulation.bins.wrist_camera import WristCamera
 from evseg_ros.simulation.scans import CAMERA_ON_TOOL
 
-_TRAVEL_M_S = 0.5
+_TRAVEL_M_S, _THERE_M = 0.5, 0.002
 # The fingertips travel this far above the bin's rim, which leaves room for what they hold.
 _ABOVE_RIM_M = 0.16
 # A hand that is held back, or an answer that does not settle, is waited for so many windows.
@@ -84,8 +84,9 @@ class SimulatedArm:
     def scan(self, camera_poses: Sequence[Array]) -> None:
         poses = [pose @ np.linalg.inv(CAMERA_ON_TOOL) for pose in camera_poses]
         self._travel(poses[0])
-        self.world.hand.follow(poses[1:])
-        self.finish(self.film)
+        if len(poses) > 1:
+            self.world.hand.follow(poses[1:])
+            self.finish(self.film)
 
     def move_to(self, pose: Array, tool: str) -> bool:
         if tool != self.world.hand.tool:
@@ -137,6 +138,8 @@ class SimulatedArm:
 def way_over_bin(world: World, goal: Array) -> list[Array]:
     """Returns poses that take the hand up, across and down to the goal."""
     start, end = world.hand.pose, goal.copy()
+    if np.abs(start - goal).max() < _THERE_M:
+        return [goal]
     for pose in (start, end):
         pose[2, 3] = max(pose[2, 3], world.settings.sim_bin[2] + _ABOVE_RIM_M)
     return [start, end, goal]
