@@ -34,8 +34,8 @@ class Tuning:
     least_depth: float = 0.003
     # A grip gets these ratings at these depths below the object's widest part, which lies about
     # this far below its top.
-    grip_depths: tuple[float, ...] = (-0.002, 0.002, 0.008, 0.02)
-    grip_ratings: tuple[float, ...] = (0.05, 0.15, 0.5, 1)
+    grip_depths: tuple[float, ...] = (-0.004, 0.0, 0.008, 0.02)
+    grip_ratings: tuple[float, ...] = (0.05, 0.18, 0.5, 1)
     top_to_shoulder: float = 0.009
     # They reach no deeper than this share of a finger's length.
     deepest_share: float = 0.65
@@ -138,10 +138,8 @@ class CheckedGrasps:
         shape, finger_m = self._shape, self._gripper.finger_length
         # A plain part rises from the edges around it, which may lie well below the top.
         bulge_m = max(shape.bulge / 2, shape.shoulder + shape.bulge - shape.top)
-        error_m = math.hypot(
-            max(self._margins.vertical, TUNING.unseen_rise), 2 * shape.top_sigma, bulge_m
-        )
-        error_m += shape.possible_rise(floor)
+        error_m = max(self._margins.vertical, TUNING.unseen_rise)
+        error_m += math.hypot(2 * shape.top_sigma, bulge_m) + shape.possible_rise(floor)
         if self._is_fixed:
             error_m = shape.bulge + TUNING.given_clearance
         return self._profile.tops - min(finger_m - error_m, TUNING.deepest_share * finger_m)
