@@ -31,8 +31,9 @@ def are_alike(first: Plan, second: Plan) -> bool:
 
 
 def approach_length(plan: Plan, scene: SceneMap) -> float:
-    rise_m = np.percentile(np.append(scene.points[2], plan.shape.top), 99.5) - plan.position[2]
-    rise_m = max(rise_m, plan.shape.top - plan.position[2]) + _HEADROOM_M
+    heights = scene.obstacles.tops[2, scene.obstacles.is_measured]
+    highest = max(np.percentile(np.append(heights, plan.shape.top), 99.5), plan.shape.top)
+    rise_m = highest + _HEADROOM_M - plan.position[2]
     return float(np.clip(rise_m / -plan.pose[2, 2], *_APPROACH_M))
 
 
