@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from evseg_ros.labelling.hints import Hints
     from evseg_ros.labelling.sam import Sam
     from evseg_ros.labelling.shots import Shot
+    from evseg_ros.settings import Settings
 
 _MAX_PICTURES = 200
-_MAX_OBJECTS = 50
 # The segmenter is asked afresh after this many pictures, for objects that have come into view.
 _PICTURES_A_PROPOSAL = 6
+# The command that the page shows must repeat these, or it would take other pictures.
+_REPEATED_OPTIONS = "out", "every", "pictures", "config", "events_topic", "frames_topic"
 
 
 def add_commands(commands: Commands) -> None:
@@ -26,10 +28,13 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--out", type=Path, required=True, metavar="SET", help="it may hold other recordings"
     )
-    how = parser.add_mutually_exclusive_group()
-    how.add_argument(
-        "--preview", action="store_true", help="only write the pictures, to SET/preview"
+    parser.add_argument(
+        "--preview",
+        action="store_true",
+        help="only write SET/clicks.html, a page to mark objects on, and the pictures, to "
+        "SET/preview; with --clicks, the page starts from that file",
     )
+    how = parser.add_mutually_exclusive_group()
     how.add_argument(
         "--clicks", type=Path, metavar="YAML", help="points or boxes (default: the segmenter's)"
     )
@@ -51,33 +56,28 @@ def add_commands(commands: Commands) -> None:
 
 def _label(options: argparse.Namespace) -> int:
     from evseg_ros.labelling import sets
-    from evseg_ros.labelling.hints import class_names, read_clicks, read_masks
-    from evseg_ros.labelling.shots import take_shots
+    from evseg_ros.labelling.hints import MAX_OBJECTS, class_names, read_clicks, read_masks
     from evseg_ros.simulation.label_origins import MARK
 
+    if options.preview and options.masks:
+        raise EvsegError("--preview cannot show --masks: give one or the other")
     settings, recordings = settings_from(options), _by_name(options)
     given = read_clicks(options.clicks) if options.clicks else read_masks(options.masks or ())
     is_guided = bool(options.clicks or options.masks)
     if strays := [each for each in given if not {each, each.rpartition("_")[0]} & {*recordings}]:
         raise EvsegError(f"{strays[0]} names none of the recordings, nor a picture of one")
+    if options.preview:
+        return _preview(options, settings, recordings, given)
 
     # All is checked before SAM starts, which takes minutes.
     jobs = []
     for name, path in recordings.items():
-        propose = not (is_guided or options.preview)
-        shots, goes_on = take_shots(
-            path, settings, 1000 * options.every, options.pictures, propose=propose
-        )
-        if goes_on:
-            print(f"{path}: only its start fits; raise --every or --pictures for more")
-        if options.preview:
-            sets.write_preview(options.out, shots)
-            print(f"{options.out / 'preview'}: {len(shots)} pictures, from {shots[0].name}.png")
-            continue
-        hints = _place(given, name, shots, {*recordings}) if is_guided else {}
+        shots = _take_shots(path, settings, options, propose=not is_guided)
+        hints = _place(given, name, shots, {*recordings})
+        count = len({object_id for picture in hints.values() for object_id in picture})
+        if is_guided and not 1 <= count <= MAX_OBJECTS:
+            raise EvsegError(f"{name}: {count} objects are marked, not 1 to {MAX_OBJECTS}")
         jobs.append((name, shots, hints, class_names(hints)))
-    if not jobs:
-        return 0
 
     # Before torch, whose absence would name the extra for training.
     import transformers  # noqa: F401
@@ -97,6 +97,45 @@ def _label(options: argparse.Namespace) -> int:
         sheet = sets.write_labelled(options.out, name, shots, labels, classes, origin)
         print(f"{name}: {len(shots)} {MARK} pictures; look over {sheet}")
     return 0
+
+
+def _preview(
+    options: argparse.Namespace,
+    settings: "Settings",
+    recordings: dict[str, Path],
+    given: dict[str, "Hints"],
+) -> int:
+    from evseg_ros.labelling.clicks_page import Preview, check_page_replaceable, write_clicks_page
+    from evseg_ros.labelling.sets import write_preview
+
+    check_page_replaceable(options.out)
+    previews = []
+    for name, path in recordings.items():
+        shots = _take_shots(path, settings, options, propose=False)
+        previews.append(Preview(name, path, shots, _place(given, name, shots, {*recordings})))
+        write_preview(options.out, shots)
+        print(f"{options.out / 'preview'}: {len(shots)} pictures, from {shots[0].name}.png")
+    flags = [
+        word
+        for name in _REPEATED_OPTIONS
+        if (value := getattr(options, name))
+        for word in (f"--{name.replace('_', '-')}", str(value))
+    ]
+    page = write_clicks_page(options.out, previews, flags)
+    print(f"Open {page} in a browser, mark the objects, and give the file it saves as --clicks")
+    return 0
+
+
+def _take_shots(
+    path: Path, settings: "Settings", options: argparse.Namespace, *, propose: bool
+) -> list["Shot"]:
+    from evseg_ros.labelling.shots import take_shots
+
+    every_us = 1000 * options.every
+    shots, goes_on = take_shots(path, settings, every_us, options.pictures, propose=propose)
+    if goes_on:
+        print(f"{path}: only its start fits; raise --every or --pictures for more")
+    return shots
 
 
 def _by_name(options: argparse.Namespace) -> dict[str, Path]:
@@ -127,16 +166,15 @@ def _place(
         if name != recording and (name in all_recordings or name.rpartition("_")[0] != recording):
             continue
         if name not in indices:
-            raise EvsegError(f"{name} is not among the pictures: use the --every of the preview")
+            raise EvsegError(
+                f"{name} is not among the pictures: use the --every and --pictures of the preview"
+            )
         for object_id, hint in hints.items():
             try:
                 hint.check(Size(*shots[0].rgb.shape[1::-1]))
             except EvsegError as error:
                 raise EvsegError(f"{name}, object {object_id}: {error}") from error
         placed.setdefault(indices[name], {}).update(hints)
-    count = len({each for hints in placed.values() for each in hints})
-    if not 1 <= count <= _MAX_OBJECTS:
-        raise EvsegError(f"{recording}: {count} objects are marked, not 1 to {_MAX_OBJECTS}")
     return placed
 
 

@@ -17,6 +17,8 @@ from evseg_ros.settings_file import line_of, read_yaml
 
 # An indexed PNG holds no more.
 MAX_ID = 255
+# SAM's time and memory grow with each object of a recording.
+MAX_OBJECTS = 50
 
 _Point = tuple[float, float]
 _Points = Annotated[
