@@ -15,7 +15,7 @@ class Arm(Protocol):
     """Each method returns once the arm is at rest, and raises `MotionError` if a move fails."""
 
     def scan(self, camera_poses: Sequence[Array]) -> None:
-        """Takes the camera's optical frame to the first pose, and then smoothly along any others."""
+        """Takes the camera's optical frame to the first pose, and then along any others."""
 
     def move_to(self, pose: Array, tool: str) -> bool:
         """Takes the tool there by any free way. Returns False, unmoved, if it finds none."""

@@ -56,7 +56,11 @@ def test_it_picks_until_the_bin_is_empty():
 def test_a_grasp_out_of_reach_is_passed_over_without_closing(move):
     cell = Cell(ready("far", "near"), EMPTY, **{move: [False]})
     cell.run()
-    assert (cell.calls.count("close"), cell.calls.count("start_scan"), cell.failed) == (1, 2, ["far"])
+    assert (cell.calls.count("close"), cell.calls.count("start_scan"), cell.failed) == (
+        1,
+        2,
+        ["far"],
+    )
 
 
 @pytest.mark.parametrize("fault", [{"is_holding": [False] * 2}, {"is_gone": [False]}])
