@@ -13,13 +13,25 @@ TEST_BIN = $(abspath $(TEST_VENV))/bin
 # The nodes must also run without MoveIt's messages, which take the longest to build.
 KILTED_MESSAGES = $(filter-out control_msgs moveit_msgs,$(notdir $(wildcard test/messages/*)))
 
-.PHONY: demo test test-kilted lint benchmark
+# These need neither PyTorch, ROS nor OpenGL, and must stay under a minute together.
+QUICK_TESTS = \
+	test/test_docs.py test/test_settings.py test/mapping test/output test/sensor test/windows \
+	test/calibration/test_detection.py test/picking/test_loop.py \
+	$(patsubst %,test/formats/test_%.py,folders models) \
+	$(patsubst %,test/inference/test_%.py,inputs presence) \
+	$(patsubst %,test/tracking/test_%.py,association frame_average shapes table table_rules) \
+	$(patsubst %,test/grasping/test_%.py,candidates checks collision jaws new_masks pixels profiles suction)
+
+.PHONY: demo test test-quick test-kilted lint benchmark
 
 demo: $(RUN_VENV)/.ready
 	$(RUN_VENV)/bin/evseg demo --overwrite
 
 test: $(TEST_VENV)/.ready
 	$(TEST_BIN)/python -m pytest
+
+test-quick: $(RUN_VENV)/.ready-to-test
+	$(RUN_VENV)/bin/python -m pytest $(QUICK_TESTS)
 
 test-kilted: $(KILTED_VENV)/.ready
 	$(KILTED_VENV)/bin/python -m pytest test/nodes
@@ -53,6 +65,10 @@ $(RUN_VENV)/.ready: setup.py requirements/constraints.txt
 	$(PYTHON) -m venv $(RUN_VENV)
 	touch $(RUN_VENV)/COLCON_IGNORE
 	$(RUN_VENV)/bin/python $(INSTALL) --editable .
+	touch $@
+
+$(RUN_VENV)/.ready-to-test: $(RUN_VENV)/.ready
+	$(RUN_VENV)/bin/python $(INSTALL) --editable '.[test]'
 	touch $@
 
 $(TEST_VENV)/.ready: setup.py $(wildcard requirements/*.txt test/messages/*/*)
