@@ -45,6 +45,8 @@ class Tuning:
     likely_bulge: float = 0.6
     # The rating follows a candidate's hold to this power, as friction forgives much.
     hold_power: float = 0.36
+    # A thing between the fingers that is this much higher than the object rules the grasp out.
+    higher_than_top: float = 0.01
     # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
     least_quality: float = 0.08
 
@@ -179,8 +181,10 @@ class CheckedGrasps:
         room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
         trust = shape.score * (0.1 + 0.9 * shape.edge_share)
-        # The fingers would also close on whatever else lies between them.
+        # The fingers would also close on whatever else lies between them. What is
+        # clearly higher than the object may be a wall.
         is_alone = np.where(descent.between > self.tips, 0.3, 1)
+        is_alone *= descent.between < np.maximum(shape.top + TUNING.higher_than_top, self.tips)
         fit = candidates.holds**TUNING.hold_power * np.sqrt(narrowness * room * trust)
         return np.asarray(fit * firmness * is_alone)
 

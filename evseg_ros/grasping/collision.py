@@ -33,7 +33,7 @@ class Margins(NamedTuple):
 class Descent(NamedTuple):
     """The lowest z of the fingertips for each of O openings and C candidates, by what stops them.
 
-    `fingers` is (O, C), and the others are (C,). `between` is the highest thing, other than the
+    `palm` is (C,), and the others are (O, C). `between` is the highest thing, other than the
     object, that the fingers would close on.
     """
 
@@ -83,7 +83,7 @@ def lower_gripper(
     """`openings` is (O, C)."""
     if not len(obstacles.radii):
         clear = np.full(openings.shape, _NOTHING)
-        return Descent(clear, clear[0], clear[0])
+        return Descent(clear, clear[0], clear)
     # With the highest first, the search for what a part hits can end at the first that it does.
     obstacles = obstacles.take(np.argsort(-obstacles.tops[2]))
     origin = candidates.middles[0]
@@ -106,6 +106,6 @@ def lower_gripper(
     fingers = highest(
         in_line & (np.abs(across - middles_out) < slack + gripper.finger_thickness / 2)
     )
-    between = highest(is_between & (across < openings.min(axis=0)[:, None] / 2))
+    between = highest(is_between & (across < openings[..., None] / 2))
     above_m = margins.vertical + HEADROOM_M
     return Descent(fingers + above_m, palm + above_m - gripper.finger_length, between)

@@ -43,10 +43,14 @@ def test_the_fingers_close_along_a_wall_that_is_beside_the_object(wall, yaw):
     assert closes_along(plan, yaw)
 
 
-@pytest.mark.xfail(strict=True, reason="`Descent.between` covers only the narrowest opening")
 def test_the_fingers_do_not_straddle_a_thin_wall_beside_the_object():
     wall = posts(0.03 + 1j * np.linspace(-0.1, 0.1, 100), 0.04, radius=0.002)
     assert closes_along(grasps(CUBE, scene(wall)).best(), np.pi / 2)
+
+
+def test_a_higher_thing_between_the_fingers_rules_the_grasp_out():
+    wall = posts(0.028 + 1j * np.linspace(-0.1, 0.1, 100), 0.052, radius=0.001)
+    assert not grasps(box(0.04, 0.16), scene(wall)).best().quality
 
 
 def test_the_grasp_moves_along_the_object_to_clear_a_neighbour():
