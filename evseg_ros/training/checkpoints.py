@@ -8,6 +8,7 @@ import torch
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file
+from evseg_ros.inference.training_data import split_digests
 from evseg_ros.sensor.data import Size
 from evseg_ros.training.network.egmm import EgmmNet
 from evseg_ros.training.network.presets import Architecture, TrackerDesign
@@ -22,7 +23,10 @@ _ONLY_OURS = "give a run of `evseg train`, a .pt file of `evseg export`, or `--i
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`classes` names the object classes, without the background. A segmenter has no `tracker`."""
+    """`classes` names the object classes, without the background. A segmenter has no `tracker`.
+
+    `trained_on` has the digests of the training pictures, with spaces between. Older files lack it.
+    """
 
     architecture: Architecture
     classes: tuple[str, ...]
@@ -31,6 +35,7 @@ class Checkpoint:
     averaged_weights: dict[str, Any]
     optimisers: list[dict[str, Any]]
     tracker: TrackerDesign | None = None
+    trained_on: str = ""
 
     def save(self, path: Path) -> None:
         # Plain types only, so that loading never has to run code from the file.
@@ -78,6 +83,7 @@ class Checkpoint:
     def averaged_network(self) -> BimodalSegNet | EgmmNet:
         network = build_network(self.architecture, self.classes, self.tracker)
         network.load_state_dict(self.averaged_weights)
+        network.trained_on = split_digests(self.trained_on)
         return network.eval()
 
 

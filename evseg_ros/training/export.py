@@ -14,6 +14,7 @@ from evseg_ros.inference.inputs import (
     VOXEL_STRIDE,
 )
 from evseg_ros.inference.model import FORMAT_VERSION, METADATA_KEY, NEXT, PER_OBJECT, ModelInfo
+from evseg_ros.inference.training_data import TRAINED_ON_KEY, join_digests
 from evseg_ros.training.network.egmm import EgmmNet, Memory
 from evseg_ros.training.network.heads import to_proposals
 from evseg_ros.training.network.segnet import BimodalSegNet
@@ -105,5 +106,7 @@ def export(network: BimodalSegNet | EgmmNet, classes: tuple[str, ...], path: Pat
     for node in program.model.graph:
         node.metadata_props.clear()
     program.model.metadata_props[METADATA_KEY] = info.model_dump_json()
+    if network.trained_on:
+        program.model.metadata_props[TRAINED_ON_KEY] = join_digests(network.trained_on)
     with whole_file(path) as partial:
         program.save(partial, external_data=False)

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from torch.utils.data import IterableDataset
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.inference.training_data import picture_digest, split_digests
 from evseg_ros.sensor.data import Size
 from evseg_ros.simulation.assets import Assets
+from evseg_ros.simulation.pictures import find_pictures, pictures_in
 from evseg_ros.simulation.real_noise import RealNoise
 from evseg_ros.training.batches import Batches
 from evseg_ros.training.checkpoints import Checkpoint, build_network, class_count
@@ -77,6 +79,12 @@ class Recipe:
             write_pseudo_labels(self._teacher(), self.unlabelled, folder)
         return replace(self, folders=[*self.folders, folder])
 
+    def picture_digests(self) -> frozenset[str]:
+        """Identifies the pictures that the run learns from, for `evseg evaluate` to warn of."""
+        labelled = (find_pictures(folder) for folder in (*self.folders, *self.cutouts))
+        folders = (*labelled, *map(pictures_in, self.unlabelled))
+        return frozenset(picture_digest(path) for paths in folders for path in paths)
+
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
         """From that step on, for that process."""
         size, seed = self.architecture.input_size, (self.seed, step, rank)
@@ -134,6 +142,7 @@ class Recipe:
         if grows and isinstance(network, BimodalSegNet) and network.vit:
             network.vit.load_pretrained()
         network.load_state_dict(weights, strict=False)
+        network.trained_on = split_digests(initial.trained_on)
         return network
 
     def _teacher(self) -> BimodalSegNet:

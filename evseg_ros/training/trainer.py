@@ -13,6 +13,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.inference.training_data import join_digests
 from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from evseg_ros.training.curves import Curves
 from evseg_ros.training.frozen_features import WithTokens
@@ -77,6 +78,8 @@ class Trainer:
 
     def train(self) -> Iterator[float]:
         """Yields each step's loss."""
+        if self.rank == 0:
+            self._network.trained_on |= self._recipe.picture_digests()
         network = self._recipe.objective(self._network).to(self._device).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
@@ -147,6 +150,7 @@ class Trainer:
                 self._average.state_dict(),
                 self._optimiser.state(),
                 self._recipe.tracker,
+                join_digests(self._network.trained_on),
             ).save(self._run / CHECKPOINT_NAME)
 
 

@@ -14,6 +14,7 @@ from evseg_ros.cli.main import main
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import write_image
 from evseg_ros.inference.proposals import select_candidates
+from evseg_ros.inference.training_data import picture_digest, read_trained_on
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import Settings
@@ -88,12 +89,28 @@ def test_train_resume_export_and_run(pictures, tmp_path, capsys):
 
     assert main(["export", str(run), "--out", str(model), "--int8", str(pictures)]) == 0
     assert main(["export", str(run), "--out", str(model)]) == 1
+    assert read_trained_on(model) == {picture_digest(pictures / "rgb" / "a.jpg")}
+    assert bytes(tmp_path) not in model.read_bytes()
     pipeline = Pipeline(
         Settings(model=str(model), scene_threshold=0).model_copy(update={"score_threshold": 0.0})
     )
     result = next(pipeline.run(demo_start()))
     assert result.objects
     assert {each.class_name for each in result.objects} <= {"cup", "box"}
+
+
+def test_weights_keep_the_record_of_their_pictures_through_init(pictures, tmp_path):
+    instances = np.zeros((120, 160), np.uint8)
+    instances[20:80, 50:110] = 1
+    write_picture(tmp_path / "more", "a", Picture(np.dstack([200 * instances] * 3), instances))
+    train = ["train", "--from-scratch", "--batch-size", "2", "--steps", "1", "--out"]
+    first, second, weights = (str(tmp_path / name) for name in ("first", "second", "first.pt"))
+    assert main([*train, first, str(pictures)]) == 0
+    assert main(["export", first, "--out", weights]) == 0
+    assert main([*train, second, str(tmp_path / "more"), "--init", weights]) == 0
+    network = Checkpoint.load(tmp_path / "second").averaged_network()
+    assert len(network.trained_on) == 2
+    assert network.trained_on == set(map(picture_digest, tmp_path.glob("*/rgb/a.jpg")))
 
 
 def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
@@ -106,7 +123,7 @@ def test_a_checkpoint_from_before_the_refiner_resumes_starts_a_run_and_exports(
         assert main([*train, "--out", str(old), "--steps", "1"]) == 0
     state = torch.load(old / "checkpoint.pt")
     del state["architecture"]["refiner_width"], state["architecture"]["inner_widths"]
-    del state["tracker"]
+    del state["tracker"], state["trained_on"]
     torch.save(state, old / "checkpoint.pt")
 
     assert main([*train, "--out", str(old), "--steps", "2"]) == 0

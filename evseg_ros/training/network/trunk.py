@@ -16,6 +16,8 @@ class Trunk(nn.Module):
     # Quantising leaves these, and all that follows them, in float, except for `int8_layers`.
     float_layers: tuple[str, ...]
     int8_layers: tuple[str, ...] = ()
+    # The digests of the pictures that these weights have learnt from, as far as that is recorded.
+    trained_on: frozenset[str] = frozenset()
 
     def __init__(self, architecture: Architecture, stages: int, *, pretrained: bool) -> None:
         super().__init__()
