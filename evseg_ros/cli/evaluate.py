@@ -13,7 +13,7 @@ from evseg_ros.workers import cores, spread
 
 if TYPE_CHECKING:
     from evseg_ros.evaluation.cases import Case
-    from evseg_ros.evaluation.report import Table
+    from evseg_ros.evaluation.tables import Table
     from evseg_ros.evaluation.trials import Trial
     from evseg_ros.settings import Settings
 
@@ -87,6 +87,7 @@ def _threshold(text: str) -> tuple[str, float]:
 def _evaluate(options: argparse.Namespace) -> int:
     from evseg_ros.evaluation.discovery import find_cases
     from evseg_ros.evaluation.figures import FIGURES
+    from evseg_ros.evaluation.leakage import TrainingData, training_data
     from evseg_ros.evaluation.report import PAGE_NAME, Report, check_replaceable
 
     for name, _ in options.min + options.max:
@@ -113,7 +114,13 @@ def _evaluate(options: argparse.Namespace) -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     workers = options.workers or min(cores(), _MAX_USUAL_WORKERS)
     workers = min(workers, len(cases) * len(models))
-    found = Report(_run(cases, models, workers, first_mask=options.first_mask))
+    training = {
+        name: TrainingData() if options.masks_from else training_data(settings)
+        for name, settings in models.items()
+    }
+    with_digests = any(data.digests for data in training.values())
+    trials = _run(cases, models, workers, first_mask=options.first_mask, with_digests=with_digests)
+    found = Report(trials, training)
     for error in found.errors:
         report("evseg", error)
     overall = next(iter(found.figures.values()))["overall"]
@@ -122,10 +129,18 @@ def _evaluate(options: argparse.Namespace) -> int:
     missed = list(_missed(overall, options))
     settings = next(iter(models.values())).model_dump()
     details = {"settings": settings, "first_mask": options.first_mask, "workers": workers}
-    found.write(options.out, details, missed)
+    thresholds = [f"{name} at least {limit:g}" for name, limit in options.min]
+    thresholds += [f"{name} at most {limit:g}" for name, limit in options.max]
+    verdict = found.verdict(thresholds, missed)
+    found.write(options.out, details, verdict, missed)
+    for label, name in found.models.items():
+        print(f"{label}: {name}")
     for table in found.overall():
         _print(table)
-    print(*found.notes, f"See {options.out / PAGE_NAME}", sep="\n")
+    print(*found.notes, verdict.headline, sep="\n")
+    for text in (*verdict.warnings, *verdict.findings):
+        print(f"  {text}")
+    print(f"See {options.out / PAGE_NAME}")
     for each in missed:
         report("evseg", each)
     return 1 if found.errors else _THRESHOLD_MISSED if missed else 0
@@ -161,7 +176,12 @@ def _models(options: argparse.Namespace) -> dict[str, "Settings"]:
 
 
 def _run(
-    cases: list["Case"], models: dict[str, "Settings"], workers: int, *, first_mask: bool
+    cases: list["Case"],
+    models: dict[str, "Settings"],
+    workers: int,
+    *,
+    first_mask: bool,
+    with_digests: bool,
 ) -> dict[str, list["Trial"]]:
     from functools import partial
 
@@ -170,7 +190,9 @@ def _run(
     from evseg_ros.evaluation.trials import run_trial
 
     tasks = [(case, settings) for case in cases for settings in models.values()]
-    done = spread(partial(run_trial, first_mask=first_mask), tasks, workers)
+    done = spread(
+        partial(run_trial, first_mask=first_mask, with_digests=with_digests), tasks, workers
+    )
     trials = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))
     return {name: trials[index :: len(models)] for index, name in enumerate(models)}
 
@@ -185,8 +207,15 @@ def _missed(overall: dict[str, float], options: argparse.Namespace) -> Iterator[
 
 
 def _print(table: "Table") -> None:
-    widths = [max(map(len, column)) for column in zip(table.head, *table.rows, strict=True)]
+    lines = table.groups[""]
+    rows = [
+        [line.label, *(f"{cell.text} {cell.change}".strip() for cell in line.cells)]
+        for line in lines
+    ]
+    rows.insert(0, ["", *(figure.heading for figure in table.columns)])
+    widths = [max(map(len, row)) for row in rows]
     print(table.title)
-    for row in (table.head, *table.rows):
-        name, *cells = (cell.rjust(width) for cell, width in zip(row, widths, strict=True))
-        print(" ", name.strip().ljust(widths[0]), *cells, sep="  ")
+    # A figure takes a line, so that the table fits a terminal.
+    for heading, *cells in list(zip(*rows, strict=True))[len(lines) == 1 :]:
+        values = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        print(" ", heading.ljust(widths[0]), *values, sep="  ")

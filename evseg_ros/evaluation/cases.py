@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from evseg_ros.arrays import Array
+from evseg_ros.evaluation.true_grasps import TrueGrasp
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
 
@@ -22,16 +22,6 @@ NOTES = {
     RESCALED: "each frame and its events were run as one 25 ms window",
     SPARSE: "labels are on events, so only pixels with an event are scored",
 }
-
-
-class TrueGrasp(BaseModel, allow_inf_nan=False):
-    """As in `objects.jsonl`."""
-
-    frame: str
-    position: tuple[float, float, float]
-    orientation: tuple[float, float, float, float]
-    width: float
-    top: float
 
 
 @dataclass(frozen=True)
@@ -69,7 +59,8 @@ class Material(NamedTuple):
 class Case:
     """Cases of one `group` share a row in the tables. `conditions` has each factor's value.
 
-    `load` is called in another process. `marks` are keys of `NOTES`.
+    `load` is called in another process. `marks` are keys of `NOTES`. `pictures` are the files that
+    training would read of this case, if it is not a recording.
     """
 
     name: str
@@ -78,3 +69,4 @@ class Case:
     conditions: dict[str, str] = field(default_factory=dict)
     marks: tuple[str, ...] = ()
     is_still: bool = False
+    pictures: Sequence[Path] = ()

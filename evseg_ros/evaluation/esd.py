@@ -14,6 +14,7 @@ from evseg_ros.errors import EvsegError, cause_of
 from evseg_ros.evaluation.cases import SPARSE, Case, Material, Truth
 from evseg_ros.sensor.data import DAVIS346, EventBatch, make_events
 from evseg_ros.settings import Settings
+from evseg_ros.simulation.pictures import pictures_in
 from evseg_ros.windows.window import WINDOW_US
 
 _VARIABLE = "event_labeled"
@@ -35,7 +36,8 @@ def esd_cases(folder: Path) -> list[Case]:
             conditions = (
                 dict(zip(_FACTORS, match.groups(), strict=True)) if match else {"Folder": name}
             )
-            cases.append(Case(str(path), str(path), partial(_load, path), conditions, (SPARSE,)))
+            load, pictures = partial(_load, path), pictures_in(path.parents[1] / "RGB" / "images")
+            cases.append(Case(str(path), str(path), load, conditions, (SPARSE,), pictures=pictures))
     return cases
 
 

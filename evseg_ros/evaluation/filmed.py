@@ -36,7 +36,8 @@ def photo_cases(folder: Path, conditions: Sequence[str]) -> Iterator[Case]:
         for path in find_pictures(folder):
             load = partial(_load_photo, path, condition)
             name, group = (f"{each} ({condition})" for each in (path, folder))
-            yield Case(name, group, load, {_FACTOR: condition}, _marks(folder), is_still=True)
+            factors, marks = {_FACTOR: condition}, _marks(folder)
+            yield Case(name, group, load, factors, marks, is_still=True, pictures=[path])
 
 
 def video_cases(folder: Path, conditions: Sequence[str]) -> Iterator[Case]:
@@ -51,7 +52,7 @@ def video_cases(folder: Path, conditions: Sequence[str]) -> Iterator[Case]:
             raise EvsegError(f"{place}: has {len(paths)} frames, not 3 to {MAX_VIDEO_FRAMES}")
         for condition in conditions:
             name, load = f"{place} ({condition})", partial(_load_video, paths, condition)
-            yield Case(name, name, load, {_FACTOR: condition}, _marks(folder))
+            yield Case(name, name, load, {_FACTOR: condition}, _marks(folder), pictures=paths)
 
 
 def _marks(folder: Path) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 FRAMES = "Lowlight_Images"
 
+_LIT_FRAMES = "Normallight_Images"
 # LLE-VOS has the first spelling, and LLE-DAVIS the second.
 _EVENTS = "Lowlight_event", "Lowlight_events"
 _EXPECTED = "expected x, y, t and p, as an N x 4 .npy or as the keys of an .npz"
@@ -39,7 +40,8 @@ def lle_cases(folder: Path) -> Iterator[Case]:
     for name in names:
         conditions = {"Scenes": places[name]} if name in places else {}
         title = str(folder / name)
-        yield Case(title, title, partial(_load, folder, name), conditions, (RESCALED,))
+        load, lit = partial(_load, folder, name), pictures_in(folder / _LIT_FRAMES / name)
+        yield Case(title, title, load, conditions, (RESCALED,), pictures=lit)
 
 
 def _load(folder: Path, name: str, _: Settings) -> Material:

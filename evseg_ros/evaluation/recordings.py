@@ -16,9 +16,9 @@ from evseg_ros.evaluation.cases import (
     Case,
     Material,
     RecordedMask,
-    TrueGrasp,
     Truth,
 )
+from evseg_ros.evaluation.true_grasps import TrueGrasp
 from evseg_ros.files import read_labels
 from evseg_ros.sensor.bag_files import is_bag
 from evseg_ros.sensor.bags import Bag, choose_topic
@@ -30,6 +30,10 @@ from evseg_ros.simulation.pictures import is_model_labelled
 
 _PICTURE_NAME = re.compile(r"(?:(.+)_)?(\d+)")
 _MIN_STEP_US = 1_000
+_NO_FOOTPRINT = (
+    f"a true grasp in {GRASPS_NAME} has no footprint, so its yaw and width errors do not allow for "
+    "symmetry. Add one, or simulate the clip again"
+)
 
 
 class _Object(BaseModel):
@@ -88,11 +92,11 @@ def _load(
         truths = (Truth(each.stamp_ns // 1000, each.labels) for each in _masks(path, topic))
     elif folder:
         truths = (Truth(t_us, read_labels(file)) for t_us, file in _pictures(folder, path))
+    notices: list[str] = []
     if folder and (folder / GRASPS_NAME).exists():
-        truths = _with_grasps(truths, folder / GRASPS_NAME)
+        truths = _with_grasps(truths, folder / GRASPS_NAME, notices)
     masks_from = masks_from or (None if has_camera else path)
     recorded = _masks(masks_from, _masks_topic(masks_from, topic)) if masks_from else None
-    notices: list[str] = []
     items = read_recording(path, settings, notices.append) if has_camera else ()
     return Material(items, truths, recorded, notices, for_recording(settings, path).events_topic)
 
@@ -135,7 +139,7 @@ def _pictures(folder: Path, recording: Path) -> list[tuple[int, Path]]:
     return found
 
 
-def _with_grasps(truths: Iterator[Truth], path: Path) -> Iterator[Truth]:
+def _with_grasps(truths: Iterator[Truth], path: Path, notices: list[str]) -> Iterator[Truth]:
     """A line holds from its stamp until the next one's."""
     lines = _lines(path)
     upcoming = next(lines, None)
@@ -143,6 +147,8 @@ def _with_grasps(truths: Iterator[Truth], path: Path) -> Iterator[Truth]:
     for truth in truths:
         while upcoming and upcoming[0] <= truth.stamp_us:
             grasps, upcoming = upcoming[1], next(lines, None)
+        if _NO_FOOTPRINT not in notices and not all(true.footprint for true in grasps.values()):
+            notices.append(_NO_FOOTPRINT)
         yield replace(truth, grasps=grasps)
 
 

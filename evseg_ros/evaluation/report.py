@@ -2,14 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.evaluation.cases import FILMED, NOTES, SPARSE
-from evseg_ros.evaluation.figures import ACCURACY, GRASPS, RUNNING, Figures, sum_up
+from evseg_ros.evaluation.figures import ACCURACY, GRASPS, OBJECTS, RUNNING, differences, sum_up
+from evseg_ros.evaluation.leakage import TrainingData, split_by_training
+from evseg_ros.evaluation.tables import Table, tabulate
 from evseg_ros.evaluation.trials import Row, Trial
+from evseg_ros.evaluation.verdict import Verdict, judge
 from evseg_ros.files import natural_order, whole_file
 from evseg_ros.output.page import Plot, plot, write_page
 from evseg_ros.windows.window import WINDOW_US
@@ -20,15 +23,6 @@ JSON_NAME, PAGE_NAME = "report.json", "report.html"
 _PAGE_TITLE = b"style-src 'unsafe-inline'\">\n<title>Evaluation</title>"
 _WORST_SHOWN = 6
 _MAX_TIMELINES = 50
-
-
-class Table(NamedTuple):
-    """The first `names` columns are text."""
-
-    title: str
-    head: list[str]
-    rows: list[list[str]]
-    names: int
 
 
 def check_replaceable(folder: Path, *, overwrite: bool) -> None:
@@ -42,77 +36,125 @@ def check_replaceable(folder: Path, *, overwrite: bool) -> None:
 
 
 class Report:
-    """`trials` are by the model's name, and each model has the same cases."""
+    """`trials` and `training` are by the model's name, and each model has the same cases."""
 
-    def __init__(self, trials: Mapping[str, list[Trial]]) -> None:
-        self._trials = trials
+    def __init__(
+        self, trials: Mapping[str, list[Trial]], training: Mapping[str, TrainingData]
+    ) -> None:
+        self._trials, self._training = trials, training
         self.errors = list(dict.fromkeys(t.error for ts in trials.values() for t in ts if t.error))
-        self.figures = {model: _sum_up_model(each) for model, each in trials.items()}
+        self.figures = {
+            model: _sum_up_model(of_model) | _sum_up_training(of_model, training[model])
+            for model, of_model in trials.items()
+        }
         self._marks = {t.case.group: t.case.marks for each in trials.values() for t in each}
+        # Paths are too long for tables and legends, which call two models A and B.
+        self._labels = dict(zip(trials, "AB" if len(trials) > 1 else [""], strict=True))
+
+    @property
+    def models(self) -> dict[str, str]:
+        """The models' names, by what the tables call them."""
+        return {f"Model {label}".strip(): model for model, label in self._labels.items()}
 
     @property
     def notes(self) -> list[str]:
         used = {mark for marks in self._marks.values() for mark in marks}
         trials = (trial for of_model in self._trials.values() for trial in of_model)
         notices = dict.fromkeys(f"{t.case.name}: {text}" for t in trials for text in t.notices)
-        return [*(f"[{mark}]: {text}" for mark, text in NOTES.items() if mark in used), *notices]
+        held_out = [
+            f"No scored picture or frame is among the {len(data.digests):,} that {model} records "
+            "of its training."
+            for model, data in self._training.items()
+            if self.figures[model]["trained_on"] == []
+        ]
+        marks = (f"[{mark}]: {text}" for mark, text in NOTES.items() if mark in used)
+        return [*marks, *notices, *held_out]
+
+    def verdict(self, thresholds: Sequence[str], missed: Sequence[str]) -> Verdict:
+        """`thresholds` are all that were set, and `missed` tells of those that were not met."""
+        unrecorded = (file for data in self._training.values() for file in data.unrecorded)
+        trials = next(iter(self._trials.values()))
+        return judge(
+            list(self.figures.values()),
+            cases=len({tuple(t.case.pictures) or t.case.name for t in trials if t.rows}),
+            errors=self.errors,
+            thresholds=thresholds,
+            missed=missed,
+            unrecorded=list(dict.fromkeys(unrecorded)),
+        )
 
     def overall(self) -> list[Table]:
-        rows = {(model,): figures["overall"] for model, figures in self.figures.items()}
-        parts = {"Accuracy": ACCURACY, "Grasp errors, as medians": GRASPS, "Running": RUNNING}
-        return [t for title, part in parts.items() for t in _table(title, ["Model"], rows, part)]
+        groups = {"": [figures["overall"] for figures in self.figures.values()]}
+        parts = {
+            "Accuracy": ACCURACY | OBJECTS,
+            "Grasp errors, as medians": GRASPS,
+            "Running": RUNNING,
+        }
+        return [t for title, part in parts.items() for t in tabulate(title, "", groups, part)]
 
-    def write(self, folder: Path, details: Mapping[str, Any], failures: list[str]) -> None:
-        """`failures` are the thresholds that were not met."""
+    def write(
+        self, folder: Path, details: Mapping[str, Any], verdict: Verdict, missed: list[str]
+    ) -> None:
+        """`missed` tells of the thresholds that were not met."""
         folder.mkdir(parents=True, exist_ok=True)
         write_page(
             folder / PAGE_NAME,
             "report.html",
-            models=list(self._trials),
+            verdict=verdict,
+            models=self.models,
             notes=self.notes,
-            failures=self.errors + failures,
-            tables=[*self.overall(), *self._breakdowns()],
+            overall=self.overall(),
+            breakdowns=list(self._breakdowns()),
             timelines=self._timelines(),
-            worst={model: _worst(trials) for model, trials in self._trials.items()},
+            worst={self._labels[model]: _worst(trials) for model, trials in self._trials.items()},
         )
+        overall = [figures["overall"] for figures in self.figures.values()]
         document = {
             "format_version": FORMAT_VERSION,
+            "verdict": verdict._asdict(),
             **details,
             "marks": self._marks,
             "errors": self.errors,
             "notes": self.notes,
-            "thresholds_missed": failures,
+            "thresholds_missed": missed,
             "models": [{"name": model, **figures} for model, figures in self.figures.items()],
+            "difference": differences(*overall) if len(overall) > 1 else None,
         }
         with whole_file(folder / JSON_NAME) as partial:
             partial.write_text(json.dumps(document, indent=2) + "\n")
 
     def _breakdowns(self) -> Iterator[Table]:
-        first = next(iter(self.figures.values()))
-        has_labels = "labelled_windows" in first["overall"]
-        for factor, values in first["by_condition"].items():
-            rows = {
-                (value, model): figures["by_condition"].get(factor, {}).get(value, {})
+        models = list(self.figures.values())
+        columns = ACCURACY if "labelled_windows" in models[0]["overall"] else RUNNING
+        for factor, values in models[0]["by_condition"].items():
+            groups = {
+                value: [model["by_condition"].get(factor, {}).get(value, {}) for model in models]
                 for value in values
-                for model, figures in self.figures.items()
             }
-            columns = ACCURACY if has_labels else RUNNING
             if len(values) > 1:
-                yield from _table(f"By condition: {factor}", [factor, "Model"], rows, columns)
-        rows = {
-            (" ".join([group, *(f"[{mark}]" for mark in marks)]), model): each["by_input"][group]
-            for group, marks in self._marks.items()
-            for model, each in self.figures.items()
+                yield from tabulate(f"By condition: {factor}", factor, groups, columns)
+        groups = {
+            self._marked(group): [model["by_input"][group] for model in models]
+            for group in self._marks
         }
-        for title, columns in (("Accuracy by input", ACCURACY), ("Running by input", RUNNING)):
-            yield from _table(title, ["Input", "Model"], rows, columns)
+        parts = {"Accuracy": ACCURACY, "Objects and grasps": OBJECTS | GRASPS, "Running": RUNNING}
+        for title, part in parts.items():
+            yield from tabulate(f"{title} by input", "Input", groups, part)
+
+    def _marked(self, group: str) -> str:
+        trained = [
+            f"{label} trained on it" if label else "trained on"
+            for model, label in self._labels.items()
+            if group in (self.figures[model]["trained_on"] or ())
+        ]
+        return " ".join([group, *(f"[{mark}]" for mark in (*self._marks[group], *trained))])
 
     def _timelines(self) -> dict[str, list[Plot]]:
         rows: dict[str, dict[str, list[Row]]] = defaultdict(dict)
         for model, trials in self._trials.items():
             for trial in trials:
                 if trial.rows and not trial.case.is_still:
-                    rows[trial.case.name][model] = trial.rows
+                    rows[trial.case.name][self._labels[model]] = trial.rows
         return {name: _plots(each) for name, each in list(rows.items())[:_MAX_TIMELINES]}
 
 
@@ -136,20 +178,15 @@ def _sum_up_model(trials: list[Trial]) -> dict[str, Any]:
     }
 
 
-def _table(
-    title: str,
-    names: list[str],
-    rows: Mapping[Any, Figures],
-    columns: Mapping[str, tuple[str, int]],
-) -> Iterator[Table]:
-    """Nothing, if no row has any of these figures."""
-    used = {name: how for name, how in columns.items() if any(name in r for r in rows.values())}
-    cells = [
-        [*key, *(f"{row[n]:,.{digits}f}" if n in row else "" for n, (_, digits) in used.items())]
-        for key, row in rows.items()
-    ]
-    if used:
-        yield Table(title, names + [heading for heading, _ in used.values()], cells, len(names))
+def _sum_up_training(trials: list[Trial], data: TrainingData) -> dict[str, Any]:
+    """Both values are None if there was nothing to compare: no record, or no frames."""
+    if not (data.digests and any(trial.digests for trial in trials)):
+        return {"trained_on": None, "held_out": None}
+    trained, held_out = split_by_training(trials, data)
+    return {
+        "trained_on": list(dict.fromkeys(trial.case.group for trial in trained)),
+        "held_out": sum_up([trial.rows for trial in held_out]),
+    }
 
 
 def _plots(rows: Mapping[str, list[Row]]) -> list[Plot]:

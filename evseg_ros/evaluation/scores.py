@@ -1,6 +1,5 @@
 """Scores one window against its truth, and a sequence of them for tracking."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +8,11 @@ import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
-from transforms3d.quaternions import quat2mat
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.cases import TrueGrasp, Truth
+from evseg_ros.evaluation.cases import Truth
+from evseg_ros.evaluation.grasp_errors import GraspError, grasp_error
 from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.evaluation.vos import (
     SAME_IOU,
@@ -24,7 +23,6 @@ from evseg_ros.evaluation.vos import (
     f_of_counts,
     jaccard,
 )
-from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size
 
@@ -46,8 +44,8 @@ class WindowScore:
     overlap_f: float
     boundary_f: float | None = None
     pairs: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
-    # For each true grasp: the errors sideways, in height and in width, in mm, and in degrees.
-    grasp_errors: list[tuple[float, float, float, float] | None] = field(default_factory=list)
+    # Each true grasp in view has an entry, which is None if its object got no grasp.
+    grasp_errors: list[GraspError | None] = field(default_factory=list)
     tracked: dict[int, tuple[float, float]] = field(default_factory=dict)
     id_switches: int = 0
 
@@ -69,9 +67,11 @@ def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> Wi
         )
     score = score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
     grasps = {each.id: each for each in result.grasps}
-    for each in truth.grasps.keys() & score.ious.keys():
-        grasp = grasps.get(score.matches.get(each, 0))
-        score.grasp_errors.append(_grasp_errors(truth.grasps[each], grasp) if grasp else None)
+    for true_id in truth.grasps.keys() & score.ious.keys():
+        true, grasp = truth.grasps[true_id], grasps.get(score.matches.get(true_id, 0))
+        if grasp and grasp.frame != true.frame:
+            raise EvsegError(f"true grasps are in {true.frame}: set target_frame to that")
+        score.grasp_errors.append(grasp_error(grasp, true.target) if grasp else None)
     return score
 
 
@@ -198,16 +198,3 @@ def _around_both(first: _Region, second: _Region) -> _Region | None:
     return np.s_[
         min(a.start, c.start) : max(a.stop, c.stop), min(b.start, d.start) : max(b.stop, d.stop)
     ]
-
-
-def _grasp_errors(wanted: TrueGrasp, grasp: Grasp) -> tuple[float, float, float, float]:
-    if wanted.frame != grasp.frame:
-        raise EvsegError(f"true grasps are in {wanted.frame}: set target_frame to that")
-    x, y, z, w = wanted.orientation
-    alignment = abs(quat2mat((w, x, y, z))[:, 1] @ grasp.pose[:3, 1])
-    return (
-        1000 * math.dist(wanted.position[:2], grasp.pose[:2, 3]),
-        1000 * abs(wanted.top - grasp.top),
-        1000 * abs(wanted.width - grasp.width),
-        math.degrees(math.acos(min(alignment, 1))),
-    )

@@ -14,6 +14,7 @@ from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.evaluation.scores import WindowScore, follow, score_window
 from evseg_ros.evaluation.vos import SAME_IOU
 from evseg_ros.inference.inputs import white_level
+from evseg_ros.inference.training_data import frame_digest, picture_digest
 from evseg_ros.output.overlay import draw_overlay
 from evseg_ros.output.page import embedded_jpeg
 from evseg_ros.pipeline import Pipeline, Result
@@ -50,21 +51,29 @@ class Row:
 
 @dataclass
 class Trial:
-    """`worst` has overlap F, the stamp and a JPEG in base 64."""
+    """`worst` has overlap F, the stamp and a JPEG in base 64.
+
+    `digests` identify the pictures or frames of the case, if they were asked for.
+    """
 
     case: Case
     rows: list[Row] = field(default_factory=list)
     worst: list[tuple[float, int, str]] = field(default_factory=list)
     error: str = ""
     notices: Sequence[str] = ()
+    digests: set[str] = field(default_factory=set)
 
 
-def run_trial(case: Case, settings: Settings, first_mask: bool = False) -> Trial:
+def run_trial(
+    case: Case, settings: Settings, first_mask: bool = False, with_digests: bool = False
+) -> Trial:
     """With `first_mask`, the tracker is given the first true mask. It never raises for bad data."""
     cv2.setNumThreads(1)
     trial, worst = Trial(case), _Worst()
     try:
         material = case.load(settings)
+        if with_digests:
+            trial.digests.update(map(picture_digest, case.pictures))
         first = next(material.truths, None)
         prompt = None
         if first_mask:
@@ -77,6 +86,9 @@ def run_trial(case: Case, settings: Settings, first_mask: bool = False) -> Trial
         pairing = _Pairing(chain([first] if first else [], material.truths))
         for row, result, truth in _rows(pairing.with_truths(results)):
             trial.rows.append(row)
+            frame = result.window.frame if with_digests and not case.pictures else None
+            if frame and (digest := frame_digest(frame)):
+                trial.digests.add(digest)
             if truth:
                 row.score = score_window(truth, result, is_sparse=SPARSE in case.marks)
                 worst.consider(row.score.overlap_f, len(trial.rows), result, truth)

@@ -22,7 +22,7 @@ from evseg_ros.simulation.davis import DavisSettings
 from evseg_ros.simulation.driver_bags import CAMERA_FRAME, DriverBag
 from evseg_ros.simulation.filming import film
 from evseg_ros.simulation.flights import Flight
-from evseg_ros.simulation.footprints import true_footprint
+from evseg_ros.simulation.footprints import polygon_around, true_footprint
 from evseg_ros.simulation.lamps import Switched
 from evseg_ros.simulation.renderer import RENDER_SIZE, Renderer, Viewpoint
 from evseg_ros.simulation.scene import Scene, random_scene
@@ -125,7 +125,7 @@ def _write_bag(
 
 
 def _write_grasps(folder: Path, scene: Scene) -> None:
-    """Across each object's narrowest side, as one line of `objects.jsonl`."""
+    """Writes each object's footprint, and a grasp across its narrowest side, as one line."""
     objects = []
     for number in range(1, len(scene.classes)):
         true = true_footprint(corners(scene, number))
@@ -137,6 +137,7 @@ def _write_grasps(folder: Path, scene: Scene) -> None:
             "orientation": [np.cos(half), np.sin(half), 0, 0],
             "width": true.width,
             "top": true.top,
+            "footprint": polygon_around(true.points).round(5).tolist(),
         }
         objects.append({"id": number, "grasp": grasp})
     (folder / GRASPS_NAME).write_text(json.dumps({"stamp_us": 0, "objects": objects}) + "\n")

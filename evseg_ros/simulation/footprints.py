@@ -22,16 +22,41 @@ class TrueFootprint(NamedTuple):
 
 
 def true_footprint(triangles: Array) -> TrueFootprint:
-    corner = triangles[..., :2].min(axis=(0, 1))
-    cells = ((triangles[..., :2] - corner) / _PITCH_M).round().astype(np.int32)
-    shadow = np.zeros(cells.max(axis=(0, 1))[::-1] + 1, np.uint8)
+    corner, cells, shadow = _grid(triangles[..., :2])
     for each in cells:
         cv2.fillConvexPoly(shadow, each, 1)
     _, sides, degrees = cv2.minAreaRect(cells.reshape(-1, 2))
     return TrueFootprint(
         corner + _PITCH_M * np.array(centroid_of(shadow)),
-        corner + _PITCH_M * np.argwhere(shadow)[:, ::-1],
+        _points(corner, shadow),
         float(triangles[..., 2].max()),
         _PITCH_M * min(sides),
         float(np.radians(degrees + 90 * (sides[1] < sides[0]))),
     )
+
+
+def polygon_around(points: Array) -> Array:
+    """Returns the (M, 2) outer edge of a footprint's points, which is small enough to store."""
+    corner, cells, shadow = _grid(points)
+    shadow[cells[:, 1], cells[:, 0]] = 1
+    contours, _ = cv2.findContours(shadow, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    edge = max(contours, key=cv2.contourArea)
+    return np.asarray(corner + _PITCH_M * cv2.approxPolyDP(edge, 1, closed=True)[:, 0])
+
+
+def points_within(polygon: Array) -> Array:
+    """Returns (N, 2) points that fill an (M, 2) polygon, as those of a `TrueFootprint` do."""
+    corner, cells, shadow = _grid(polygon)
+    cv2.fillPoly(shadow, [cells], 1)
+    return _points(corner, shadow)
+
+
+def _grid(places: Array) -> tuple[Array, Array, Array]:
+    """Returns the corner of a grid around (..., 2) places, their cells, and the blank grid."""
+    corner = places.reshape(-1, 2).min(axis=0)
+    cells = ((places - corner) / _PITCH_M).round().astype(np.int32)
+    return corner, cells, np.zeros(cells.reshape(-1, 2).max(axis=0)[::-1] + 1, np.uint8)
+
+
+def _points(corner: Array, shadow: Array) -> Array:
+    return np.asarray(corner + _PITCH_M * np.argwhere(shadow)[:, ::-1])

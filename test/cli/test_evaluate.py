@@ -5,17 +5,21 @@ from html.parser import HTMLParser
 import cv2
 import h5py
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 from scipy.io import savemat
 
 from evseg_ros.cli.main import main
 from evseg_ros.files import write_image
+from evseg_ros.inference.training_data import TRAINED_ON_KEY, join_digests, picture_digest
+from evseg_ros.labelling.shots import take_shots
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
 from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image, serialise
+from evseg_ros.settings import Settings
 from evseg_ros.simulation.driver_bags import DriverBag
 from evseg_ros.simulation.pictures import Picture, find_pictures, read_picture, write_picture
 from support.tabletop import Tabletop, filmed, moving, stamp_of
@@ -161,6 +165,9 @@ def test_two_models_on_two_cores_with_a_bad_file_and_hostile_names(
 
     page = Page(tmp_path / "report.html")
     assert HOSTILE in page.text
+    assert page.text.index("Incomplete") < page.text.index("A - B")
+    assert "does not record its training data" in page.text
+    assert report["difference"]["miou"] == 0
     assert not any(
         {"onerror", "href"} & given.keys() or tag == "script" for tag, given in page.tags
     )
@@ -206,6 +213,59 @@ def test_pictures_are_filmed_as_photos_or_as_a_video_and_marked(tmp_path, capsys
     status, video = evaluate(tmp_path / "b", tmp_path / "set", *arguments)
     assert (status, overall(video)["windows"], video["settings"]["mode"]) == (0, 4, "egmm")
     assert overall(video)["j"] > 0.8
+
+
+def model_trained_on(path, pictures):
+    model = onnx.load(shipped_file(SEGNET_MODEL))
+    digests = join_digests(frozenset(map(picture_digest, pictures)))
+    model.metadata_props.add(key=TRAINED_ON_KEY, value=digests)
+    onnx.save(model, path)
+    return path
+
+
+def test_a_recording_that_was_trained_on_is_told_by_content_and_not_by_name(clip, tmp_path):
+    (shot,), _ = take_shots(clip / "clip.aedat4", Settings(), 200_000, 1, propose=False)
+    write_image(picture := tmp_path / "renamed.png", shot.rgb[..., ::-1])
+    model = model_trained_on(tmp_path / "own.onnx", [picture])
+    # This one has the same file name and the same stamps, but another scene.
+    (other := tmp_path / "other").mkdir()
+    write_aedat4(other / "clip.aedat4", DAVIS346, filmed(Tabletop([moving(150, 90, 2)]), 4))
+    status, report = evaluate(tmp_path / "out", clip, other, "--model", model, "--min", "miou=0")
+    (scores,) = report["models"]
+    assert (status, scores["trained_on"]) == (0, [str(clip)])
+    assert scores["held_out"] == scores["by_input"][str(other)]
+    assert report["verdict"]["level"] == "warning"
+    assert f"{clip} [trained on]" in Page(tmp_path / "out" / "report.html").text
+
+
+def test_pictures_that_were_trained_on_are_left_out_of_the_held_out_figures(tmp_path):
+    for index in (8, 9):
+        write_picture(tmp_path / "set", str(index), picture_at(index))
+    model = model_trained_on(tmp_path / "own.onnx", [tmp_path / "set" / "rgb" / "8.jpg"])
+    arguments = "--model", model, "--filmed-as", "mono"
+    (scores,) = evaluate(tmp_path / "out", tmp_path / "set", *arguments)[1]["models"]
+    assert scores["trained_on"] == [f"{tmp_path / 'set'} (mono)"]
+    assert (scores["overall"]["labelled_windows"], scores["held_out"]["labelled_windows"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("footprint", "status", "said"),
+    [
+        (None, 0, "do not allow for symmetry"),
+        ([[-20, -20], [20, -20], [0, 20]], 1, "footprint must be in metres"),
+        ([[1, 1], [1.1, 1], [1, 1.1]], 1, "footprint must lie around position"),
+    ],
+)
+def test_a_missing_footprint_is_noted_and_a_wrong_one_refused(
+    clip, tmp_path, capsys, footprint, status, said
+):
+    truth = shutil.copytree(clip / "truth", tmp_path / "truth")
+    grasp = {"frame": "base_link", "position": [0, 0, 0], "orientation": [1, 0, 0, 0]}
+    grasp |= {"width": 0.04, "top": 0.02} | ({"footprint": footprint} if footprint else {})
+    line = {"stamp_us": 0, "objects": [{"id": 1, "grasp": grasp}]}
+    (truth / "objects.jsonl").write_text(json.dumps(line))
+    assert evaluate(tmp_path / "out", clip, "--truth", truth)[0] == status
+    assert said in "".join(capsys.readouterr())
 
 
 def esd(root, items, change=lambda table: table, version_7_3=False):

@@ -86,6 +86,7 @@ def test_one_window_by_hand():
     assert figures["overlap_f"] == pytest.approx(2 * 36 / (80 + 40))
     assert figures["pixel_accuracy"] == pytest.approx(1 - 40 * 48 / (346 * 260))
     assert figures["above_75"] == 50
+    assert [figures[f"{kind}_objects"] for kind in ("true", "missed", "false")] == [2, 1, 0]
     # The top and bottom lie within 2 px, but for their ends. The sides, 4 px apart, do not.
     assert 0.33 < figures["boundary_f"] < 0.38
     assert not {"j", "id_switches"} & figures.keys()

@@ -5,17 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.evaluation.grasp_errors import GraspTarget, grasp_error
 from evseg_ros.evaluation.picks.recordings import DEPTH_STAMP_US, Recording
 from evseg_ros.evaluation.vos import matching_id
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.pipeline import Result
-from evseg_ros.settings import GraspSettings
 from evseg_ros.simulation.cell import corners
 from evseg_ros.simulation.footprints import true_footprint
 from evseg_ros.simulation.scans import true_lens
 from evseg_ros.simulation.scene import Scene
-
-_ROUND_BELOW = 1.15
 
 
 class Errors(NamedTuple):
@@ -26,10 +24,6 @@ class Errors(NamedTuple):
     width: float
     yaw: float
     mahalanobis: float
-
-
-def closing_yaw(grasp: Grasp) -> float:
-    return float(np.arctan2(grasp.pose[1, 1], grasp.pose[0, 1]))
 
 
 def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[Errors | None]:
@@ -58,18 +52,7 @@ def _errors(grasp: Grasp, triangles: Array) -> Errors:
     """Against its shadow from straight above: the centroid, and the extent under the fingers."""
     true = true_footprint(triangles)
     miss = np.append(grasp.pose[:2, 3] - true.centroid, grasp.top - true.top)
-    places = (true.points[::3] - grasp.pose[:2, 3]) @ (1, 1j)
-    turned = places * np.exp(-1j * closing_yaw(grasp))
-    under = turned.real[
-        np.abs(turned.imag) <= max(GraspSettings().finger_width / 2, np.abs(turned.imag).min())
-    ]
-    spans = np.ptp((places[::7, None] * np.exp(1j * np.linspace(0, np.pi, 36))).real, axis=0)
-    # Either axis of the smallest rectangle around it will do.
-    yaw = abs((np.degrees(closing_yaw(grasp) - true.yaw) + 45) % 90 - 45)
-    return Errors(
-        float(np.hypot(*miss[:2])),
-        float(miss[2]),
-        float(grasp.width - np.ptp(under)),
-        float(yaw) if spans.max() > _ROUND_BELOW * spans.min() else np.nan,
-        float(miss @ np.linalg.solve(grasp.covariance[:3, :3], miss)),
-    )
+    closing = np.array([np.cos(true.yaw), np.sin(true.yaw), 0])
+    target = GraspTarget(true.centroid, true.top, true.width, closing, true.points)
+    mahalanobis = float(miss @ np.linalg.solve(grasp.covariance[:3, :3], miss))
+    return Errors(*grasp_error(grasp, target), mahalanobis)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.evaluation.grasp_errors import closing_yaw
 from evseg_ros.evaluation.picks.faults import Inputs
-from evseg_ros.evaluation.picks.grasp_errors import Errors, closing_yaw, grasp_errors, map_errors
+from evseg_ros.evaluation.picks.grasp_errors import Errors, grasp_errors, map_errors
 from evseg_ros.evaluation.picks.recordings import Recording, Take
 from evseg_ros.evaluation.picks.rows import Row
 from evseg_ros.grasping.grasp import Grasp
