@@ -18,8 +18,8 @@ QUICK_TESTS = \
 	test/test_docs.py test/test_settings.py test/mapping test/output test/sensor test/windows \
 	test/calibration/test_detection.py test/picking/test_loop.py \
 	$(patsubst %,test/formats/test_%.py,folders models) \
-	$(patsubst %,test/inference/test_%.py,inputs presence) \
-	$(patsubst %,test/tracking/test_%.py,association frame_average shapes table table_rules) \
+	$(patsubst %,test/inference/test_%.py,empty_scene inputs) \
+	$(patsubst %,test/tracking/test_%.py,association frame_average shape_priors table table_rules) \
 	$(patsubst %,test/grasping/test_%.py,candidates checks collision jaws new_masks pixels profiles suction)
 
 .PHONY: demo test test-quick test-kilted lint benchmark

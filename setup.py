@@ -72,7 +72,7 @@ setup(
         "console_scripts": [
             "evseg = evseg_ros.cli.main:main",
             "grasp_seg = evseg_ros.nodes.main:main",
-            "sim_cell = evseg_ros.cell.main:main",
+            "sim_cell = evseg_ros.offline.cell.main:main",
         ]
     },
 )

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
-from evseg_ros.evaluation.metrics import Overlap, mean_scores
-from evseg_ros.evaluation.photos import CONDITIONS, on_sensor, score_picture
+from evseg_ros.offline.evaluation.metrics import Overlap, mean_scores
+from evseg_ros.offline.evaluation.photos import CONDITIONS, on_sensor, score_picture
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.pictures import find_pictures, read_picture
 
 SCORE_BANDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0)
 

@@ -12,23 +12,23 @@ import numpy as np
 from calibration import BOARDS, SOUND, calibrate_cell
 from tables import print_header, print_row
 
-from evseg_ros.simulation.opengl import open_opengl
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()
 
-from evseg_ros.calibration.rig_files import calibrated_values  # noqa: E402
 from evseg_ros.cell_defaults import BIN_FLOOR_M, for_simulated_cell  # noqa: E402
-from evseg_ros.evaluation.bins.report import percent  # noqa: E402
-from evseg_ros.evaluation.bins.runs import BinRun, run_bin, summarise  # noqa: E402
 from evseg_ros.files import whole_file  # noqa: E402
+from evseg_ros.offline.calibration.rig_files import calibrated_values  # noqa: E402
+from evseg_ros.offline.evaluation.bins.report import percent  # noqa: E402
+from evseg_ros.offline.evaluation.bins.runs import BinRun, run_bin, summarise  # noqa: E402
+from evseg_ros.offline.simulation.bins.world import World  # noqa: E402
+from evseg_ros.offline.simulation.robot.boards import BoardCell  # noqa: E402
+from evseg_ros.offline.simulation.robot.scans import CALIBRATION, CAMERA_ON_TOOL  # noqa: E402
+from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.settings import Settings, parse_settings  # noqa: E402
-from evseg_ros.simulation.assets import Assets  # noqa: E402
-from evseg_ros.simulation.bins.world import World  # noqa: E402
-from evseg_ros.simulation.boards import BoardCell  # noqa: E402
-from evseg_ros.simulation.driver_bags import CAMERA_FRAME  # noqa: E402
-from evseg_ros.simulation.scans import CALIBRATION, CAMERA_ON_TOOL  # noqa: E402
 
 # Each row has a title, the cell's settings, and what the perception is told besides.
 ROWS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {

@@ -15,31 +15,33 @@ from calibration import BOARDS, SOUND, calibrate_cell
 from scipy.spatial.transform import Rotation
 from tables import print_header, print_row
 
-from evseg_ros.simulation.opengl import open_opengl
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()
 
-from evseg_ros.calibration.arm import pose_of  # noqa: E402
-from evseg_ros.calibration.rig_files import calibrated_values  # noqa: E402
-from evseg_ros.evaluation.picks.faults import rig_fault  # noqa: E402
-from evseg_ros.evaluation.picks.recordings import LIGHTS, Take  # noqa: E402
-from evseg_ros.evaluation.picks.rows import Row  # noqa: E402
-from evseg_ros.evaluation.picks.trials import Outcome, run_trial  # noqa: E402
+from evseg_ros.offline.calibration.arm import pose_of  # noqa: E402
+from evseg_ros.offline.calibration.rig_files import calibrated_values  # noqa: E402
+from evseg_ros.offline.evaluation.picks.faults import rig_fault  # noqa: E402
+from evseg_ros.offline.evaluation.picks.recordings import LIGHTS, SceneKey  # noqa: E402
+from evseg_ros.offline.evaluation.picks.scenarios import PickScenario  # noqa: E402
+from evseg_ros.offline.evaluation.picks.trials import PickOutcome, run_trial  # noqa: E402
+from evseg_ros.offline.simulation.robot.boards import BASE_FRAME, BoardCell  # noqa: E402
+from evseg_ros.offline.simulation.robot.scans import CALIBRATION  # noqa: E402
+from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.sensor.poses import Transform  # noqa: E402
 from evseg_ros.settings import Settings  # noqa: E402
-from evseg_ros.simulation.assets import Assets  # noqa: E402
-from evseg_ros.simulation.boards import BASE_FRAME, BoardCell  # noqa: E402
-from evseg_ros.simulation.driver_bags import CAMERA_FRAME  # noqa: E402
-from evseg_ros.simulation.scans import CALIBRATION  # noqa: E402
 
 CELLS = {"one": "One object", "six": "Six objects"}
 
 
-def try_seed(seed: int, assets: Assets, cache: Path | None) -> dict[tuple[str, str, str], Outcome]:
+def try_seed(
+    seed: int, assets: Assets, cache: Path | None
+) -> dict[tuple[str, str, str], PickOutcome]:
     cv2.setNumThreads(1)
-    takes = [Take(cell, seed, assets, cache) for cell in CELLS]
+    takes = [SceneKey(cell, seed, assets, cache) for cell in CELLS]
     recordings = [take.recording() for take in takes]
     link = next(item for item in recordings[0].streams["lit"] if isinstance(item, Transform))
     rng = np.random.default_rng(seed)
@@ -56,7 +58,10 @@ def try_seed(seed: int, assets: Assets, cache: Path | None) -> dict[tuple[str, s
     # The scans' clocks agree, so they get only what the calibration has left of its offset.
     late = rig_fault(late_s=values.pop("time_offset") - cell.offset_s)
     exact = outcome.result.tolerances._asdict() | {"support_frame": BASE_FRAME}
-    rows = Row("Exact rig", "", settings=exact), Row("Calibrated rig", "", late, values)
+    rows = (
+        PickScenario("Exact rig", "", settings=exact),
+        PickScenario("Calibrated rig", "", late, values),
+    )
     return {
         (take.cell, row.title, light): run_trial(take, recording, row, light)
         for take, recording in zip(takes, recordings, strict=True)

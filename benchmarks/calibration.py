@@ -18,16 +18,21 @@ from scipy.spatial.transform import Rotation
 from tables import print_header, print_row
 
 from evseg_ros.arrays import Array
-from evseg_ros.calibration.arm import pose_of
-from evseg_ros.calibration.board import Board
-from evseg_ros.calibration.recording import read_board_recording
-from evseg_ros.calibration.result import TABLE_REACH_M, Result, Setup, Tolerances
-from evseg_ros.calibration.solver import Outcome, calibrate
+from evseg_ros.offline.calibration.arm import pose_of
+from evseg_ros.offline.calibration.board import Board
+from evseg_ros.offline.calibration.recording import read_board_recording
+from evseg_ros.offline.calibration.result import (
+    TABLE_REACH_M,
+    CalibrationResult,
+    CalibrationSetup,
+    Tolerances,
+)
+from evseg_ros.offline.calibration.solver import SolverOutcome, calibrate
+from evseg_ros.offline.simulation.robot.boards import BASE_FRAME, TOOL_FRAME, BoardCell
 from evseg_ros.sensor.calibration import FISHEYE
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.boards import BASE_FRAME, TOOL_FRAME, BoardCell
 from evseg_ros.workers import cores, spread
 
 BOARDS = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
@@ -149,7 +154,7 @@ class Trial(NamedTuple):
     cpu_s: float
 
 
-def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[Outcome, float]:
+def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[SolverOutcome, float]:
     """Also returns the CPU time that it took, from the frames on."""
     distort = case.tf(rng) if case.tf else None
 
@@ -162,12 +167,12 @@ def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[Outcome
             yield item
 
     frames = (BASE_FRAME, TOOL_FRAME) if cell.is_fixed else (TOOL_FRAME, BASE_FRAME)
-    setup = Setup(case.told(cell.board), *frames, cell.is_fixed)
+    setup = CalibrationSetup(case.told(cell.board), *frames, cell.is_fixed)
     recording, started = read_board_recording(published(), Settings(), print), time.process_time()
     return calibrate(recording, setup, Settings()), time.process_time() - started
 
 
-def table_error_m(result: Result, cell: BoardCell) -> float:
+def table_error_m(result: CalibrationResult, cell: BoardCell) -> float:
     if not result.table:
         return np.nan
     angles = np.linspace(0, 2 * np.pi, 36)

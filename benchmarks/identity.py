@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from evseg_ros.evaluation.sways import (
+from evseg_ros.offline.evaluation.sways import (
     SCENARIOS,
     ClipScore,
     held_through_rest,
@@ -17,8 +17,8 @@ from evseg_ros.evaluation.sways import (
     sway_clip,
     windows_to_notice,
 )
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.pictures import find_pictures, read_picture
 from evseg_ros.workers import cores, spread
 
 EVERY_WINDOW = "detector on every window"

@@ -8,24 +8,24 @@ import cv2
 import numpy as np
 from tables import print_header, print_row
 
-from evseg_ros.simulation.opengl import open_opengl
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()
 
-from evseg_ros.evaluation.picks.recordings import CELLS, LIGHTS, Take  # noqa: E402
-from evseg_ros.evaluation.picks.rows import ROWS  # noqa: E402
-from evseg_ros.evaluation.picks.trials import Outcome, run_trial  # noqa: E402
-from evseg_ros.simulation.assets import Assets  # noqa: E402
+from evseg_ros.offline.evaluation.picks.recordings import CELLS, LIGHTS, SceneKey  # noqa: E402
+from evseg_ros.offline.evaluation.picks.scenarios import ROWS  # noqa: E402
+from evseg_ros.offline.evaluation.picks.trials import PickOutcome, run_trial  # noqa: E402
+from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
 
 # The squared Mahalanobis distance that 95% of errors in three dimensions stay under.
 CHI_SQUARED_95 = 7.81
 
-Outcomes = dict[tuple[str, str], list[Outcome]]
+Outcomes = dict[tuple[str, str], list[PickOutcome]]
 
 
-def try_scene(take: Take, names: list[str]) -> dict[tuple[str, str], Outcome]:
+def try_scene(take: SceneKey, names: list[str]) -> dict[tuple[str, str], PickOutcome]:
     cv2.setNumThreads(1)
     recording, outcomes = take.recording(), {}
     for name in names:
@@ -90,7 +90,7 @@ def main() -> None:
 
     assets = Assets.find(options.assets, held_out=True)
     tasks = [
-        (Take(cell, seed, assets, options.cache), names)
+        (SceneKey(cell, seed, assets, options.cache), names)
         for cell in CELLS
         if (names := [name for name in options.rows if ROWS[name].cell == cell])
         for seed in range(options.first_seed, options.first_seed + options.trials)

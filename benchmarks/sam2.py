@@ -10,12 +10,12 @@ import torch
 from transformers import Sam2VideoModel, Sam2VideoProcessor
 
 from evseg_ros.arrays import Array
-from evseg_ros.evaluation.scores import mean_j_and_f, score_tracks
-from evseg_ros.evaluation.tracking import Clip, video_clip
-from evseg_ros.labelling.shots import viewable
+from evseg_ros.offline.evaluation.scores import mean_j_and_f, score_tracks
+from evseg_ros.offline.evaluation.tracking import Clip, video_clip
+from evseg_ros.offline.labelling.frame_selection import viewable
+from evseg_ros.offline.simulation.sensor.davis import DARK
 from evseg_ros.sensor.data import Frame
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import DARK
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 DENOISING_PX = 1.2

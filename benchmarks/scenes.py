@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from evseg_ros.evaluation.metrics import Overlap, mean_scores, overlap
-from evseg_ros.evaluation.photos import CONDITIONS, END_US
+from evseg_ros.offline.evaluation.metrics import Overlap, mean_scores, overlap
+from evseg_ros.offline.evaluation.photos import CONDITIONS, END_US
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.opengl import open_opengl
 
 if TYPE_CHECKING:
-    from evseg_ros.simulation.assets import Assets
+    from evseg_ros.offline.simulation.scenes.assets import Assets
 
 # The number of objects in the picking cell, and whether it is dark.
 SCANS = {
@@ -31,13 +31,13 @@ def score_scan(
     objects: int, is_dark: bool, assets: "Assets", settings: Settings, seed: int
 ) -> Overlap:
     """The view from above, some way into the scan that comes before a pick."""
+    from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
+    from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
+    from evseg_ros.offline.simulation.sensor.filming import film
     from evseg_ros.pipeline import Pipeline
-    from evseg_ros.simulation.cell import Setup, filmed_cell
-    from evseg_ros.simulation.davis import DARK, DavisSettings
-    from evseg_ros.simulation.filming import film
 
     rng = np.random.default_rng([seed, objects])
-    with filmed_cell(rng, assets, Setup(objects)) as cell:
+    with filmed_cell(rng, assets, CellSetup(objects)) as cell:
         sensor = DARK if is_dark else DavisSettings()
         items = film(cell.flight, sensor, rng, end_us=END_US)
         *_, result = Pipeline(settings).run(items)
@@ -55,8 +55,8 @@ def main() -> None:
     options = parser.parse_args()
     start_process()
 
-    from evseg_ros.evaluation.scenes import TRIALS, false_alarms, score_trial
-    from evseg_ros.simulation.assets import Assets
+    from evseg_ros.offline.evaluation.scenes import TRIALS, false_alarms, score_trial
+    from evseg_ros.offline.simulation.scenes.assets import Assets
 
     assets = Assets.find(options.assets, held_out=True)
     settings = Settings(model=options.model, large_model=options.large_model)

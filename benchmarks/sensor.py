@@ -16,10 +16,10 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.files import write_image
+from evseg_ros.offline.simulation.sensor.davis import Davis, DavisSettings
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
-from evseg_ros.simulation.davis import Davis, DavisSettings
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import WINDOW_US, count_events
 

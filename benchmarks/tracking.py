@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from evseg_ros.evaluation.photos import CONDITIONS
-from evseg_ros.evaluation.scores import TrackScores, mean_j_and_f, score_tracks
-from evseg_ros.evaluation.tracking import (
+from evseg_ros.offline.evaluation.photos import CONDITIONS
+from evseg_ros.offline.evaluation.scores import TrackScores, mean_j_and_f, score_tracks
+from evseg_ros.offline.evaluation.tracking import (
     covered_clip,
     light_out_clip,
     score_covered,
@@ -21,9 +21,9 @@ from evseg_ros.evaluation.tracking import (
     score_light_out,
     video_clip,
 )
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.opengl import open_opengl
-from evseg_ros.simulation.pictures import find_pictures, read_picture
 
 ORBIT_WINDOWS = 200
 VIDEO_CONDITIONS = ("dark", "paper's low light", "colour")
@@ -32,8 +32,8 @@ VIDEO_CONDITIONS = ("dark", "paper's low light", "colour")
 def score_orbit(assets: Path, models: list[Settings], seed: int) -> list[TrackScores]:
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
-    from evseg_ros.evaluation.scenes import orbit_clip
-    from evseg_ros.simulation.assets import Assets
+    from evseg_ros.offline.evaluation.scenes import orbit_clip
+    from evseg_ros.offline.simulation.scenes.assets import Assets
 
     clip = orbit_clip(Assets.find(assets, held_out=True), ORBIT_WINDOWS, seed)
     return [score_given(clip, settings) for settings in models]

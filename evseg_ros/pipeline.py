@@ -16,12 +16,12 @@ from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.rig import Item, Rig
 from evseg_ros.settings import GraspSettings, Settings
 from evseg_ros.tracking.prompts import MaskPrompt
-from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import Window
 from evseg_ros.workers import prefetched
 
-__all__ = ["Grasping", "Perception", "Pipeline", "Result", "SceneObject"]
+__all__ = ["GraspStage", "Perception", "Pipeline", "Result", "SceneObject"]
 
 # A stream with no frame this early has none.
 _FIRST_FRAME_WITHIN_US = 500_000
@@ -33,7 +33,7 @@ _MAP_WAIT_WINDOWS = 3
 _CATCH_UP_WINDOWS = 4
 
 
-class Grasping:
+class GraspStage:
     """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time.
 
     If it `is_live`, a result waits in the same way, but only briefly, for a map that is late.
@@ -113,7 +113,7 @@ class Pipeline:
         works_alone = settings.threads == 1 and self.perception.provider == PROVIDERS["cpu"]
         self._clock = time.thread_time if works_alone else time.perf_counter
         self._rig = rig or Rig(settings.events_topic)
-        self.grasping = Grasping(settings, self._rig, is_live=is_live)
+        self.grasping = GraspStage(settings, self._rig, is_live=is_live)
         self._epoch: int | None = None
 
     @property

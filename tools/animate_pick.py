@@ -7,8 +7,8 @@ import cv2
 from PIL import Image
 
 from evseg_ros.arrays import Array
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.opengl import open_opengl
 
 SIZE = 640, 240
 # It keeps one window in so many, and shows each for this long.
@@ -18,9 +18,9 @@ STRIDE, FRAME_MS = 12, 100
 def animate(seed: int, objects: int) -> list[Image.Image]:
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
-    from evseg_ros.evaluation.bins.film import Film
-    from evseg_ros.evaluation.bins.runs import run_bin
-    from evseg_ros.simulation.bins.world import World
+    from evseg_ros.offline.evaluation.bins.film import Film
+    from evseg_ros.offline.evaluation.bins.runs import run_bin
+    from evseg_ros.offline.simulation.bins.world import World
 
     frames = []
 

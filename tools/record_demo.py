@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from evseg_ros.offline.simulation.scenes.opengl import open_opengl
+from evseg_ros.offline.simulation.sensor.driver_bags import DriverBag
 from evseg_ros.resources import DEMO_SCAN
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.driver_bags import DriverBag
-from evseg_ros.simulation.opengl import open_opengl
 
 ROOT = Path(__file__).resolve().parent.parent
 WINDOWS = 120
@@ -26,10 +26,10 @@ _AT_REST_US, _EVENT_STEP_US = 1_000_000, 1_000
 
 def film(settings: Settings) -> Iterator[Item]:
     open_opengl()
+    from evseg_ros.offline.simulation.bins.world import World
+    from evseg_ros.offline.simulation.bins.wrist_camera import WristCamera
+    from evseg_ros.offline.simulation.robot.scans import CAMERA_ON_TOOL
     from evseg_ros.picking.paths import scan_path
-    from evseg_ros.simulation.bins.world import World
-    from evseg_ros.simulation.bins.wrist_camera import WristCamera
-    from evseg_ros.simulation.scans import CAMERA_ON_TOOL
 
     world = World(settings)
     # The end of the usual scan is enough, and leaves more of the file's size for the result.

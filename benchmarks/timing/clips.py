@@ -7,16 +7,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME, DriverBag
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.bags import Bag
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, Size, shifted
-from evseg_ros.sensor.drivers import TRUTH_TOPIC
+from evseg_ros.sensor.drivers import START_NS, TRUTH_TOPIC
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
-from evseg_ros.simulation.driver_bags import CAMERA_FRAME, START_NS, DriverBag
 from evseg_ros.windows.window import WINDOW_US
 from timing.bench import Bench, evseg
 
@@ -143,19 +143,19 @@ def _write_bag(path: Path, items: Iterable[Item]) -> None:
 
 
 def _film_scan_and_rest(bench: Bench, path: Path) -> None:
-    from evseg_ros.simulation.opengl import open_opengl
+    from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
 
-    from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.cell import Setup, filmed_cell
-    from evseg_ros.simulation.davis import DavisSettings
-    from evseg_ros.simulation.filming import film
-    from evseg_ros.simulation.scans import CALIBRATION
+    from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
+    from evseg_ros.offline.simulation.robot.scans import CALIBRATION
+    from evseg_ros.offline.simulation.scenes.assets import Assets
+    from evseg_ros.offline.simulation.sensor.davis import DavisSettings
+    from evseg_ros.offline.simulation.sensor.filming import film
 
     rng, end_us = np.random.default_rng(bench.seed), RESTS_FROM_WINDOW * WINDOW_US + CLIP_US
-    with filmed_cell(rng, Assets(), Setup(10)) as cell:
+    with filmed_cell(rng, Assets(), CellSetup(10)) as cell:
 
         def stream() -> Iterator[Item]:
             yield CALIBRATION

@@ -11,12 +11,12 @@ from rclpy.serialization import deserialize_message
 
 from evseg_ros.arrays import Array
 from evseg_ros.nodes.outputs import message_class
+from evseg_ros.offline.simulation.sensor.driver_bags import FORMATS, events_message
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.data import DAVIS346, EVENT_DTYPE, EventBatch, join_events
 from evseg_ros.sensor.definitions import PACKET_TYPE, serialise, typestore
 from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.sensor.recordings import read_recording
-from evseg_ros.simulation.driver_bags import FORMATS, events_message
 from evseg_ros.windows.window import WINDOW_US, Window
 from timing.bench import Bench, keep_to_one_core, print_table
 

@@ -8,6 +8,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from evseg_ros.arrays import Array
 from evseg_ros.nodes.outputs import message_class
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.definitions import (
     CAMERA_INFO_TYPE,
@@ -20,7 +21,6 @@ from evseg_ros.sensor.definitions import (
     serialise,
 )
 from evseg_ros.sensor.poses import Transform
-from evseg_ros.simulation.driver_bags import CAMERA_FRAME
 from timing.playback import PACKET_EVENTS, STEP_US, Playback
 
 FAULTS = (

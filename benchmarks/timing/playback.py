@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from evseg_ros.arrays import Array
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME
 from evseg_ros.resources import DEMO_CLIP, shipped_file
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
-from evseg_ros.simulation.driver_bags import CAMERA_FRAME
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 

@@ -5,7 +5,7 @@ import time
 import torch
 from sam2 import Sam2
 
-from evseg_ros.evaluation.tracking import Clip
+from evseg_ros.offline.evaluation.tracking import Clip
 from evseg_ros.sensor.bags import Bag
 from evseg_ros.sensor.data import Frame
 from evseg_ros.sensor.drivers import TRUTH_TOPIC

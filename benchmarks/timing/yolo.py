@@ -36,7 +36,7 @@ def _exported(bench: Bench, architecture: str) -> Path:
 def _quantise(_: Bench, source: Path, target: Path) -> None:
     from onnxruntime import quantization
 
-    from evseg_ros.training.quantise import INT8, Samples
+    from evseg_ros.offline.training.quantise import INT8, Samples
 
     logging.disable(logging.WARNING)
     with whole_file(target) as partial:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from evseg_ros.errors import EvsegError
 
 if TYPE_CHECKING:
-    from evseg_ros.calibration.board import Board
+    from evseg_ros.offline.calibration.board import Board
     from evseg_ros.settings import Settings
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -71,7 +71,7 @@ def add_board(parser: argparse.ArgumentParser, *, required: bool = True) -> None
 def board_from(options: argparse.Namespace) -> "Board":
     from dataclasses import replace
 
-    from evseg_ros.calibration.board import Board
+    from evseg_ros.offline.calibration.board import Board
 
     if options.square is None:
         raise EvsegError("--board needs --square")

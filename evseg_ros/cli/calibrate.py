@@ -15,8 +15,8 @@ from evseg_ros.cli.arguments import (
 from evseg_ros.errors import EvsegError, report
 
 if TYPE_CHECKING:
-    from evseg_ros.calibration.recording import BoardRecording
-    from evseg_ros.calibration.result import Setup
+    from evseg_ros.offline.calibration.recording import BoardRecording
+    from evseg_ros.offline.calibration.result import CalibrationSetup
     from evseg_ros.settings import Settings
 
 
@@ -83,7 +83,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _board(options: argparse.Namespace) -> int:
-    from evseg_ros.calibration.printing import write_board
+    from evseg_ros.offline.calibration.printing import write_board
 
     board, out = board_from(options), options.out
     if out.suffix.lower() != ".pdf":
@@ -99,18 +99,20 @@ def _board(options: argparse.Namespace) -> int:
     return 0
 
 
-def _setup(options: argparse.Namespace, settings: "Settings", mount_frame: str) -> "Setup":
-    from evseg_ros.calibration.result import Setup
+def _setup(
+    options: argparse.Namespace, settings: "Settings", mount_frame: str
+) -> "CalibrationSetup":
+    from evseg_ros.offline.calibration.result import CalibrationSetup
 
     fixed = [name.removeprefix("/") for name in (settings.target_frame, settings.support_frame)]
     board_frame = (options.board_frame or fixed[0]).removeprefix("/")
-    return Setup(
+    return CalibrationSetup(
         board_from(options), mount_frame.removeprefix("/"), board_frame, board_frame not in fixed
     )
 
 
 def _read(path: Path, settings: "Settings") -> "BoardRecording":
-    from evseg_ros.calibration.recording import read_board_recording
+    from evseg_ros.offline.calibration.recording import read_board_recording
     from evseg_ros.sensor.recordings import read_recording
 
     return read_board_recording(read_recording(path, settings, print), settings, print)
@@ -119,10 +121,10 @@ def _read(path: Path, settings: "Settings") -> "BoardRecording":
 def _calibrate(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from evseg_ros.calibration import rig_files
-    from evseg_ros.calibration.report import findings, write_report
-    from evseg_ros.calibration.solver import calibrate
     from evseg_ros.files import uninterrupted, whole_file
+    from evseg_ros.offline.calibration import rig_files
+    from evseg_ros.offline.calibration.report import findings, write_report
+    from evseg_ros.offline.calibration.solver import calibrate
     from evseg_ros.sensor.recordings import recording_name
 
     settings = settings_from(options)
@@ -164,7 +166,7 @@ def _calibrate(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from evseg_ros.calibration.audit import MAX_LENS_ERROR_PX, MAX_SCATTER_M, audit
+    from evseg_ros.offline.calibration.audit import MAX_LENS_ERROR_PX, MAX_SCATTER_M, audit
     from evseg_ros.sensor.recordings import for_recording
 
     settings = for_recording(settings_from(options), options.recording)

@@ -12,9 +12,9 @@ from evseg_ros.resources import SHIPPED
 from evseg_ros.workers import cores, spread
 
 if TYPE_CHECKING:
-    from evseg_ros.evaluation.cases import Case
-    from evseg_ros.evaluation.tables import Table
-    from evseg_ros.evaluation.trials import Trial
+    from evseg_ros.offline.evaluation.case_runs import CaseRun
+    from evseg_ros.offline.evaluation.cases import Case
+    from evseg_ros.offline.evaluation.tables import FigureTable
     from evseg_ros.settings import Settings
 
 _THRESHOLD_MISSED = 3
@@ -85,10 +85,10 @@ def _threshold(text: str) -> tuple[str, float]:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from evseg_ros.evaluation.discovery import find_cases
-    from evseg_ros.evaluation.figures import FIGURES
-    from evseg_ros.evaluation.leakage import TrainingData, training_data
-    from evseg_ros.evaluation.report import PAGE_NAME, Report, check_replaceable
+    from evseg_ros.offline.evaluation.discovery import find_cases
+    from evseg_ros.offline.evaluation.figures import FIGURES
+    from evseg_ros.offline.evaluation.leakage import TrainingData, training_data
+    from evseg_ros.offline.evaluation.report import PAGE_NAME, Report, check_replaceable
 
     for name, _ in options.min + options.max:
         if name not in FIGURES:
@@ -182,12 +182,12 @@ def _run(
     *,
     first_mask: bool,
     with_digests: bool,
-) -> dict[str, list["Trial"]]:
+) -> dict[str, list["CaseRun"]]:
     from functools import partial
 
     from tqdm import tqdm
 
-    from evseg_ros.evaluation.trials import run_trial
+    from evseg_ros.offline.evaluation.case_runs import run_trial
 
     tasks = [(case, settings) for case in cases for settings in models.values()]
     done = spread(
@@ -206,7 +206,7 @@ def _missed(overall: dict[str, float], options: argparse.Namespace) -> Iterator[
                 yield f"{name} is {overall[name]:g}, {word} {limit:g}"
 
 
-def _print(table: "Table") -> None:
+def _print(table: "FigureTable") -> None:
     lines = table.groups[""]
     rows = [
         [line.label, *(f"{cell.text} {cell.change}".strip() for cell in line.cells)]

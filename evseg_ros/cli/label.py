@@ -10,9 +10,9 @@ from evseg_ros.errors import EvsegError
 
 if TYPE_CHECKING:
     from evseg_ros.arrays import Array
-    from evseg_ros.labelling.hints import Hints
-    from evseg_ros.labelling.sam import Sam
-    from evseg_ros.labelling.shots import Shot
+    from evseg_ros.offline.labelling.frame_selection import SelectedFrame
+    from evseg_ros.offline.labelling.hints import Hints
+    from evseg_ros.offline.labelling.sam import Sam
     from evseg_ros.settings import Settings
 
 _MAX_PICTURES = 200
@@ -55,9 +55,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def _label(options: argparse.Namespace) -> int:
-    from evseg_ros.labelling import sets
-    from evseg_ros.labelling.hints import MAX_OBJECTS, class_names, read_clicks, read_masks
-    from evseg_ros.simulation.label_origins import MARK
+    from evseg_ros.offline.labelling import sets
+    from evseg_ros.offline.labelling.hints import MAX_OBJECTS, class_names, read_clicks, read_masks
+    from evseg_ros.offline.simulation.datasets.label_origins import MARK
 
     if options.preview and options.masks:
         raise EvsegError("--preview cannot show --masks: give one or the other")
@@ -83,7 +83,7 @@ def _label(options: argparse.Namespace) -> int:
     import transformers  # noqa: F401
     from tqdm import tqdm
 
-    from evseg_ros.labelling.sam import MODEL, Sam
+    from evseg_ros.offline.labelling.sam import MODEL, Sam
 
     sam = Sam()
     source = "clicks" if options.clicks else "masks" if options.masks else "the segmenter"
@@ -105,8 +105,12 @@ def _preview(
     recordings: dict[str, Path],
     given: dict[str, "Hints"],
 ) -> int:
-    from evseg_ros.labelling.clicks_page import Preview, check_page_replaceable, write_clicks_page
-    from evseg_ros.labelling.sets import write_preview
+    from evseg_ros.offline.labelling.clicks_page import (
+        Preview,
+        check_page_replaceable,
+        write_clicks_page,
+    )
+    from evseg_ros.offline.labelling.sets import write_preview
 
     check_page_replaceable(options.out)
     previews = []
@@ -128,8 +132,8 @@ def _preview(
 
 def _take_shots(
     path: Path, settings: "Settings", options: argparse.Namespace, *, propose: bool
-) -> list["Shot"]:
-    from evseg_ros.labelling.shots import take_shots
+) -> list["SelectedFrame"]:
+    from evseg_ros.offline.labelling.frame_selection import take_shots
 
     every_us = 1000 * options.every
     shots, goes_on = take_shots(path, settings, every_us, options.pictures, propose=propose)
@@ -139,7 +143,7 @@ def _take_shots(
 
 
 def _by_name(options: argparse.Namespace) -> dict[str, Path]:
-    from evseg_ros.labelling.sets import check_replaceable
+    from evseg_ros.offline.labelling.sets import check_replaceable
     from evseg_ros.sensor.recordings import recording_name, recordings_in
 
     if options.pictures > _MAX_PICTURES:
@@ -155,7 +159,10 @@ def _by_name(options: argparse.Namespace) -> dict[str, Path]:
 
 
 def _place(
-    given: dict[str, "Hints"], recording: str, shots: list["Shot"], all_recordings: set[str]
+    given: dict[str, "Hints"],
+    recording: str,
+    shots: list["SelectedFrame"],
+    all_recordings: set[str],
 ) -> dict[int, "Hints"]:
     """By the picture's index. A recording's own name means its first picture."""
     from evseg_ros.sensor.data import Size
@@ -178,7 +185,7 @@ def _place(
     return placed
 
 
-def _refine(sam: "Sam", shots: list["Shot"]) -> Iterator[tuple[int, "Array"]]:
+def _refine(sam: "Sam", shots: list["SelectedFrame"]) -> Iterator[tuple[int, "Array"]]:
     """From the segmenter's proposals."""
     for start in range(0, len(shots), _PICTURES_A_PROPOSAL):
         part = shots[start : start + _PICTURES_A_PROPOSAL]

@@ -90,7 +90,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _film_board(options: argparse.Namespace) -> int:
-    from evseg_ros.simulation.boards import write_board_bag
+    from evseg_ros.offline.simulation.robot.boards import write_board_bag
 
     if options.clip or options.format == "aedat4":
         raise EvsegError("--board makes a bag of its own, so it takes neither --clip nor aedat4")
@@ -108,7 +108,7 @@ def _check_empty(folder: Path) -> None:
 
 
 def _empty_bins(options: argparse.Namespace) -> int:
-    from evseg_ros.evaluation.bins.report import VIDEO_NAME, write_report
+    from evseg_ros.offline.evaluation.bins.report import VIDEO_NAME, write_report
     from evseg_ros.settings import parse_settings
 
     flags = {
@@ -135,7 +135,7 @@ def _simulate(options: argparse.Namespace) -> int:
     if options.square or options.charuco or options.fixed_camera:
         raise EvsegError("--square, --charuco and --fixed-camera are for --board")
 
-    from evseg_ros.simulation.opengl import open_opengl
+    from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 
     open_opengl()
     if options.picks:
@@ -143,11 +143,15 @@ def _simulate(options: argparse.Namespace) -> int:
 
     from tqdm import tqdm
 
-    from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.clip_names import CLIP_NAME, SIMULATED_NAME, TRUTH_FOLDER
-    from evseg_ros.simulation.clips import write_clip
-    from evseg_ros.simulation.themes import THEMES
-    from evseg_ros.simulation.views import write_views
+    from evseg_ros.offline.simulation.datasets.clip_names import (
+        CLIP_NAME,
+        SIMULATED_NAME,
+        TRUTH_FOLDER,
+    )
+    from evseg_ros.offline.simulation.datasets.clips import write_clip
+    from evseg_ros.offline.simulation.datasets.views import write_views
+    from evseg_ros.offline.simulation.scenes.assets import Assets
+    from evseg_ros.offline.simulation.scenes.themes import THEMES
 
     is_cell, is_bag = options.theme == "cell", options.format not in (None, "aedat4")
     if is_cell and not options.assets:

@@ -14,7 +14,7 @@ from evseg_ros.cli.arguments import Commands, add_command, non_negative, positiv
 from evseg_ros.errors import EvsegError
 
 if TYPE_CHECKING:
-    from evseg_ros.training.recipes import Recipe
+    from evseg_ros.offline.training.recipes import Recipe
 
 
 # The folders count by their files, and the number of workers does not change what is learnt.
@@ -157,12 +157,12 @@ def add_commands(commands: Commands) -> None:
 
 
 def _recipe(options: argparse.Namespace) -> "Recipe":
+    from evseg_ros.offline.simulation.datasets.pictures import find_pictures
+    from evseg_ros.offline.simulation.scenes.assets import Assets
+    from evseg_ros.offline.training.network.presets import PRESETS, TrackerDesign
+    from evseg_ros.offline.training.recipe_files import Options, read_options
+    from evseg_ros.offline.training.recipes import Recipe
     from evseg_ros.resources import SHIPPED, shipped_file
-    from evseg_ros.simulation.assets import Assets
-    from evseg_ros.simulation.pictures import find_pictures
-    from evseg_ros.training.network.presets import PRESETS, TrackerDesign
-    from evseg_ros.training.recipe_files import Options, read_options
-    from evseg_ros.training.recipes import Recipe
 
     for flag, share in (("--learning-rate", options.learning_rate), ("--slim", options.slim)):
         if share is not None and not 0 < share < 1:
@@ -220,7 +220,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
 
 
 def _classes(options: argparse.Namespace) -> tuple[str, ...]:
-    from evseg_ros.simulation.pictures import CLASSES_NAME, read_classes
+    from evseg_ros.offline.simulation.datasets.pictures import CLASSES_NAME, read_classes
 
     lists = {tuple(names): each for each in options.folders if (names := read_classes(each))}
     if len(lists) > 1:
@@ -233,8 +233,8 @@ def _train(options: argparse.Namespace) -> int:
     import cv2
     from tqdm import tqdm
 
-    from evseg_ros.training.run_record import check_finished_run, describe_run, write_record
-    from evseg_ros.training.trainer import Trainer
+    from evseg_ros.offline.training.run_record import check_finished_run, describe_run, write_record
+    from evseg_ros.offline.training.trainer import Trainer
 
     # The cores are torch's.
     cv2.setNumThreads(1)
@@ -273,7 +273,7 @@ def _train(options: argparse.Namespace) -> int:
 def _check_replaceable(out: Path, run: Path, *, overwrite: bool) -> None:
     """Only an earlier export may go. A run's own checkpoint is all that it can resume from."""
     from evseg_ros.inference.model import is_evseg_model
-    from evseg_ros.training.checkpoints import Checkpoint
+    from evseg_ros.offline.training.checkpoints import Checkpoint
 
     if not overwrite:
         raise EvsegError(f"{out} exists; --overwrite replaces it, if evseg exported it")
@@ -289,9 +289,9 @@ def _check_replaceable(out: Path, run: Path, *, overwrite: bool) -> None:
 
 
 def _export(options: argparse.Namespace) -> int:
-    from evseg_ros.training.checkpoints import Checkpoint
-    from evseg_ros.training.export import export
-    from evseg_ros.training.quantise import quantise
+    from evseg_ros.offline.training.checkpoints import Checkpoint
+    from evseg_ros.offline.training.export import export
+    from evseg_ros.offline.training.quantise import quantise
 
     if options.out.suffix not in (".onnx", ".pt"):
         raise EvsegError(f"{options.out}: the name must end in .onnx or .pt")

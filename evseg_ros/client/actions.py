@@ -13,7 +13,7 @@ from evseg_ros.picking.interfaces import MotionError
 _ACCEPT_S, _CANCEL_S = 10.0, 2.0
 
 
-class Outcome(NamedTuple):
+class ActionOutcome(NamedTuple):
     """A goal that has not `succeeded` was aborted, or `was_cancelled` by somebody else."""
 
     result: Any
@@ -38,7 +38,7 @@ class Action:
             where = ros.node.get_namespace()
             raise EvsegError(f"no server has the action {name} ({kind.__name__}) under {where}")
 
-    def run(self, goal: Any, timeout_s: float) -> Outcome:
+    def run(self, goal: Any, timeout_s: float) -> ActionOutcome:
         """Raises `MotionError` if the goal is rejected, or does not end in time."""
         sent = self._client.send_goal_async(goal)
         try:
@@ -54,7 +54,7 @@ class Action:
             raise MotionError(f"{self._name} rejected the goal")
         status = ended.result().status
         flags = status == GoalStatus.STATUS_SUCCEEDED, status == GoalStatus.STATUS_CANCELED
-        return Outcome(ended.result().result, *flags)
+        return ActionOutcome(ended.result().result, *flags)
 
     def _give_up(self, sent: Any) -> None:
         # With rclpy's own signal handlers, Ctrl-C has already ended ROS.

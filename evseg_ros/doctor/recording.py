@@ -4,11 +4,11 @@ from pathlib import Path
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
-from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.recordings import for_recording, read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
-from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 
 # TF may start a little after the camera, and end a little before it.
@@ -23,7 +23,7 @@ def check_recording(path: Path, settings: Settings) -> Health:
     )
     judged, good, rig_health = 0, 0, Health([], {})
     try:
-        grasping = Grasping(settings, rig)
+        grasping = GraspStage(settings, rig)
         for window in synchronizer.cut(rig.sift(items)):
             for _ in grasping.push(Result.empty(window)):
                 judged, good = judged + 1, good + (not grasping.health.problems)

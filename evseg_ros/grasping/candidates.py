@@ -14,7 +14,7 @@ _OUTLINE_POINTS = 160
 _SQUARE_RAD = 0.3
 
 
-class Candidates(NamedTuple):
+class GraspCandidates(NamedTuple):
     """C grasps seen from above. `middles` and `closings` are x + iy, and `closings` has length 1.
 
     `widths` is the object's between the fingers. `holds` is from 0 to 1: it falls as the sides
@@ -26,8 +26,8 @@ class Candidates(NamedTuple):
     widths: Array
     holds: Array
 
-    def where(self, chosen: Array) -> "Candidates":
-        return Candidates(*(array[chosen] for array in self))
+    def where(self, chosen: Array) -> "GraspCandidates":
+        return GraspCandidates(*(array[chosen] for array in self))
 
 
 def sample_candidates(
@@ -37,7 +37,7 @@ def sample_candidates(
     slack_m: float,
     yaws: list[float],
     places: int,
-) -> Candidates:
+) -> GraspCandidates:
     """`slack_m` is how far the fingers may land beside their place. `yaws` are also tried.
 
     Each direction is tried at up to 7 `places` along the object.
@@ -74,7 +74,7 @@ def sample_candidates(
     squareness = np.exp(-((np.arctan(slopes) / _SQUARE_RAD) ** 2).mean(axis=0) / 2)
     balance = 1 / (1 + (shifts / 0.015) ** 2)
     middles = ((near + far) / 2 + 1j * shifts) * closings[:, None] + complex(*centroid)
-    return Candidates(
+    return GraspCandidates(
         middles.ravel(),
         closings.repeat(shifts.shape[1]),
         (far - near).clip(0).ravel().astype(float),

@@ -7,7 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
-from evseg_ros.grasping.candidates import Candidates
+from evseg_ros.grasping.candidates import GraspCandidates
 from evseg_ros.grasping.collision import HEADROOM_M, Descent, Margins, lower_gripper, reach_of
 from evseg_ros.grasping.profiles import profile_of
 from evseg_ros.mapping.objects import FLAT_M
@@ -67,7 +67,7 @@ class CheckedGrasps:
         shape: ObjectShape,
         scene: SceneMap,
         gripper: GraspSettings,
-        candidates: Candidates,
+        candidates: GraspCandidates,
         rig: Margins,
     ) -> None:
         self._shape, self._scene, self._gripper = shape, scene, gripper

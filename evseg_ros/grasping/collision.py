@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.grasping.candidates import Candidates
+from evseg_ros.grasping.candidates import GraspCandidates
 from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.settings import GraspSettings
 
@@ -74,7 +74,7 @@ def clearance_of(shape: ObjectShape, tips: Array, yaw: float, gripper: Envelope)
 
 
 def lower_gripper(
-    candidates: Candidates,
+    candidates: GraspCandidates,
     openings: Array,
     obstacles: Obstacles,
     margins: Margins,

@@ -16,12 +16,12 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.camera import PosedCamera
 from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.planned_objects import PlannedObject, PlannedObjects
 from evseg_ros.grasping.planner import plan_grasps
 from evseg_ros.grasping.situation import Checks, Located, Situation
 from evseg_ros.grasping.slides import SlideCheck
-from evseg_ros.grasping.view import View
 from evseg_ros.health import Health
 from evseg_ros.mapping.builder import build_map
 from evseg_ros.mapping.cloud import PointMap
@@ -29,7 +29,7 @@ from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import Exposure
 from evseg_ros.mapping.mapper import Change, Mapper
 from evseg_ros.mapping.measurement import Snapshot
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.scene_map import SceneMap
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import GraspSettings
@@ -80,7 +80,7 @@ class _Job:
     `rest_ns` is when the camera had stopped, or None if it was moving.
     """
 
-    future: Future[tuple[SceneMap, list[Plan], View, SlideCheck, float]]
+    future: Future[tuple[SceneMap, list[Plan], MaskLookup, SlideCheck, float]]
     stamp_us: int
     rest_ns: int | None
     mask_ids: Collection[int]
@@ -111,8 +111,8 @@ class GraspEstimator:
         self._mapper: Mapper | None = None
         self._job: _Job | None = None
         self._scene: SceneMap | None = None
-        self._applied: tuple[_Job, View] | None = None
-        self._view: tuple[View, int | None] | None = None
+        self._applied: tuple[_Job, MaskLookup] | None = None
+        self._view: tuple[MaskLookup, int | None] | None = None
         self._planned, self._best_id = PlannedObjects(self._settings), 0
         self._points = self._published = PointMap.empty()
         self._told: tuple[PointMap | None, int] = None, 0
@@ -169,7 +169,9 @@ class GraspEstimator:
         if not (is_current and job and reference and self._scene and self._view):
             return unsettled._replace(is_settled=not self._job)
         objects = [planned for planned in self._planned.objects if planned.is_watched]
-        is_unsure = any(p.motion is Motion.UNKNOWN and p.seen_us == window.end_us for p in objects)
+        is_unsure = any(
+            p.motion is SceneMotion.UNKNOWN and p.seen_us == window.end_us for p in objects
+        )
         if is_unsure and window.host_ns - rest_ns < _LONGEST_SETTLING_NS:
             return unsettled
         located = tuple(Located.of(planned, window.end_us) for planned in objects)
@@ -205,7 +207,7 @@ class GraspEstimator:
             if self._planned.withdraw_beside_new_masks(view, masks.scores) or has_slid:
                 mapper.note_slide()
             for planned in self._planned.objects:
-                if planned.motion is Motion.UNKNOWN and planned.seen_us == window.end_us:
+                if planned.motion is SceneMotion.UNKNOWN and planned.seen_us == window.end_us:
                     planned.motion = mapper.motion_of(masks.labels, planned.id)
         if not self._job and (snapshot := mapper.snapshot_if_due(is_complete=self._is_complete())):
             earlier = [planned.plan for planned in self._planned.objects]
@@ -215,7 +217,7 @@ class GraspEstimator:
             self._job = _Job(future, window.end_us, mapper.rest_ns, mask_ids)
         return worker_s
 
-    def _view_of(self, window: Window, masks: Masks, scene: SceneMap, mapper: Mapper) -> View:
+    def _view_of(self, window: Window, masks: Masks, scene: SceneMap, mapper: Mapper) -> MaskLookup:
         """Returns the very same view for as long as the masks are held and the camera rests."""
         rest_ns = mapper.settled_rest_ns(window.host_ns)
         if rest_ns is not None and self._view:
@@ -226,7 +228,7 @@ class GraspEstimator:
             Exposure(masks.labels, window.host_ns),
             mapper.buffer.recent_trajectory(),
         )
-        view = View.of(labels, mapper.pinhole.lens, trajectory, scene.rig.evidence.still[0])
+        view = MaskLookup.of(labels, mapper.pinhole.lens, trajectory, scene.rig.evidence.still[0])
         self._view = view, rest_ns
         return view
 
@@ -259,9 +261,9 @@ class GraspEstimator:
         assert self._mapper
         return any(
             planned.plan.quality >= max(self._settings.min_grasp_score, 1e-6)
-            and not (planned.is_changed or planned.has_slid or planned.motion is Motion.MOVING)
+            and not (planned.is_changed or planned.has_slid or planned.motion is SceneMotion.MOVING)
             and not planned.meets_new_mask
-            and (planned.motion is Motion.STILL or self._mapper.is_at_rest)
+            and (planned.motion is SceneMotion.STILL or self._mapper.is_at_rest)
             and self._last.end_us - planned.seen_us < _HALVING_AGE_US
             for planned in self._planned.objects
         )
@@ -299,7 +301,7 @@ class GraspEstimator:
             return reasons.does_not_look_down(self.camera.level_frame, window.frame_id)
         if scene and scene.refusal:
             return scene.refusal
-        if any(planned.motion is Motion.MOVING for planned in self._planned.objects):
+        if any(planned.motion is SceneMotion.MOVING for planned in self._planned.objects):
             return reasons.MOVING
         if (lacking_m := mapper.lacking_baseline_m) > 0 and not any(self._settings.object_height):
             return (
@@ -312,12 +314,12 @@ class GraspEstimator:
 
 def _map_and_plan(
     snapshot: Snapshot, settings: GraspSettings, given_bin: GivenBin | None, earlier: list[Plan]
-) -> tuple[SceneMap, list[Plan], View, SlideCheck, float]:
+) -> tuple[SceneMap, list[Plan], MaskLookup, SlideCheck, float]:
     started = time.thread_time()
     scene = build_map(snapshot, settings, given_bin)
     plans = plan_grasps(scene, settings, earlier)
     labels, errors = snapshot.keyframes[snapshot.reference].labels, scene.rig.evidence.still[0]
-    reference = View.of(labels, snapshot.pinhole.lens, snapshot.trajectory, errors)
+    reference = MaskLookup.of(labels, snapshot.pinhole.lens, snapshot.trajectory, errors)
     slides = SlideCheck(scene, plans, reference, settings)
     return scene, plans, reference, slides, time.thread_time() - started
 

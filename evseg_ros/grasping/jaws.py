@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from evseg_ros.grasping.candidates import Candidates, sample_candidates
+from evseg_ros.grasping.candidates import GraspCandidates, sample_candidates
 from evseg_ros.grasping.checks import CheckedGrasps
 from evseg_ros.grasping.collision import Margins
 from evseg_ros.grasping.plan import Plan, covariance_of
@@ -89,7 +89,7 @@ class JawGrasps:
 
 def _best_candidates(
     shape: ObjectShape, gripper: GraspSettings, slack_m: float, last: Plan | None, is_thorough: bool
-) -> Candidates:
+) -> GraspCandidates:
     """Keeps those that hold best and are narrowest."""
     yaws = [last.yaw] if last else []
     places, most = (_ALL_PLACES, None) if is_thorough else (_USUAL_PLACES, _USUAL_CANDIDATES)

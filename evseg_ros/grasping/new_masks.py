@@ -8,8 +8,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.plan import Plan
-from evseg_ros.grasping.view import View
 from evseg_ros.settings import GraspSettings
 
 _MARGIN_M = 0.005
@@ -17,7 +17,9 @@ _MARGIN_M = 0.005
 _PROBES = np.mgrid[-1:1:11j, -1:1:3j, 0:1:3j].reshape(3, -1)
 
 
-def meets_mask(plan: Plan, view: View, mask_ids: Collection[int], gripper: GraspSettings) -> bool:
+def meets_mask(
+    plan: Plan, view: MaskLookup, mask_ids: Collection[int], gripper: GraspSettings
+) -> bool:
     """Says whether the view shows one of these masks where the open gripper would be."""
     size = plan.envelope(gripper)
     across_m = size.opening / 2 + size.finger_thickness + _MARGIN_M

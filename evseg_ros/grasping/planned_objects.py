@@ -11,12 +11,12 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.collision import reach_of
 from evseg_ros.grasping.grasp import Grasp
+from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.new_masks import meets_mask
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.slides import SlideCheck
-from evseg_ros.grasping.view import View
 from evseg_ros.mapping.mapper import Change
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.scene_map import SceneMap
 from evseg_ros.settings import GraspSettings
 
@@ -33,14 +33,14 @@ _SAME_TOP_M = 0.012
 _CHANGE_MARGIN_M, _CHANGE_HEIGHT_M = 0.01, 0.15
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """What a `view` has where an object should be.
 
     The mask `mask_id` has this `cover` of it, and `is_shown` says that it fits the object.
     `fingers_px` is as in `Grasp`, and so is None if the object is out of view.
     """
 
-    view: View
+    view: MaskLookup
     mask_id: int
     cover: float
     is_shown: bool
@@ -64,18 +64,18 @@ class PlannedObject:
     refusal: str
     seen_us: int
     watched_us: int
-    motion: Motion
+    motion: SceneMotion
     is_watched: bool = True
     is_changed: bool = False
     has_slid: bool = False
     meets_new_mask: bool = False
     is_gone: bool = False
-    sighting: Sighting | None = None
+    sighting: Observation | None = None
 
     @property
     def objection(self) -> str:
         """Says why no grasp of it at all may be carried out, or is empty."""
-        if self.refusal or self.motion is Motion.MOVING:
+        if self.refusal or self.motion is SceneMotion.MOVING:
             return self.refusal or reasons.MOVING
         return reasons.CHANGED if self.is_changed else ""
 
@@ -86,7 +86,7 @@ class PlannedObject:
             return self.objection or reasons.SLID
         if self.meets_new_mask:
             return reasons.NEW_MASK
-        return self.plan.reason or (reasons.UNSETTLED if self.motion is Motion.UNKNOWN else "")
+        return self.plan.reason or (reasons.UNSETTLED if self.motion is SceneMotion.UNKNOWN else "")
 
     def casts_doubt_on(self, plan: Plan) -> bool:
         """Says whether the object of a newer map's plan may have moved during that map's scan.
@@ -118,7 +118,7 @@ class PlannedObjects:
         self._gripper = gripper
         self._mapped_ids: Collection[int] = ()
         self._slides: SlideCheck | None = None
-        self._checked: View | None = None
+        self._checked: MaskLookup | None = None
 
     def replace_with(
         self,
@@ -147,8 +147,10 @@ class PlannedObjects:
                 reference_us = begun_us - scene.reference_age_ns // 1000
                 seen_us = max([reference_us, *(old.seen_us for old in before)])
                 motion = plan.shape.motion
-                if motion is Motion.STILL and any(old.casts_doubt_on(plan) for old in self.objects):
-                    motion = Motion.UNKNOWN
+                if motion is SceneMotion.STILL and any(
+                    old.casts_doubt_on(plan) for old in self.objects
+                ):
+                    motion = SceneMotion.UNKNOWN
                 facts = scene.method, scene.refusal, seen_us, now_us, motion
                 new.append(PlannedObject(plan.shape.id, plan, *facts))
         kept = [old for old in out_of_view if not any(_overlap(old.plan, n.plan) for n in new)]
@@ -162,7 +164,7 @@ class PlannedObjects:
                 planned.is_changed = True
                 planned.is_gone |= change.is_sure and change.hides(shape.samples.T).mean() > 0.5
 
-    def associate(self, view: View, areas: dict[int, int], stamp_us: int) -> list[Plan]:
+    def associate(self, view: MaskLookup, areas: dict[int, int], stamp_us: int) -> list[Plan]:
         """Finds the mask that shows each object, and returns the objects that have gone.
 
         `areas` has each mask's number of pixels.
@@ -188,7 +190,7 @@ class PlannedObjects:
         self.objects = list({p.id: p for p in by_age if not p.is_gone}.values())
         return gone
 
-    def withdraw_slid(self, view: View) -> bool:
+    def withdraw_slid(self, view: MaskLookup) -> bool:
         """Follows `associate`, and says whether it withdrew a grasp whose clearance is used up."""
         if not self._slides or view is self._checked:
             return False
@@ -206,7 +208,7 @@ class PlannedObjects:
         known = {*self._mapped_ids, *(planned.id for planned in self.objects if planned.is_watched)}
         return set(mask_ids) - known
 
-    def withdraw_beside_new_masks(self, view: View, mask_ids: Iterable[int]) -> bool:
+    def withdraw_beside_new_masks(self, view: MaskLookup, mask_ids: Iterable[int]) -> bool:
         """Follows `associate`, and says whether it withdrew a grasp."""
         new, is_news = self.unmapped(mask_ids), False
         for planned in self.objects if new else ():
@@ -223,7 +225,7 @@ def is_near_change(plan: Plan, change: Change, gripper: GraspSettings) -> bool:
     return bool(distances.min() < reach_m)
 
 
-def _sightings(plans: list[Plan], view: View, areas: dict[int, int]) -> list[Sighting]:
+def _sightings(plans: list[Plan], view: MaskLookup, areas: dict[int, int]) -> list[Observation]:
     samples = np.concatenate([plan.points_to_project for plan in plans], axis=1)
     seen = view.in_camera(samples.reshape(3, len(plans), -1))
     pixels = view.lens.pixels(seen)
@@ -243,7 +245,7 @@ def _sightings(plans: list[Plan], view: View, areas: dict[int, int]) -> list[Sig
         ratio = areas.get(mask_id, 0) / (plan.shape.sample_area * scale**2 * share + 1e-9)
         is_shown = cover >= _MIN_COVER and 1 / _AREA_FACTOR < ratio < _AREA_FACTOR
         in_view = fingers_px if share > _MIN_COVER else None
-        sightings.append(Sighting(view, mask_id, cover, is_shown, in_view))
+        sightings.append(Observation(view, mask_id, cover, is_shown, in_view))
     return sightings
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.grasping.candidates import Candidates
+from evseg_ros.grasping.candidates import GraspCandidates
 from evseg_ros.mapping.scene_map import ObjectShape
 
 _MOST_POINTS = 150
@@ -28,7 +28,7 @@ class Profile(NamedTuple):
     tops: Array
 
 
-def profile_of(shape: ObjectShape, candidates: Candidates, finger_width: float) -> Profile:
+def profile_of(shape: ObjectShape, candidates: GraspCandidates, finger_width: float) -> Profile:
     """Where too few edges were measured, the whole object's shoulder and top stand in."""
     count = len(candidates.widths)
     points = shape.points[:, :: shape.points.shape[1] // _MOST_POINTS + 1]

@@ -6,12 +6,12 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
+from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.new_masks import meets_mask
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.planned_objects import PlannedObject, is_near_change
-from evseg_ros.grasping.view import View
 from evseg_ros.mapping.mapper import Change
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
@@ -28,7 +28,7 @@ class Located(NamedTuple):
         objection = planned.objection
         if not objection and planned.seen_us != now_us:
             objection = reasons.NOT_IN_VIEW
-        if not objection and planned.motion is Motion.UNKNOWN:
+        if not objection and planned.motion is SceneMotion.UNKNOWN:
             objection = reasons.UNSETTLED
         return cls(planned.id, planned.plan.shape, objection)
 
@@ -36,8 +36,8 @@ class Located(NamedTuple):
 class Checks(NamedTuple):
     """The map's `reference` view, the present `view`, and what has happened between the two."""
 
-    reference: View
-    view: View
+    reference: MaskLookup
+    view: MaskLookup
     changes: tuple[Change, ...]
     new_masks: set[int]
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.collision import clearance_of
+from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.plan import Plan
-from evseg_ros.grasping.view import View
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
@@ -53,7 +53,7 @@ class SlideCheck:
     """Watches the objects that one map's grasps must clear. `reference` is the map's own view."""
 
     def __init__(
-        self, scene: SceneMap, plans: list[Plan], reference: View, gripper: GraspSettings
+        self, scene: SceneMap, plans: list[Plan], reference: MaskLookup, gripper: GraspSettings
     ) -> None:
         self._limits = {
             (plan.shape.id, object_id): clearance_m
@@ -78,7 +78,7 @@ class SlideCheck:
         ids, self._was_inside = reference.read(reference.pixels(self._probes))
         self._was_covered = ids == np.array([shape.id for shape in self._shapes])[:, None]
 
-    def check(self, view: View, mask_ids: dict[int, int]) -> set[int]:
+    def check(self, view: MaskLookup, mask_ids: dict[int, int]) -> set[int]:
         """Returns the objects whose grasp's clearance they or a neighbour have used up.
 
         `mask_ids` maps each object's id in the map to the id of its mask in this view.
@@ -95,7 +95,7 @@ class SlideCheck:
                 del self._exceeded[pair]
         return {grasped_id for grasped_id, _ in self._exceeded}
 
-    def _slides(self, view: View, mask_ids: dict[int, int]) -> dict[int, float]:
+    def _slides(self, view: MaskLookup, mask_ids: dict[int, int]) -> dict[int, float]:
         """Returns the clearance that each object's slide calls for, by its id in the map."""
         ids, is_inside = view.read(view.pixels(self._probes))
         wanted = np.array([mask_ids.get(shape.id, -1) for shape in self._shapes])

@@ -8,7 +8,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.inference.inputs import resize
 from evseg_ros.inference.model import Model
-from evseg_ros.inference.proposals import Candidates, select_candidates
+from evseg_ros.inference.proposals import MaskCandidates, select_candidates
 from evseg_ros.resources import LARGE_MODEL, SEGNET_MODEL, chosen_file
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import NO_MODEL, InferenceSettings
@@ -18,7 +18,7 @@ from evseg_ros.settings import NO_MODEL, InferenceSettings
 class Detection:
     """`class_names` has one for each candidate, empty if the model has no classes."""
 
-    candidates: Candidates
+    candidates: MaskCandidates
     class_names: list[str]
 
 
@@ -33,7 +33,7 @@ class Detector:
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
         return self._classify(outputs, candidates)
 
-    def _classify(self, outputs: dict[str, Array], candidates: Candidates) -> Detection:
+    def _classify(self, outputs: dict[str, Array], candidates: MaskCandidates) -> Detection:
         """Names the object class that is likeliest over each mask."""
         names, logits = self.model.info.classes, candidates.logits
         if not names:

@@ -15,18 +15,18 @@ _LOGIT_MARGIN = 0.6
 
 
 @dataclass(frozen=True)
-class Candidates:
+class MaskCandidates:
     """Best first: (M,) scores, and (M, h, w) mask logits at the prototypes' resolution."""
 
     scores: Array
     logits: Array
 
 
-def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -> Candidates:
+def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -> MaskCandidates:
     scores, prototypes = outputs["scores"], outputs["prototypes"]
     cells = np.flatnonzero(scores >= min_score)
     if len(cells) == 0:
-        return Candidates(scores[cells], prototypes[:0])
+        return MaskCandidates(scores[cells], prototypes[:0])
     scores, boxes, kernels = (outputs[name][cells] for name in ("scores", "boxes", "kernels"))
     rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     survivors = cv2.dnn.NMSBoxes(rectangles.astype(np.float64), scores, 0, _SAME_BOX_IOU)  # type: ignore[arg-type]
@@ -46,7 +46,7 @@ def select_candidates(outputs: dict[str, Array], min_score: float, limit: int) -
         if area >= _MIN_PIXELS and (mask & claimed).bit_count() <= _MAX_CLAIMED_SHARE * area:
             kept.append(index)
             claimed |= mask
-    return Candidates(scores[leaders[kept[:limit]]], logits[kept[:limit]])
+    return MaskCandidates(scores[leaders[kept[:limit]]], logits[kept[:limit]])
 
 
 def _box_iou(first: Array, second: Array) -> Array:

@@ -21,7 +21,7 @@ from evseg_ros.mapping.cameras import (
     Cameras,
     homogeneous,
 )
-from evseg_ros.mapping.features import Tracks
+from evseg_ros.mapping.features import FeatureTracks
 from evseg_ros.mapping.quick import median
 from evseg_ros.settings import GraspSettings
 
@@ -131,7 +131,7 @@ def no_evidence(cameras: Cameras, settings: GraspSettings) -> Evidence:
 
 
 def adjust(
-    cameras: Cameras, tracks: Tracks, inverse_depths: Array, settings: GraspSettings
+    cameras: Cameras, tracks: FeatureTracks, inverse_depths: Array, settings: GraspSettings
 ) -> tuple[Evidence, Array]:
     """Takes Gauss-Newton steps with Cauchy weights, and also returns the corners' inverse depths.
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.mapping.cameras import Cameras, Views
+from evseg_ros.mapping.cameras import Cameras, PosedViews
 from evseg_ros.mapping.keyframes import Exposure, Keyframe, Trajectory
 from evseg_ros.mapping.pictures import Denoiser, Pinhole
 
@@ -47,7 +47,7 @@ def align(pictures: Sequence[Array], homographies: Array, pinhole: Pinhole) -> A
 
 
 def rough_height(
-    pictures: Sequence[Array], views: Views, reference: int, wanted: Array, pinhole: Pinhole
+    pictures: Sequence[Array], views: PosedViews, reference: int, wanted: Array, pinhole: Pinhole
 ) -> float:
     """Finds the height of the level plane on which the pixels match best, weighted by `wanted`.
 

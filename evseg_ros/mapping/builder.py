@@ -11,7 +11,7 @@ from evseg_ros.mapping.cells import Cells
 from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import bend_of
 from evseg_ros.mapping.measurement import Snapshot, measure
-from evseg_ros.mapping.motion import EdgeMotion, Motion, Velocity
+from evseg_ros.mapping.motion import EdgeMotion, SceneMotion, Velocity
 from evseg_ros.mapping.objects import (
     ShapeEstimator,
     between_masks,
@@ -66,7 +66,7 @@ def build_map(
 
     shapes: list[ObjectShape] = []
     obstacles = Obstacles.none()
-    objects_motion = Motion.STILL
+    objects_motion = SceneMotion.STILL
     labels = completed_labels(measurement, Cells(measurement))
     owners = owners_of(measurement, labels)
     if floor:
@@ -91,7 +91,7 @@ def build_map(
         measurement.views,
         measurement.is_valid,
         refusal,
-        scene_motion is Motion.STILL and objects_motion is Motion.MOVING,
+        scene_motion is SceneMotion.STILL and objects_motion is SceneMotion.MOVING,
         owners[measurement.is_measured],
         labels,
         measurement.picture,
@@ -101,11 +101,11 @@ def build_map(
 
 def _describe(
     estimator: ShapeEstimator, labels: Array, settings: GraspSettings, given_bin: GivenBin | None
-) -> tuple[list[ObjectShape], Obstacles, Motion]:
+) -> tuple[list[ObjectShape], Obstacles, SceneMotion]:
     """Also says how the objects move, taken together."""
     measurement, floor = estimator.measurement, estimator.floor
     masks = silhouettes(labels, measurement.is_valid).items()
-    together = Motion.STILL
+    together = SceneMotion.STILL
     if measurement.refined:
         motion = EdgeMotion(measurement)
         found = (estimator.measured(object_id, mask, motion) for object_id, mask in masks)
@@ -134,18 +134,20 @@ def _describe(
     return shapes, obstacles, together
 
 
-def _settled(shapes: list[ObjectShape], *wholes: Motion) -> list[ObjectShape]:
+def _settled(shapes: list[ObjectShape], *wholes: SceneMotion) -> list[ObjectShape]:
     """Objects on a belt move together, so one is settled only if the whole scene is."""
-    worst = next((each for each in (Motion.MOVING, Motion.UNKNOWN) if each in wholes), None)
+    worst = next(
+        (each for each in (SceneMotion.MOVING, SceneMotion.UNKNOWN) if each in wholes), None
+    )
     if worst is None:
         return shapes
-    return [s if s.motion is Motion.MOVING else replace(s, motion=worst) for s in shapes]
+    return [s if s.motion is SceneMotion.MOVING else replace(s, motion=worst) for s in shapes]
 
 
 def _refusal(evidence: Evidence) -> str:
     """Says why nothing may be grasped, or returns an empty string."""
     velocity, worse = Velocity(*evidence.velocity()), evidence.beyond_tolerance()
-    if velocity.motion is Motion.MOVING and (not worse or evidence.blames_motion()):
+    if velocity.motion is SceneMotion.MOVING and (not worse or evidence.blames_motion()):
         return reasons.scene_moves(velocity.speed_m_s)
     return reasons.rig_is_worse(worse) if worse else ""
 

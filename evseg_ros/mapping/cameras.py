@@ -27,7 +27,7 @@ JITTER = slice(10, None)
 _CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
-class Views(NamedTuple):
+class PosedViews(NamedTuple):
     """The geometry of K pictures. One is the reference, whose pixels are (3, N) columns u, v, 1.
 
     Its pixel p at inverse depth r lies at `origin + rays @ p / r` in the world, and at
@@ -63,11 +63,11 @@ class Views(NamedTuple):
         moves = self.rays @ np.linalg.solve(self.homographies, self.epipoles[..., None])
         return np.asarray(self.origin - moves[..., 0])
 
-    def shrunk(self, factor: int) -> "Views":
+    def shrunk(self, factor: int) -> "PosedViews":
         """The same views, for pictures that keep every so many pixels."""
         grow, shrink = (np.diag([scale, scale, 1.0]) for scale in (factor, 1 / factor))
         homographies = shrink @ self.homographies @ grow
-        return Views(self.origin, self.rays @ grow, homographies, self.epipoles @ shrink)
+        return PosedViews(self.origin, self.rays @ grow, homographies, self.epipoles @ shrink)
 
     def pixels_of(self, points: Array) -> Array:
         """Returns the reference's (2, ...) pixels for (3, ...) points in the world."""
@@ -97,7 +97,7 @@ class Cameras:
     def times_s(self) -> Array:
         return np.asarray((self.stamps_ns - self.stamps_ns[self.reference]) / 1e9)
 
-    def views(self, errors: Array) -> Views:
+    def views(self, errors: Array) -> PosedViews:
         poses = true_poses(self.trajectory, self.stamps_ns, errors)
         # A scene that moves looks as if the camera moved the other way.
         poses[..., :2, 3] -= errors[..., None, VELOCITY] * self.times_s[:, None]
@@ -108,7 +108,7 @@ class Cameras:
         rays = np.linalg.inv(to_pixels[..., self.reference, :, :])
         origin = poses[..., self.reference, :3, 3]
         epipoles = to_pixels @ (origin[..., None, :] - poses[..., :3, 3])[..., None]
-        return Views(origin, rays, to_pixels @ rays[..., None, :, :], epipoles[..., 0])
+        return PosedViews(origin, rays, to_pixels @ rays[..., None, :, :], epipoles[..., 0])
 
 
 def true_poses(trajectory: Trajectory, stamps_ns: Array, errors: Array) -> Array:

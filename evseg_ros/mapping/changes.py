@@ -28,7 +28,7 @@ class _Anchor(NamedTuple):
     was_at_rest: bool
 
 
-class ChangeDetector:
+class SceneChangeDetector:
     """Compares each frame with an earlier one from nearly the same place.
 
     At rest that frame is kept, so that a slow creep adds up until it shows.

@@ -9,7 +9,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.alignment import Aligned
-from evseg_ros.mapping.cameras import Views, homogeneous
+from evseg_ros.mapping.cameras import PosedViews, homogeneous
 from evseg_ros.mapping.quick import median
 from evseg_ros.mapping.stereo import CELL_PX, Edges, Parallax, find_edges, sweep
 
@@ -29,7 +29,7 @@ _MIN_ALIGNMENT = 0.9
 def faint_lines(
     aligned: Aligned,
     reference: int,
-    views: Views,
+    views: PosedViews,
     is_wanted: Array,
     plane: float,
     limits: tuple[float, float],

@@ -18,7 +18,7 @@ _LEAST_SIGMA_PX = 0.06
 _UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 
 
-class Tracks(NamedTuple):
+class FeatureTracks(NamedTuple):
     """N corners at `pixels` (N, 2), found at `matches` (K, 2, N) where `is_found` (K, N).
 
     `whitening` (N, 2, 2) turns a match's error into two numbers of unit variance.
@@ -32,7 +32,7 @@ class Tracks(NamedTuple):
 
 def track_corners(
     aligned: list[Array], is_valid: list[Array], reference: int, noise: float, slope_noise: float
-) -> Tracks:
+) -> FeatureTracks:
     """The pictures are aligned on one plane, so only parallax is left for the tracker to find.
 
     `noise` is a pixel's before smoothing, and `slope_noise` that of the smoothed gradient.
@@ -73,4 +73,4 @@ def track_corners(
     tensors = np.array([[xx, xy], [xy, yy]])[:, :, rows, columns].transpose(2, 0, 1).astype(float)
     covariances = np.linalg.inv(tensors * _WINDOW_PX**2 / (2 * noise**2))
     whitening = np.linalg.inv(np.linalg.cholesky(covariances + _LEAST_SIGMA_PX**2 * np.eye(2)))
-    return Tracks(pixels, matches.swapaxes(1, 2), is_found, whitening)
+    return FeatureTracks(pixels, matches.swapaxes(1, 2), is_found, whitening)

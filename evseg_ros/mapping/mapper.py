@@ -9,10 +9,10 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import square
-from evseg_ros.mapping.changes import ChangeDetector
+from evseg_ros.mapping.changes import SceneChangeDetector
 from evseg_ros.mapping.keyframes import Exposure, Keyframe, KeyframeBuffer
 from evseg_ros.mapping.measurement import Snapshot
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.pictures import Pinhole
 from evseg_ros.mapping.rest import motion_at_rest
 from evseg_ros.mapping.scene_map import SceneMap
@@ -68,7 +68,7 @@ class Mapper:
 
     def __init__(self, pinhole: Pinhole, settings: GraspSettings) -> None:
         self.pinhole = pinhole
-        self.buffer, self._detector = KeyframeBuffer(), ChangeDetector(pinhole)
+        self.buffer, self._detector = KeyframeBuffer(), SceneChangeDetector(pinhole)
         self._schedule = Schedule(allows_fixed_camera=any(settings.object_height))
         self._time_tolerance_s = settings.time_tolerance
         self._floor = settings.support_height if settings.support_frame else None
@@ -143,13 +143,13 @@ class Mapper:
         is_settled = self.is_at_rest and stamp_ns - self._moved_ns > _SETTLING_NS
         return self._moved_ns if is_settled else None
 
-    def motion_of(self, labels: Array, object_id: int) -> Motion:
+    def motion_of(self, labels: Array, object_id: int) -> SceneMotion:
         """Says what the frames since the camera stopped show of this object."""
         if not self._rest_frames:
-            return Motion.UNKNOWN
+            return SceneMotion.UNKNOWN
         pixel_m = self.distance_m / self.pinhole.lens.focal_px
         motion = motion_at_rest(*self._rest_frames, labels == object_id, pixel_m)
-        if motion is Motion.MOVING:
+        if motion is SceneMotion.MOVING:
             self._start_anew()
         return motion
 

@@ -9,7 +9,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.adjustment import Evidence, adjust, no_evidence
 from evseg_ros.mapping.alignment import Aligned, align, align_labels, average_burst, rough_height
-from evseg_ros.mapping.cameras import Cameras, Views, homogeneous
+from evseg_ros.mapping.cameras import Cameras, PosedViews, homogeneous
 from evseg_ros.mapping.faint_edges import faint_lines
 from evseg_ros.mapping.features import track_corners
 from evseg_ros.mapping.keyframes import Keyframe, Trajectory
@@ -80,7 +80,7 @@ class Measurement:
     faint_points: Array = field(default_factory=lambda: np.zeros((4, 0)))
 
     @cached_property
-    def views(self) -> Views:
+    def views(self) -> PosedViews:
         return self.cameras.views(self.evidence.still[0])
 
     @cached_property
@@ -183,7 +183,7 @@ def _silent_edges(aligned: Aligned, reference: int) -> Array:
 
 
 def _clean_pictures(
-    snapshot: Snapshot, views: Views, settings: GraspSettings
+    snapshot: Snapshot, views: PosedViews, settings: GraspSettings
 ) -> tuple[list[Array], float, float, float, bool]:
     """Also returns the noise of a pixel and of a gradient, a rough height, and if it is dark."""
     keyframes, pinhole = snapshot.keyframes, snapshot.pinhole
@@ -209,14 +209,14 @@ def _clean_pictures(
     return pictures, noise, noise / (5 * denoiser.blur_px**2), height, denoiser.is_dark
 
 
-def _low_level(views: Views, heights: Array, plane: float) -> float:
+def _low_level(views: PosedViews, heights: Array, plane: float) -> float:
     """Guesses the table's height from the corners', as the best plane may be a tall thing's top."""
     # Corners of the sensor's fixed noise seem to lie far away.
     heights = heights[heights > plane - 0.7 * (views.origin[2] - plane)]
     return min(plane, percentile(heights, 20)) if len(heights) > 10 else plane
 
 
-def _looks_down(views: Views, pinhole: Pinhole) -> Array:
+def _looks_down(views: PosedViews, pinhole: Pinhole) -> Array:
     """Marks the pixels whose rays descend steeply enough to meet the table nearby."""
     a, b, c = -views.rays[2]
     return np.asarray(
@@ -229,7 +229,7 @@ def _match(
     aligned: Aligned,
     reference: int,
     edges: Edges,
-    views: Views,
+    views: PosedViews,
     plane: float,
     limits: tuple[float, float],
     slope_noise: float,

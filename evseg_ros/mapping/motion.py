@@ -28,7 +28,7 @@ _BELTS_AND_REST = SLOWEST_BELT_M_S * np.array(
 )
 
 
-class Motion(Enum):
+class SceneMotion(Enum):
     STILL = auto()
     MOVING = auto()
     UNKNOWN = auto()
@@ -49,13 +49,13 @@ class Velocity(NamedTuple):
         return float(np.hypot(*self.mean))
 
     @property
-    def motion(self) -> Motion:
+    def motion(self) -> SceneMotion:
         misses = _BELTS_AND_REST - self.mean
         *to_belts, to_rest = np.sqrt((misses @ np.linalg.inv(self.covariance) * misses).sum(axis=1))
         if self.speed_m_s > self.apparent_m_s and to_rest > _SIGMAS + 1:
-            return Motion.MOVING
+            return SceneMotion.MOVING
         is_slow = self.speed_m_s < _APPARENT_M_S and min(to_belts) > _SIGMAS
-        return Motion.STILL if is_slow else Motion.UNKNOWN
+        return SceneMotion.STILL if is_slow else SceneMotion.UNKNOWN
 
 
 class EdgeMotion:

@@ -10,7 +10,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.cameras import homogeneous
 from evseg_ros.mapping.cells import Cells, square
 from evseg_ros.mapping.measurement import Measurement
-from evseg_ros.mapping.motion import EdgeMotion, Motion
+from evseg_ros.mapping.motion import EdgeMotion, SceneMotion
 from evseg_ros.mapping.quick import median, percentile
 from evseg_ros.mapping.scene_map import ObjectShape
 from evseg_ros.mapping.stereo import CELL_PX
@@ -168,7 +168,7 @@ class ShapeEstimator:
             silhouette.area_px * self._pixel_m(silhouette, top) ** 2,
             1.0,
             silhouette.is_cropped,
-            Motion.STILL,
+            SceneMotion.STILL,
         )
 
     def _without_borrowed(self, is_own: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.keyframes import Exposure
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.pictures import gradients_of, to_grey
 
 _SHORTEST_NS = 7 * 10**7
@@ -23,11 +23,11 @@ _VARIANCE_INFLATION = 4 * np.pi * _BLUR_PX**2
 _SIGMAS = 2.5
 
 
-def motion_at_rest(first: Exposure, last: Exposure, mask: Array, pixel_m: float) -> Motion:
+def motion_at_rest(first: Exposure, last: Exposure, mask: Array, pixel_m: float) -> SceneMotion:
     """Takes one Lucas-Kanade step over the mask. `pixel_m` is a pixel's size at the object."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     if last.stamp_ns - first.stamp_ns < _SHORTEST_NS or not width:
-        return Motion.UNKNOWN
+        return SceneMotion.UNKNOWN
     rows = slice(max(top - _MARGIN_PX, 0), top + height + _MARGIN_PX)
     columns = slice(max(left - _MARGIN_PX, 0), left + width + _MARGIN_PX)
     is_used = cv2.dilate(mask[rows, columns].view(np.uint8), square(2)) > 0
@@ -48,6 +48,6 @@ def motion_at_rest(first: Exposure, last: Exposure, mask: Array, pixel_m: float)
     shift_px = float(np.hypot(*solution[:2]))
     error_px = _SIGMAS * np.sqrt(variance * np.linalg.eigvalsh(inverse[:2, :2])[-1])
     if shift_px - error_px > _MOVED_PX:
-        return Motion.MOVING
+        return SceneMotion.MOVING
     speed_m_s = (shift_px + error_px) * pixel_m / ((last.stamp_ns - first.stamp_ns) / 1e9)
-    return Motion.STILL if speed_m_s < _STILL_M_S else Motion.UNKNOWN
+    return SceneMotion.STILL if speed_m_s < _STILL_M_S else SceneMotion.UNKNOWN

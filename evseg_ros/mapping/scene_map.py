@@ -9,8 +9,8 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.adjustment import Evidence
-from evseg_ros.mapping.cameras import Views, read_pixels
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.mapping.cameras import PosedViews, read_pixels
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.quick import median
 from evseg_ros.mapping.table import Table
 
@@ -82,7 +82,7 @@ class ObjectShape:
     sample_area: float
     edge_share: float
     is_cropped: bool
-    motion: Motion
+    motion: SceneMotion
     points: Array = field(default_factory=lambda: np.zeros((3, 0)))
 
     @cached_property
@@ -148,7 +148,7 @@ class SceneMap:
     obstacles: Obstacles
     objects: tuple[ObjectShape, ...]
     rig: RigErrors
-    views: Views
+    views: PosedViews
     is_valid: Array
     refusal: str
     do_objects_slide: bool

@@ -12,7 +12,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.alignment import Aligned
-from evseg_ros.mapping.cameras import Views, homogeneous
+from evseg_ros.mapping.cameras import PosedViews, homogeneous
 from evseg_ros.mapping.pictures import gradients_of
 from evseg_ros.mapping.quick import nonzero, percentile
 
@@ -70,7 +70,7 @@ class Parallax:
     plane_nearness: float
 
     @classmethod
-    def of(cls, edges: Edges, views: Views, height: float) -> "Parallax":
+    def of(cls, edges: Edges, views: PosedViews, height: float) -> "Parallax":
         epipoles = np.linalg.solve(views.through_plane(height), views.epipoles[..., None])
         return cls(
             np.ascontiguousarray(edges.pixels, np.float32),

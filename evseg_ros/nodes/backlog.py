@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.messages import WindowMessage
 
 # A slow packet can close two windows at once.
 _DEPTH = 3
@@ -18,7 +18,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.dropped = 0
-        self._windows: deque[Parcel] = deque()
+        self._windows: deque[WindowMessage] = deque()
         self._changed = threading.Condition()
         self._is_closed = self._is_behind = False
 
@@ -27,7 +27,7 @@ class Backlog:
         """Whether a further delay could lose a window."""
         return len(self._windows) >= _DEPTH - 1 or self._is_behind
 
-    def put(self, parcel: Parcel) -> None:
+    def put(self, parcel: WindowMessage) -> None:
         with self._changed:
             self._is_behind |= len(self._windows) == _DEPTH
             if self._is_behind:
@@ -36,7 +36,7 @@ class Backlog:
             self._windows.append(parcel)
             self._changed.notify()
 
-    def get(self) -> Parcel | None:
+    def get(self) -> WindowMessage | None:
         """Waits for a window. None means closed."""
         with self._changed:
             self._is_behind &= bool(self._windows)

@@ -9,10 +9,11 @@ from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
 from evseg_ros.nodes.liveness import DriverLiveness
 from evseg_ros.nodes.sources import Deliver, LiveSource
-from evseg_ros.nodes.subscriptions import Wanted
+from evseg_ros.nodes.subscriptions import SubscriptionSpec
 from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.drivers import (
     NO_TOPIC,
+    START_NS,
     foreign_images,
     how_to_choose,
     live_calibration_topics,
@@ -22,7 +23,6 @@ from evseg_ros.sensor.drivers import (
 )
 from evseg_ros.sensor.messages import is_events_type, is_image_type, stamps_exposure_start
 from evseg_ros.settings import SynchronizerSettings
-from evseg_ros.simulation.driver_bags import START_NS
 
 _EVENTS_DEPTH, _FRAMES_DEPTH = 1000, 10
 
@@ -47,8 +47,12 @@ class DriverSource(LiveSource):
         self._inputs = [
             self._subscriptions.add(wanted)
             for wanted in (
-                Wanted(live_events_topic(settings), _EVENTS_DEPTH, is_events_type, self._receive),
-                Wanted(frames, _FRAMES_DEPTH, is_image_type, self._receive, alternatives=others),
+                SubscriptionSpec(
+                    live_events_topic(settings), _EVENTS_DEPTH, is_events_type, self._receive
+                ),
+                SubscriptionSpec(
+                    frames, _FRAMES_DEPTH, is_image_type, self._receive, alternatives=others
+                ),
             )
             if wanted.topic != NO_TOPIC
         ]

@@ -45,7 +45,7 @@ class LeanExecutor(SingleThreadedExecutor):  # type: ignore[misc]
         return bool(super().can_execute(entity))
 
 
-class Unhurried(MutuallyExclusiveCallbackGroup):  # type: ignore[misc]
+class ThrottledCallbackGroup(MutuallyExclusiveCallbackGroup):  # type: ignore[misc]
     """After a callback, its subscription wakes nobody for as long as `rest_s` returns."""
 
     def __init__(self, rest_s: Callable[[], float]) -> None:

@@ -7,7 +7,7 @@ from rclpy.time import Time
 from std_msgs.msg import Header
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from evseg_ros.nodes.answering import Reply
+from evseg_ros.nodes.request_queue import Reply
 from evseg_ros.picking.answers import Offer, State
 from evseg_ros.ros.poses import pose_message
 from evseg_ros.settings import JAWS

@@ -12,7 +12,7 @@ from rclpy.node import Node
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
-from evseg_ros.nodes.intake import Intake
+from evseg_ros.nodes.inputs import NodeInputs
 from evseg_ros.nodes.mount import MountPublisher
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.planner_server import PlannerServer
@@ -25,7 +25,7 @@ from evseg_ros.sensor.recordings import for_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.source_settings import SIM
-from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.messages import WindowMessage
 
 _STALE = "stale: no frames and no motion, so the last masks are held; turn frames on, or move"
 _TIMED_WINDOWS = 120
@@ -37,7 +37,7 @@ def _events_topic(settings: Settings) -> str:
     return settings.events_topic if settings.source == "camera" else live_events_topic(settings)
 
 
-class Inferring:
+class InferenceJob:
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
         self._outputs = {name: Output(node, name) for name in RESULTS}
@@ -45,7 +45,7 @@ class Inferring:
         # The work runs outside the executor, which must keep receiving.
         self._pool = ThreadPoolExecutor(1)
         self._perception: Perception | None = None
-        self._active: tuple[Intake, Future[None]] | None = None
+        self._active: tuple[NodeInputs, Future[None]] | None = None
         self._planner = PlannerServer(node, settings)
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class Inferring:
         self._stamps_ns: deque[int] = deque()
         self._located: Result | None = None
         self._mount = MountPublisher(self._node, self._settings, rig.poses)
-        intake = Intake(self._node, self._settings, rig)
+        intake = NodeInputs(self._node, self._settings, rig)
         self._active = intake, self._pool.submit(self._work, intake)
         self._planner.answering.activate(self._pipeline.grasping)
 
@@ -92,7 +92,7 @@ class Inferring:
     def clean_up(self) -> None:
         self._perception = None
 
-    def take(self, parcel: Parcel) -> None:
+    def take(self, parcel: WindowMessage) -> None:
         if self._active:
             self._active[0].take(parcel)
 
@@ -129,14 +129,14 @@ class Inferring:
         active, is_replay = self._active, self._node.get_parameter("use_sim_time").value
         return not (is_replay and active) or active[0].backlog.is_filling
 
-    def _work(self, intake: Intake) -> None:
+    def _work(self, intake: NodeInputs) -> None:
         while parcel := intake.backlog.get():
             try:
                 self._step(parcel)
             except EvsegError as error:
                 self._problem = Problem("refused", str(error), is_fatal=True)
 
-    def _step(self, parcel: Parcel) -> None:
+    def _step(self, parcel: WindowMessage) -> None:
         started = time.perf_counter()
         self._mount.camera_frame = parcel.window.frame_id
         for located in self._pipeline.step(parcel.window, partial(self._publish_masks, parcel)):
@@ -153,7 +153,7 @@ class Inferring:
         self._pipeline.perception.catch_up()
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))
 
-    def _publish_masks(self, parcel: Parcel, result: Result) -> None:
+    def _publish_masks(self, parcel: WindowMessage, result: Result) -> None:
         self._prompts.note(parcel.stamp_ns, result)
         self._newest = result, (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
         for topic, build in pixel_messages(result, parcel.stamp_ns):

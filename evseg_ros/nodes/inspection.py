@@ -14,13 +14,13 @@ from rclpy.signals import SignalHandlerOptions
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes import diagnostics
 from evseg_ros.nodes.driver import DriverSource, event_topics
-from evseg_ros.nodes.intake import Intake
+from evseg_ros.nodes.inputs import NodeInputs
 from evseg_ros.nodes.sources import QUIET_AFTER_S
-from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_events_topic
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
-from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.messages import WindowMessage
 
 
 def inspect_graph(settings: Settings) -> dict[str, Health]:
@@ -80,14 +80,14 @@ def _listen(node: Node, settings: Settings) -> Health:
         Rig(live_events_topic(settings)),
         settings.model_copy(update={"source": "", "nodes": "both"}),
     )
-    grasping = Grasping(settings, rig)
+    grasping = GraspStage(settings, rig)
 
-    def take(parcel: Parcel) -> None:
+    def take(parcel: WindowMessage) -> None:
         rig.calibration = parcel.calibration
         list(grasping.push(Result.empty(parcel.window)))
 
     source = DriverSource(node, settings, take)
-    with closing(source), closing(Intake(node, settings, rig)):
+    with closing(source), closing(NodeInputs(node, settings, rig)):
         _spin_for(node, QUIET_AFTER_S)
         return source.health() | grasping.health
 

@@ -15,9 +15,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_srvs.srv import Trigger
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.nodes.answering import MAX_WAITING, Answering, Reply
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.rclpy_internals import PrivateWaitSet
+from evseg_ros.nodes.request_queue import MAX_WAITING, Reply, RequestQueue
 from evseg_ros.nodes.requests import ASK, MAX_TEXT, START_SCAN, parse_request
 from evseg_ros.output.replies import advice_message, answer_to_json, offers_message
 from evseg_ros.output.topics import REQUESTS
@@ -38,7 +38,7 @@ class PlannerServer:
 
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._frame = node, settings.target_frame
-        self.answering = Answering(settings, lambda: node.get_clock().now().nanoseconds)
+        self.answering = RequestQueue(settings, lambda: node.get_clock().now().nanoseconds)
         self._decoder, self._is_closed = MessageDecoder(0), False
         # Kept, so that a client that DDS has not yet matched still gets its reply.
         kept = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -8,10 +8,10 @@ import cv2
 from rclpy.parameter import Parameter
 
 from evseg_ros.nodes.executor import LeanExecutor
-from evseg_ros.nodes.inference import Inferring
+from evseg_ros.nodes.inference import InferenceJob
 from evseg_ros.nodes.managed import ManagedNode
 from evseg_ros.nodes.parameters import settings_from_parameters
-from evseg_ros.nodes.synchronizer import Synchronizing
+from evseg_ros.nodes.synchronizer import SynchronizerJob
 from evseg_ros.ros.context import ros_context
 from evseg_ros.settings import PerceptionSettings, SynchronizerSettings
 from evseg_ros.source_settings import SIM
@@ -38,21 +38,21 @@ def _spin_until(stopping: threading.Event) -> None:
         if settings.nodes == "synchronizer":
             inference.destroy_node()
         else:
-            inferring = started.enter_context(closing(Inferring(inference, settings)))
+            inferring = started.enter_context(closing(InferenceJob(inference, settings)))
             inference.take_on(inferring)
             nodes.append(inference)
         if settings.nodes == "inference":
             synchronizer.destroy_node()
         else:
             hand_over = inferring.take if inferring else None
-            synchronizer.take_on(Synchronizing(synchronizer, settings, hand_over))
+            synchronizer.take_on(SynchronizerJob(synchronizer, settings, hand_over))
             nodes.append(synchronizer)
         _run(nodes, inferring, stopping, autostart=settings.autostart)
 
 
 def _run(
     nodes: list[ManagedNode],
-    inferring: Inferring | None,
+    inferring: InferenceJob | None,
     stopping: threading.Event,
     *,
     autostart: bool,

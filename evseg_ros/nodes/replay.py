@@ -20,8 +20,8 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.source_settings import DEMO
-from evseg_ros.windows.checkup import check_whole_stream
-from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.messages import WindowMessage
+from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import Window
 
@@ -66,7 +66,7 @@ class ReplaySource(Source):
         window = next(self._windows)
         transforms, self._transforms = tuple(self._transforms), []
         now_ns = self._node.get_clock().now().nanoseconds + round(1e9 * self._settings.time_offset)
-        self._deliver(Parcel(window, now_ns, self._calibration, transforms))
+        self._deliver(WindowMessage(window, now_ns, self._calibration, transforms))
 
     def _loop(self) -> Iterator[Window]:
         first_epoch = 0

@@ -8,7 +8,7 @@ from rclpy.node import Node
 
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.diagnostics import Lookback
-from evseg_ros.nodes.subscriptions import Subscriptions, Wanted
+from evseg_ros.nodes.subscriptions import Subscriptions, SubscriptionSpec
 from evseg_ros.nodes.timers import Timers
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import EventBatch, Frame
@@ -16,9 +16,9 @@ from evseg_ros.sensor.definitions import CAMERA_INFO_TYPE
 from evseg_ros.sensor.drivers import NO_TOPIC
 from evseg_ros.sensor.messages import MessageDecoder
 from evseg_ros.settings import SynchronizerSettings
-from evseg_ros.windows.checkup import check_stream
 from evseg_ros.windows.counters import Counters
-from evseg_ros.windows.parcels import Parcel
+from evseg_ros.windows.messages import WindowMessage
+from evseg_ros.windows.stream_diagnostics import check_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 
@@ -28,7 +28,7 @@ QUIET_AFTER_S = 3.5
 # Once the camera has been dead for this long, the timer fires only once for so many windows.
 _DOZE_AFTER_S, _DOZE_WINDOWS = 1.0, 10
 
-Deliver = Callable[[Parcel], None]
+Deliver = Callable[[WindowMessage], None]
 
 
 class Source(ABC):
@@ -60,7 +60,7 @@ class LiveSource(Source):
         self._subscriptions = Subscriptions(node)
         if info_topics[0] not in ("", NO_TOPIC):
             self._subscriptions.add(
-                Wanted(
+                SubscriptionSpec(
                     info_topics[0],
                     1,
                     CAMERA_INFO_TYPE.__eq__,
@@ -136,7 +136,7 @@ class LiveSource(Source):
 
     def _deliver_all(self, windows: Iterable[Window]) -> None:
         for window in windows:
-            self._deliver(Parcel(window, window.host_ns, self._calibration))
+            self._deliver(WindowMessage(window, window.host_ns, self._calibration))
 
     def _calibrate(self, raw: bytes, _: str) -> None:
         self._calibration = self._decoder.decode_calibration(raw)

@@ -11,7 +11,7 @@ from rclpy.subscription import Subscription
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Problem
-from evseg_ros.nodes.executor import Unhurried
+from evseg_ros.nodes.executor import ThrottledCallbackGroup
 from evseg_ros.nodes.outputs import message_class
 from evseg_ros.nodes.rclpy_internals import take_raw_message
 from evseg_ros.nodes.timers import Timers
@@ -28,7 +28,7 @@ _MAX_QUEUED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SubscriptionSpec:
     """`receive` gets a message's bytes and its type's name, and refuses it by `EvsegError`.
 
     With `wants_past`, it also gets what publishers have kept for latecomers. Between calls,
@@ -48,7 +48,7 @@ class Wanted:
 class MatchedSubscription:
     """`skipped` counts the messages that were let go unread, to catch up."""
 
-    def __init__(self, node: Node, wanted: Wanted) -> None:
+    def __init__(self, node: Node, wanted: SubscriptionSpec) -> None:
         self._choices = list(map(node.resolve_topic_name, (wanted.topic, *wanted.alternatives)))
         self.topic = self._choices[0]
         self.type_name = ""
@@ -121,7 +121,7 @@ class MatchedSubscription:
             self.topic,
             self._receive,
             qos,
-            callback_group=Unhurried(self._wanted.rest_s),
+            callback_group=ThrottledCallbackGroup(self._wanted.rest_s),
             raw=True,
         )
         self.type_name, self._qos = type_name, (is_reliable, is_kept)
@@ -172,7 +172,7 @@ class Subscriptions:
     def problems(self) -> list[Problem]:
         return [Problem(each.topic, text) for each in self.all if (text := each.problem)]
 
-    def add(self, wanted: Wanted) -> MatchedSubscription:
+    def add(self, wanted: SubscriptionSpec) -> MatchedSubscription:
         self.all.append(MatchedSubscription(self._node, wanted))
         self.all[-1].refresh()
         return self.all[-1]

@@ -9,7 +9,7 @@ from rclpy.node import Node
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health
 from evseg_ros.nodes.driver import DriverSource, SimulatedSource
-from evseg_ros.nodes.intake import WINDOWS_DEPTH, WINDOWS_TOPIC
+from evseg_ros.nodes.inputs import WINDOWS_DEPTH, WINDOWS_TOPIC
 from evseg_ros.nodes.outputs import Output
 from evseg_ros.nodes.sources import Deliver, Source
 from evseg_ros.sensor.definitions import header, image
@@ -22,7 +22,7 @@ from evseg_ros.sensor.drivers import (
 )
 from evseg_ros.settings import SynchronizerSettings
 from evseg_ros.source_settings import SIM
-from evseg_ros.windows.parcels import Parcel, pack
+from evseg_ros.windows.messages import WindowMessage, pack
 
 
 def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) -> Source:
@@ -40,7 +40,7 @@ def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) ->
     return DriverSource(node, settings, deliver)
 
 
-class Synchronizing:
+class SynchronizerJob:
     """`hand_over` takes each window to an inference node in this process."""
 
     def __init__(
@@ -84,7 +84,7 @@ class Synchronizing:
         assert self._source
         return {"": self._source.health()}
 
-    def _deliver(self, parcel: Parcel) -> None:
+    def _deliver(self, parcel: WindowMessage) -> None:
         self._number += 1
         window = replace(parcel.window, epoch=self._first_epoch + parcel.window.epoch)
         parcel = replace(

@@ -21,6 +21,8 @@ NO_TOPIC = "none"
 TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
 # Where `evseg simulate` puts true masks, and `evseg evaluate` looks for them.
 TRUTH_TOPIC = "/truth/masks"
+# This is the ROS time at which a simulated sensor's clock reads zero. Any date would do.
+START_NS = 1_800_000_000 * 10**9
 
 # Outside any namespace, `/image_raw` is usually a webcam's and `/image` a viewer's.
 _DV_FRAMES = "frame", "camera/image"

@@ -9,7 +9,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.cells import square
 from evseg_ros.tracking.pyramids import GRID
-from evseg_ros.tracking.tracks import State, Track
+from evseg_ros.tracking.tracks import Track, TrackState
 
 _SAME_IOU = 0.3
 # A detection is the visible part of a covered object if this share of it lies within that,
@@ -42,7 +42,7 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
         is_within[:, covered] = overlaps(found, around)[1] >= _WITHIN_SHARE
         # Of several parts, the one that overlaps it most comes first.
         affinity = np.maximum(ious, is_within * (_SAME_IOU + ious / 100))
-    is_confirmed = np.array([track.state is State.CONFIRMED for track in tracks], bool)
+    is_confirmed = np.array([track.state is TrackState.CONFIRMED for track in tracks], bool)
     pairs = _pair_off((affinity + is_confirmed) * (affinity >= _SAME_IOU))
 
     # A track that has strayed may still take a detection of its own shape that is within reach.

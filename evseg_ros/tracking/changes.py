@@ -42,7 +42,7 @@ class _Reference(NamedTuple):
     blur: float
 
 
-class Marks(NamedTuple):
+class MarkedCells(NamedTuple):
     """Marks cells of the grid, as they were at that time."""
 
     cells: Array
@@ -62,8 +62,8 @@ class ChangeDetector:
         self._compared: Array | None = None
         self.recent: Array | None = None
         self._recent_us = 0
-        self.in_frames: Marks | None = None
-        self.in_events: Marks | None = None
+        self.in_frames: MarkedCells | None = None
+        self.in_events: MarkedCells | None = None
 
     def __bool__(self) -> bool:
         return bool(self.in_frames or self.in_events)
@@ -89,7 +89,7 @@ class ChangeDetector:
             self.recent = None
         return newest.cells if newest else None
 
-    def _compare(self, pyramid: Pyramid) -> Marks | None:
+    def _compare(self, pyramid: Pyramid) -> MarkedCells | None:
         path, blur = self._motion.path, 0.0
         if not pyramid.is_events:
             half_us = self._motion.pictures.longest_exposure_us // 2
@@ -110,15 +110,15 @@ class ChangeDetector:
             return None
         # This gives back the cell of slack with which the change was found.
         cells = cv2.dilate(cells.view(np.uint8), square(1)).view(bool)
-        return Marks(cells, pyramid.stamp_us)
+        return MarkedCells(cells, pyramid.stamp_us)
 
-    def _joined(self, earlier: Marks | None, later: Marks) -> Marks:
+    def _joined(self, earlier: MarkedCells | None, later: MarkedCells) -> MarkedCells:
         if earlier is None:
             return later
         return later._replace(cells=later.cells | moved(earlier, self._motion.path, later.stamp_us))
 
 
-def moved(marks: Marks, path: ScenePath, stamp_us: int) -> Array:
+def moved(marks: MarkedCells, path: ScenePath, stamp_us: int) -> Array:
     """Returns the cells to which the scene's motion has taken the marks by that time."""
     cells, matrix = marks.cells.view(np.uint8), path.between(marks.stamp_us, stamp_us)
     return cv2.warpAffine(cells, matrix, GRID, flags=cv2.INTER_NEAREST).view(bool)

@@ -9,7 +9,7 @@ from evseg_ros.tracking.association import SAME_SHAPE_IOU, Match
 from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.flow_fits import shift
 from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
-from evseg_ros.tracking.tracks import Origin, State, Track
+from evseg_ros.tracking.tracks import Origin, Track, TrackState
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ TUNING = Tuning()
 
 
 def correct_mask(
-    track: Track, state: State, match: Match, detections: Detections, rate: float
+    track: Track, state: TrackState, match: Match, detections: Detections, rate: float
 ) -> None:
     """`state` is the track's before the match, and `rate` the keyframe's share of its evidence."""
     detection, seen = detections.templates[match.detection], detections.is_seen
-    if track.origin is Origin.PROMPT and state is not State.HIDDEN:
+    if track.origin is Origin.PROMPT and state is not TrackState.HIDDEN:
         # A user's mask gives way only to one that is much the same, and has as good a score.
         is_better = (
             match.iou >= SAME_SHAPE_IOU and detections.scores[match.detection] >= track.score
@@ -55,10 +55,10 @@ def correct_mask(
         rate = 0.0
     elif match.iou >= TUNING.sharp_iou:
         rate = max(rate, TUNING.sharp_rate * detections.quality**2)
-    if state is State.TENTATIVE:
+    if state is TrackState.TENTATIVE:
         track.template.velocity = detection.velocity
 
-    if state in (State.HIDDEN, State.LOST) or track.is_partly_hidden:
+    if state in (TrackState.HIDDEN, TrackState.LOST) or track.is_partly_hidden:
         track.template = detection
     elif match.is_same_shape:
         # The place drifts faster than the shape does, and blending two places would blur it.

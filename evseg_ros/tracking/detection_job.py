@@ -8,11 +8,11 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.inference.detector import Detector
-from evseg_ros.inference.presence import Presence
+from evseg_ros.inference.empty_scene import EmptySceneGate
 from evseg_ros.settings import InferenceSettings
-from evseg_ros.tracking.changes import Marks, moved
+from evseg_ros.tracking.changes import MarkedCells, moved
 from evseg_ros.tracking.detections import NOWHERE, Detections
-from evseg_ros.tracking.keyframes import Found, RecentWindows
+from evseg_ros.tracking.keyframes import KeyframeResult, RecentWindows
 from evseg_ros.tracking.motion import HISTORY_WINDOWS
 from evseg_ros.tracking.templates import MaskTemplate
 from evseg_ros.windows.window import WINDOW_US
@@ -39,7 +39,7 @@ class DetectionJob:
     ) -> None:
         self._worker, self._recent, self.windows_left = worker, recent, windows_left
         self._quality, self._sharpness = recent.quality, recent.sharpness
-        self.view = Marks(np.logical_not(NOWHERE), recent.newest.end_us)
+        self.view = MarkedCells(np.logical_not(NOWHERE), recent.newest.end_us)
         self._carried_us = self.view.stamp_us
         min_score = _KEEP_SCORE_SHARE * settings.score_threshold
         self._future = worker.submit(recent.keyframe().detect, detector, min_score)
@@ -53,7 +53,7 @@ class DetectionJob:
         """Has the masks brought forward to now, so that little is left to do when they are due."""
         earlier, carry = self._future, self._carrier()
 
-        def carried() -> Found:
+        def carried() -> KeyframeResult:
             found, started = earlier.result(), time.thread_time()
             carry(found.templates)
             return found._replace(seconds=found.seconds + time.thread_time() - started)
@@ -71,7 +71,7 @@ class DetectionJob:
                 return False
         return True
 
-    def detections(self, presence: Presence) -> Detections | None:
+    def detections(self, presence: EmptySceneGate) -> Detections | None:
         """Gives what it found, brought forward to the newest window. Call it only once."""
         detection, templates, _ = self._future.result()
         if self._recent.newest.end_us - self.view.stamp_us >= HISTORY_WINDOWS * WINDOW_US:
@@ -92,6 +92,6 @@ class DetectionJob:
         is_start = self._carried_us == self.view.stamp_us
         return self._recent.motion.carrier(self._carried_us, is_start=is_start)
 
-    def cells_now(self, marks: Marks | None) -> Array:
+    def cells_now(self, marks: MarkedCells | None) -> Array:
         recent = self._recent
         return moved(marks, recent.motion.path, recent.newest.end_us) if marks else NOWHERE

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 
 from evseg_ros.inference.detector import Detection, Detector
-from evseg_ros.inference.presence import Presence
+from evseg_ros.inference.empty_scene import EmptySceneGate
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking import schedule
-from evseg_ros.tracking.changes import ChangeDetector, Marks
+from evseg_ros.tracking.changes import ChangeDetector, MarkedCells
 from evseg_ros.tracking.detection_job import DetectionJob
 from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.keyframes import RecentWindows
@@ -37,11 +37,11 @@ class KeyframeDetector:
         self._delay, tuning = settings.detection_windows, schedule.TUNING
         if detector.model.is_on_gpu:
             self._delay, tuning = min(self._delay, 1), schedule.EVERY_WINDOW
-        self.schedule, self.presence = schedule.KeyframeSchedule(tuning), Presence(settings)
+        self.schedule, self.presence = schedule.KeyframeSchedule(tuning), EmptySceneGate(settings)
         self._job: DetectionJob | None = None
         # The view of the keyframe before the job's, and the changes in frames and events since.
-        self._marks: tuple[Marks | None, ...] = ()
-        self._last_view: Marks | None = None
+        self._marks: tuple[MarkedCells | None, ...] = ()
+        self._last_view: MarkedCells | None = None
         self.worker_s = 0.0
 
     @property

@@ -14,7 +14,7 @@ from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
 from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 
 
-class Found(NamedTuple):
+class KeyframeResult(NamedTuple):
     """There is a template for each of the detection's candidates. `seconds` is the time it took."""
 
     detection: Detection
@@ -22,13 +22,13 @@ class Found(NamedTuple):
     seconds: float
 
 
-class Keyframe(NamedTuple):
+class DetectorInput(NamedTuple):
     """It is the last of `windows`. Nothing in it changes later, so any thread may use it."""
 
     windows: tuple[Window, ...]
     earlier_frames: list[EarlierFrame]
 
-    def detect(self, detector: Detector, min_score: float) -> Found:
+    def detect(self, detector: Detector, min_score: float) -> KeyframeResult:
         started, encoder = time.thread_time(), InputEncoder(detector.model.input_size)
         *before, window = self.windows
         for each in before:
@@ -37,7 +37,7 @@ class Keyframe(NamedTuple):
             window = replace(window, frame=averaged(window.frame, self.earlier_frames))
         detection = detector.detect(encoder.encode(window), min_score)
         templates = [MaskTemplate.of(mask) for mask in masks_of_logits(detection.candidates.logits)]
-        return Found(detection, templates, time.thread_time() - started)
+        return KeyframeResult(detection, templates, time.thread_time() - started)
 
 
 class RecentWindows:
@@ -71,5 +71,5 @@ class RecentWindows:
         self._windows.append(window)
         self._dark_frames.note_window(window.frame, self.motion.pictures.frame)
 
-    def keyframe(self) -> Keyframe:
-        return Keyframe(tuple(self._windows), self._dark_frames.earlier(self.motion.path))
+    def keyframe(self) -> DetectorInput:
+        return DetectorInput(tuple(self._windows), self._dark_frames.earlier(self.motion.path))

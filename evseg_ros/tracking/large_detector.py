@@ -9,10 +9,10 @@ from concurrent.futures import Executor
 
 from evseg_ros.arrays import Array
 from evseg_ros.inference.detector import Detector
-from evseg_ros.inference.presence import Presence
+from evseg_ros.inference.empty_scene import EmptySceneGate
 from evseg_ros.settings import InferenceSettings
 from evseg_ros.tracking import schedule
-from evseg_ros.tracking.changes import Marks
+from evseg_ros.tracking.changes import MarkedCells
 from evseg_ros.tracking.detection_job import DetectionJob
 from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.keyframes import RecentWindows
@@ -32,7 +32,7 @@ class LargeDetector:
         worker: Executor,
         settings: InferenceSettings,
         recent: RecentWindows,
-        presence: Presence,
+        presence: EmptySceneGate,
         must_hurry: Callable[[], bool] | None,
     ) -> None:
         self._detector, self._worker, self._settings = detector, worker, settings
@@ -40,7 +40,7 @@ class LargeDetector:
         self.schedule = schedule.KeyframeSchedule(schedule.LARGE_TUNING)
         self._presence = presence
         self._job: DetectionJob | None = None
-        self._changes: Marks | None = None
+        self._changes: MarkedCells | None = None
         self.worker_s = 0.0
 
     def note_window(self, changed: Array | None, *, is_moving: bool) -> None:
@@ -52,7 +52,7 @@ class LargeDetector:
             job.windows_left -= 1
             if changed is not None:
                 cells = changed | job.cells_now(self._changes)
-                self._changes = Marks(cells, self._recent.newest.end_us)
+                self._changes = MarkedCells(cells, self._recent.newest.end_us)
             if job.windows_left == _LAST_WINDOWS:
                 job.carry_in_worker()
 

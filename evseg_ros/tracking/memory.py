@@ -5,7 +5,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.inference.model import NEXT, PER_OBJECT, Model, Values
 from evseg_ros.sensor.data import Size
-from evseg_ros.tracking.shapes import Shapes, one_more
+from evseg_ros.tracking.shape_priors import ShapePriors, one_more
 
 _RECENT_EVERY_WINDOWS = 8
 _OWNED_SHARE = 0.1
@@ -16,7 +16,7 @@ def flow_in_mask_cells(flow: Array) -> Array:
     return np.stack([2 * plane for plane in flow], axis=2)
 
 
-class Memory:
+class TrackerMemory:
     """Its size depends only on the number of objects. `ids` names the planes of `masks`."""
 
     def __init__(self, model: Model) -> None:
@@ -34,7 +34,7 @@ class Memory:
         }
         self._renew = np.zeros(self._model.info.inputs["renew"], np.float32)
         self._windows = 0
-        self.shapes = Shapes(self.mask_size)
+        self.shapes = ShapePriors(self.mask_size)
 
     @property
     def masks(self) -> Array:

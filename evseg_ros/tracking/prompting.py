@@ -15,7 +15,7 @@ from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.table import TrackTable
 from evseg_ros.tracking.templates import SOFTNESS, MaskTemplate, masks_on_grid
-from evseg_ros.tracking.tracks import Origin, State, Track
+from evseg_ros.tracking.tracks import Origin, Track, TrackState
 
 # A user's mask replaces any track of which it covers this share.
 _REPLACED_SHARE = 0.5
@@ -66,7 +66,7 @@ class Prompting:
         under = (
             track
             for track, mask in zip(table.tracks, self._masks(), strict=True)
-            if track.state is State.CONFIRMED and np.vdot(mask, weights) > 0.5
+            if track.state is TrackState.CONFIRMED and np.vdot(mask, weights) > 0.5
         )
         track = table.find(self._history.id_at(prompt.stamp_us, x, y)) or next(under, None)
         if track is None:

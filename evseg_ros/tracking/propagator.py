@@ -12,11 +12,11 @@ from evseg_ros.inference.model import Model
 from evseg_ros.sensor.data import join_events
 from evseg_ros.tracking.association import overlaps
 from evseg_ros.tracking.flow_history import FlowHistory
-from evseg_ros.tracking.memory import Memory
+from evseg_ros.tracking.memory import TrackerMemory
 from evseg_ros.tracking.pyramids import GRID
-from evseg_ros.tracking.shapes import WHOLE_SHARE
+from evseg_ros.tracking.shape_priors import WHOLE_SHARE
 from evseg_ros.tracking.templates import SOFTNESS, MaskTemplate
-from evseg_ros.tracking.tracks import Origin, State, Track
+from evseg_ros.tracking.tracks import Origin, Track, TrackState
 from evseg_ros.windows.window import Window
 
 
@@ -41,7 +41,7 @@ class Tuning:
 
 
 TUNING = Tuning()
-_HELD_STATES = State.CONFIRMED, State.HIDDEN
+_HELD_STATES = TrackState.CONFIRMED, TrackState.HIDDEN
 _PRIORITY = {Origin.PROMPT: 0, Origin.DETECTOR: 1, Origin.REMOVED: 2}
 
 
@@ -50,7 +50,7 @@ class NetworkPropagator:
 
     def __init__(self, model: Model, capacity: int) -> None:
         self._input_size, self._capacity = model.input_size, capacity
-        self._memory, self._encoder = Memory(model), InputEncoder(model.input_size)
+        self._memory, self._encoder = TrackerMemory(model), InputEncoder(model.input_size)
         self.history = FlowHistory(self._memory.mask_size)
         # By id, each track that is in the memory, and the template that the memory agrees with,
         # if any.
@@ -158,7 +158,7 @@ class NetworkPropagator:
                     GRID,
                     interpolation=cv2.INTER_CUBIC,
                 )
-            if not (track.origin is Origin.PROMPT or track.state is State.HIDDEN):
+            if not (track.origin is Origin.PROMPT or track.state is TrackState.HIDDEN):
                 rigid = track.template.on_grid() > 0.5
                 if not is_hidden[index] and overlaps(soft > 0.5, rigid)[0] >= TUNING.rigid_iou:
                     track.is_partly_hidden &= bool(shapes.visible[index] <= WHOLE_SHARE)
@@ -168,7 +168,7 @@ class NetworkPropagator:
                     self._held[object_id] = track, None
                     continue
             track.is_partly_hidden = bool(shapes.visible[index] <= WHOLE_SHARE)
-            track.state = State.HIDDEN if is_hidden[index] else State.CONFIRMED
+            track.state = TrackState.HIDDEN if is_hidden[index] else TrackState.CONFIRMED
             if is_hidden[index]:
                 track.drift = max(track.drift, TUNING.drift_share * shapes.blind_travel[index])
             track.template = MaskTemplate.of(soft, track.template)

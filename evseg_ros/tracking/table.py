@@ -10,7 +10,7 @@ from evseg_ros.tracking.association import SAME_SHAPE_IOU, Match, associate, ove
 from evseg_ros.tracking.correction import correct_mask
 from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.templates import MaskTemplate, masks_on_grid
-from evseg_ros.tracking.tracks import MAX_ID, Origin, State, Track
+from evseg_ros.tracking.tracks import MAX_ID, Origin, Track, TrackState
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class TrackTable:
         visible: list[MaskTemplate] = []
         others = [track.whole for track in self.tracks if track.whole]
         for track in self.tracks:
-            is_visible = track.state is State.CONFIRMED and track.template.is_in_view
+            is_visible = track.state is TrackState.CONFIRMED and track.template.is_in_view
             (visible if is_visible else others).append(track.template)
         return visible, others
 
@@ -137,7 +137,7 @@ class TrackTable:
         is_cut = track.template.is_cut or detections.templates[match.detection].is_cut
         match = match._replace(is_same_shape=match.is_same_shape and not is_cut)
         track.unchanged = _unchanged(cells, detections.is_changed)
-        if not (match.is_same_shape and track.state is State.CONFIRMED):
+        if not (match.is_same_shape and track.state is TrackState.CONFIRMED):
             track.evidence *= track.unchanged
         rate = weight / (weight + track.evidence)
         track.evidence += weight
@@ -155,19 +155,23 @@ class TrackTable:
         track.seen_s, track.drift = self.now_s, 0.0
         state = track.state
         self._review(track)
-        if track.state is not State.LOST or match.is_same_shape:
+        if track.state is not TrackState.LOST or match.is_same_shape:
             correct_mask(track, state, match, detections, rate)
 
     def _note_miss(self, track: Track, cells: Array, detections: Detections, weight: float) -> None:
         track.is_detectable = bool(track.is_detectable)
         is_in_view = np.count_nonzero(cells) >= _MIN_CELLS_IN_VIEW
         unchanged, track.unchanged = track.unchanged, 1.0
-        if is_in_view and track.origin is not Origin.PROMPT and track.state is not State.HIDDEN:
+        if (
+            is_in_view
+            and track.origin is not Origin.PROMPT
+            and track.state is not TrackState.HIDDEN
+        ):
             track.evidence *= min(_unchanged(cells, detections.is_changed), unchanged)
             track.support *= track.evidence / (track.evidence + weight)
             track.evidence += weight
             self._review(track)
-            if track.state is State.LOST and track.whole and track.template.is_in_view:
+            if track.state is TrackState.LOST and track.whole and track.template.is_in_view:
                 # Whatever covered it may have dragged its mask along, or left only a sliver.
                 track.template = replace(track.whole)
 
@@ -177,7 +181,7 @@ class TrackTable:
         """Earlier keyframes count against a new object, unless they could not have shown it."""
         within = overlaps(found, masks)[1]
         claimed = within @ [track.origin is not Origin.DETECTOR for track in self.tracks]
-        covered = within @ [track.state is State.CONFIRMED for track in self.tracks]
+        covered = within @ [track.state is TrackState.CONFIRMED for track in self.tracks]
         is_news = detections.is_changed | detections.is_new | detections.has_new_events
         for index in indices:
             score, cells = detections.scores[index], found[index]
@@ -206,11 +210,11 @@ class TrackTable:
         )
         if track.origin is Origin.PROMPT or is_sure:
             self._confirm(track)
-        elif is_doubtful and track.state is State.CONFIRMED:
-            track.state = State.LOST
+        elif is_doubtful and track.state is TrackState.CONFIRMED:
+            track.state = TrackState.LOST
 
     def _confirm(self, track: Track) -> None:
-        track.state = State.CONFIRMED
+        track.state = TrackState.CONFIRMED
         while not track.id:
             self._last_id = self._last_id % MAX_ID + 1
             track.id = 0 if self.find(self._last_id) else self._last_id

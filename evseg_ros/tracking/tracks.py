@@ -8,7 +8,7 @@ from evseg_ros.tracking.templates import MaskTemplate
 MAX_ID = 65_535
 
 
-class State(Enum):
+class TrackState(Enum):
     # Too few keyframes have shown it yet. It has no id.
     TENTATIVE = auto()
     # It is reported.
@@ -40,7 +40,7 @@ class Track:
     seen_s: float
     class_name: str = ""
     id: int = 0
-    state: State = State.TENTATIVE
+    state: TrackState = TrackState.TENTATIVE
     origin: Origin = Origin.DETECTOR
     evidence: float = 0.0
     support: float = 0.0
@@ -60,8 +60,8 @@ class Track:
 
     @property
     def may_be_covered(self) -> bool:
-        return self.is_partly_hidden or self.state in (State.HIDDEN, State.LOST)
+        return self.is_partly_hidden or self.state in (TrackState.HIDDEN, TrackState.LOST)
 
     @property
     def is_reported(self) -> bool:
-        return self.state is State.CONFIRMED and self.origin is not Origin.REMOVED
+        return self.state is TrackState.CONFIRMED and self.origin is not Origin.REMOVED

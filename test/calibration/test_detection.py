@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.calibration.corners import refine_corners
-from evseg_ros.calibration.detection import find_board
+from evseg_ros.offline.calibration.corners import refine_corners
+from evseg_ros.offline.calibration.detection import find_board
 from support.boards import CHARUCO, CHESSBOARD
 
 SQUARE_PX, MARGIN_PX = 24, 30

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.calibration import model
-from evseg_ros.calibration.board import Board
-from evseg_ros.calibration.detection import find_board, search_frames
-from evseg_ros.calibration.fit import Problem, fit_rig, free
-from evseg_ros.calibration.model import RigModel, Views, project, rms, transformed
-from evseg_ros.calibration.start import board_poses, first_lens
 from evseg_ros.mapping.lens import Lens
+from evseg_ros.offline.calibration import model
+from evseg_ros.offline.calibration.board import Board
+from evseg_ros.offline.calibration.detection import find_board, search_frames
+from evseg_ros.offline.calibration.fit import FitProblem, fit_rig, free
+from evseg_ros.offline.calibration.model import BoardViews, RigModel, project, rms, transformed
+from evseg_ros.offline.calibration.start import board_poses, first_lens
 from evseg_ros.sensor.calibration_files import read_calibration
 from support.streams import SHARED_DATA
 
@@ -32,13 +32,13 @@ def grey(path):
 def test_the_lens_is_the_published_one(monkeypatch):
     published, board = read_calibration(FOLDER / "left_intrinsics.yml"), Board((9, 6), 0.025)
     images = [grey(path) for path in sorted(FOLDER.glob("left[0-9][0-9].jpg"))]
-    views = Views.of(search_frames(images, board), np.arange(len(images)), board)
+    views = BoardViews.of(search_frames(images, board), np.arange(len(images)), board)
     lens = first_lens(views, board, published.size)
     # No arm held this camera, so the photos' own first poses stand in, and count for nothing.
-    monkeypatch.setattr("evseg_ros.calibration.fit._LEAST_ARM_NOISE", 1.0)
+    monkeypatch.setattr("evseg_ros.offline.calibration.fit._LEAST_ARM_NOISE", 1.0)
     cameras = np.linalg.inv(board_poses(views, board, Lens(lens)))
     unknowns = free(slice(model.STRETCH.start, model.UNKNOWNS))
-    problem = Problem(lambda times: cameras[views.times_s.searchsorted(times)], False, unknowns)
+    problem = FitProblem(lambda times: cameras[views.times_s.searchsorted(times)], False, unknowns)
     fit = fit_rig(problem, RigModel(board, lens, np.eye(4), np.eye(4)), views)
 
     ours, theirs = (np.array(each.matrix)[[0, 4, 2, 5]] for each in (fit.rig.lens, published))
@@ -54,7 +54,7 @@ def test_a_photo_of_a_charuco_board_fits_its_published_lens():
     lens = Lens(read_calibration(FOLDER / "aruco" / "tutorial_camera_charuco.yml"))
     board = Board((4, 6), 0.04, "6X6_250", 0.5)
     found = find_board(grey(FOLDER / "aruco" / "choriginal.jpg"), board)
-    views = Views.of({0: found}, np.zeros(1), board)
+    views = BoardViews.of({0: found}, np.zeros(1), board)
     expected = project(lens.calibration, transformed(board_poses(views, board, lens), board.points))
     print(f"ChArUco: {rms((views.pixels - expected)[views.is_seen]):.2f} px")
     assert views.is_seen.all()

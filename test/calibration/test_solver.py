@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from evseg_ros.calibration.arm import pose_of
-from evseg_ros.calibration.board import Board
-from evseg_ros.calibration.checks import check_table, uncovered_corners
-from evseg_ros.calibration.fit import Problem, fit_rig, validate
-from evseg_ros.calibration.model import UNKNOWNS, RigModel, Views, project, transformed
-from evseg_ros.calibration.recording import MAX_FRAMES, read_board_recording
-from evseg_ros.calibration.result import Result, Setup, Tolerances
-from evseg_ros.calibration.solver import calibrate
+from evseg_ros.offline.calibration.arm import pose_of
+from evseg_ros.offline.calibration.board import Board
+from evseg_ros.offline.calibration.checks import check_table, uncovered_corners
+from evseg_ros.offline.calibration.fit import FitProblem, fit_rig, validate
+from evseg_ros.offline.calibration.model import UNKNOWNS, BoardViews, RigModel, project, transformed
+from evseg_ros.offline.calibration.recording import MAX_FRAMES, read_board_recording
+from evseg_ros.offline.calibration.result import CalibrationResult, CalibrationSetup, Tolerances
+from evseg_ros.offline.calibration.solver import calibrate
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.settings import Settings
@@ -21,7 +21,7 @@ from support.boards import CHARUCO, CHESSBOARD, quick_cell, stream_of
 def solve(cell, items=None, **told):
     frames = ("base_link", "tool0") if cell.is_fixed else ("tool0", "base_link")
     recording = read_board_recording(items or stream_of(cell), Settings(), pytest.fail)
-    setup = replace(Setup(cell.board, *frames, cell.is_fixed), **told)
+    setup = replace(CalibrationSetup(cell.board, *frames, cell.is_fixed), **told)
     return calibrate(recording, setup, Settings())
 
 
@@ -100,12 +100,12 @@ def test_a_stretched_and_bowed_print_is_measured_and_shows_no_table():
     points = transformed(bowed.board_in_camera(arm, times_s), bowed.shaped(cell.board.points))
     pixels = project(cell.lens, points)
     pixels[((pixels < 0) | (pixels > DAVIS346)).any(axis=2)] = np.nan
-    problem = Problem(arm, False, np.ones(UNKNOWNS, bool))
-    fit = fit_rig(problem, flat, Views(np.arange(50), times_s, pixels))
+    problem = FitProblem(arm, False, np.ones(UNKNOWNS, bool))
+    fit = fit_rig(problem, flat, BoardViews(np.arange(50), times_s, pixels))
     assert (fit.rig.scale, fit.rig.stretch) == pytest.approx((1.005, 0.004), abs=1e-4)
     assert fit.rig.mount == pytest.approx(cell.mount, abs=1e-4)
-    setup = Setup(cell.board, "tool0", "base_link")
-    table = Result.of(fit, validate(problem, fit), setup).table
+    setup = CalibrationSetup(cell.board, "tool0", "base_link")
+    table = CalibrationResult.of(fit, validate(problem, fit), setup).table
     (failed,) = (check for check in check_table(table, fit, setup) if not check.passed)
     assert "bowed by 2.0 mm" in failed.advice
 
@@ -119,7 +119,10 @@ def test_a_recording_without_events_cannot_give_the_nodes_clock():
 
 def test_a_corner_that_the_gripper_hides_need_not_be_covered():
     pixels = np.tile([(5.0, 5), (340, 5), (5, 255), (np.nan, np.nan)], (5, 1, 1))
-    views, is_hidden = Views(np.arange(5), np.arange(5), pixels), np.zeros(DAVIS346.shape, bool)
+    views, is_hidden = (
+        BoardViews(np.arange(5), np.arange(5), pixels),
+        np.zeros(DAVIS346.shape, bool),
+    )
     assert uncovered_corners(views, DAVIS346, is_hidden) == ["bottom right"]
     is_hidden[200:, 280:] = True
     assert uncovered_corners(views, DAVIS346, is_hidden) == []

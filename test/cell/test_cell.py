@@ -16,14 +16,14 @@ require_renderer()
 from geometry_msgs.msg import PoseArray, PoseStamped
 from std_msgs.msg import Bool, Float64, Header, String
 
-from evseg_ros.cell import pacing
 from evseg_ros.client.cell import CellArm
+from evseg_ros.offline.cell import pacing
 from evseg_ros.picking.interfaces import MotionError
 from evseg_ros.ros.poses import pose_message
 from support.blocks import looking_down
 from support.streams import ROOT
 
-CELL = sys.executable, "-m", "evseg_ros.cell.main"
+CELL = sys.executable, "-m", "evseg_ros.offline.cell.main"
 PARAMETERS = """/**:
   ros__parameters: {source: sim, large_model: none}
 /evseg/synchronizer:

@@ -9,16 +9,16 @@ import pytest
 from PIL import Image
 from transforms3d.euler import euler2mat
 
-from evseg_ros.calibration.detection import find_board
-from evseg_ros.calibration.rig_files import parameter_file
 from evseg_ros.cli.main import main
+from evseg_ros.offline.calibration.detection import find_board
+from evseg_ros.offline.calibration.rig_files import parameter_file
+from evseg_ros.offline.simulation.robot import boards
+from evseg_ros.offline.simulation.sensor.driver_bags import DriverBag
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.calibration_files import configured_lens, read_calibration
 from evseg_ros.sensor.mount import Mount
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.settings_file import check_for_ros, read_settings
-from evseg_ros.simulation import boards
-from evseg_ros.simulation.driver_bags import DriverBag
 from support.boards import CHARUCO, quick_cell, stream_of
 
 CELL = replace(quick_cell(), sensor=replace(quick_cell().sensor, colour=True))

@@ -13,15 +13,20 @@ from scipy.io import savemat
 from evseg_ros.cli.main import main
 from evseg_ros.files import write_image
 from evseg_ros.inference.training_data import TRAINED_ON_KEY, join_digests, picture_digest
-from evseg_ros.labelling.shots import take_shots
+from evseg_ros.offline.labelling.frame_selection import take_shots
+from evseg_ros.offline.simulation.datasets.pictures import (
+    Picture,
+    find_pictures,
+    read_picture,
+    write_picture,
+)
+from evseg_ros.offline.simulation.sensor.driver_bags import DriverBag
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
 from evseg_ros.sensor.definitions import IMAGE_TYPE, header, image, serialise
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.driver_bags import DriverBag
-from evseg_ros.simulation.pictures import Picture, find_pictures, read_picture, write_picture
 from support.tabletop import Tabletop, filmed, moving, stamp_of
 
 TABLE = Tabletop([moving(80, 80, 2), moving(220, 170, 2, look=1)])

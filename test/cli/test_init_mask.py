@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from evseg_ros.cli.main import main
-from evseg_ros.evaluation.vos import jaccard
 from evseg_ros.files import read_labels
+from evseg_ros.offline.evaluation.vos import jaccard
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346, Frame
 from support.streams import read_results

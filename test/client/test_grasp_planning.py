@@ -12,7 +12,7 @@ require("moveit_msgs")
 from moveit_msgs.msg import CollisionObject, MoveItErrorCodes
 
 from evseg_ros.nodes import grasp_planning
-from evseg_ros.nodes.answering import Reply
+from evseg_ros.nodes.request_queue import Reply
 from evseg_ros.picking.answers import Answer, State
 
 

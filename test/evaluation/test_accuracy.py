@@ -5,10 +5,10 @@ from support.optional import require
 
 require("scipy")
 
-from evseg_ros.evaluation.metrics import overlap
-from evseg_ros.evaluation.photos import CONDITIONS, score_picture
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.evaluation.photos import CONDITIONS, score_picture
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.pictures import find_pictures, read_picture
 
 
 def test_overlap_matches_objects_one_to_one():

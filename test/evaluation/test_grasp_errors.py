@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from evseg_ros.evaluation.grasp_errors import GraspTarget, grasp_error
-from evseg_ros.evaluation.true_grasps import TrueGrasp
 from evseg_ros.grasping.grasp import Grasp
-from evseg_ros.simulation.footprints import polygon_around, true_footprint
+from evseg_ros.offline.evaluation.grasp_errors import GraspTarget, grasp_error
+from evseg_ros.offline.evaluation.true_grasps import TrueGrasp
+from evseg_ros.offline.simulation.scenes.footprints import polygon_around, true_footprint
 
 # The width is measured on every third point of a 0.5 mm grid.
 SAMPLING_M = 0.0015

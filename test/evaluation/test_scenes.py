@@ -8,10 +8,10 @@ from support.optional import require_renderer
 
 require_renderer()
 
-from evseg_ros.evaluation.photos import CONDITIONS
-from evseg_ros.evaluation.scenes import Trial, false_alarms, score_trial
+from evseg_ros.offline.evaluation.photos import CONDITIONS
+from evseg_ros.offline.evaluation.scenes import SceneConditions, false_alarms, score_trial
+from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.assets import Assets
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def pool():
 
 @pytest.mark.parametrize("trajectory", ["linear", "rotating"])
 def test_the_shipped_model_finds_rendered_objects_from_a_moving_camera(pool, trajectory):
-    trial = Trial(objects=4, trajectory=trajectory, speed_m_per_s=0.3)
+    trial = SceneConditions(objects=4, trajectory=trajectory, speed_m_per_s=0.3)
     jobs = [pool.submit(score_trial, trial, Assets(), Settings(), seed) for seed in range(3)]
     assert np.mean([job.result().f for job in jobs]) > 0.75
 

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from evseg_ros.evaluation.cases import Truth
-from evseg_ros.evaluation.figures import sum_up
-from evseg_ros.evaluation.metrics import overlap
-from evseg_ros.evaluation.scores import follow, score_window
-from evseg_ros.evaluation.trials import Row
+from evseg_ros.offline.evaluation.case_runs import WindowRow
+from evseg_ros.offline.evaluation.cases import Truth
+from evseg_ros.offline.evaluation.figures import sum_up
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.evaluation.scores import follow, score_window
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size, join_events
 from evseg_ros.windows.window import Window
@@ -46,7 +46,7 @@ def figures_of(truths, founds, ids_are_given=False):
         for truth, found in zip(truths, founds, strict=True)
     ]
     follow(scores, ids_are_given=ids_are_given)
-    return sum_up([[Row("lit", 0, 0, 1.0, 0, 0, score) for score in scores]])
+    return sum_up([[WindowRow("lit", 0, 0, 1.0, 0, 0, score) for score in scores]])
 
 
 def blobs(seed, jitter):

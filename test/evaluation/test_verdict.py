@@ -2,9 +2,9 @@
 
 import pytest
 
-from evseg_ros.evaluation.figures import FIGURES
-from evseg_ros.evaluation.tables import Cell, tabulate
-from evseg_ros.evaluation.verdict import judge
+from evseg_ros.offline.evaluation.figures import FIGURES
+from evseg_ros.offline.evaluation.tables import TableCell, tabulate
+from evseg_ros.offline.evaluation.verdict import judge
 
 COUNTS = {"objects": 2, "new_ids_per_s": 0}
 
@@ -60,9 +60,9 @@ def test_differences_add_up_and_know_which_way_is_better():
     b = {"miou": 0.7996, "id_switches": 1, "grasp_width_mm": 4.0, "objects": 2}
     (table,) = tabulate("", "", {"bag": [a, b]}, FIGURES)
     assert table.groups["bag"][-1].cells == [
-        Cell("+0.100", "better"),
-        Cell(""),
-        Cell("+2", "worse"),
-        Cell("-2.0", "better"),
-        Cell("+7.0"),
+        TableCell("+0.100", "better"),
+        TableCell(""),
+        TableCell("+2", "worse"),
+        TableCell("-2.0", "better"),
+        TableCell("+7.0"),
     ]

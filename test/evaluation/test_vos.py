@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evseg_ros.evaluation.scores import score_tracks
+from evseg_ros.offline.evaluation.scores import score_tracks
 
 
 def square(left, value=1):

@@ -12,7 +12,7 @@ from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Arrival, EventBatch, Frame, Size, join_events, make_events
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.settings import Settings
-from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.blocks import HOST_US, LENS, received_us, robot_stream
 from support.streams import (

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.evaluation.vos import matching_id
+from evseg_ros.offline.evaluation.vos import matching_id
+from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, Size, join_events, make_events
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.lamps import Switched
-from evseg_ros.windows.checkup import check_whole_stream
+from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import MAX_WINDOW_EVENTS, Synchronizer
 from evseg_ros.windows.window import WINDOW_US
 from support.streams import UNFILTERED, demo_start, random_events
@@ -63,7 +63,7 @@ def test_a_disturbance_changes_no_object_and_makes_none(disturbed, mode):
 @both_modes
 @pytest.mark.parametrize("gains", [(1, 0.04), (0.04, 1)], ids=["out", "on"])
 def test_ids_survive_the_burst_as_the_light_changes(gains, mode):
-    items = filmed(Switched(THREE, 8 * WINDOW_US, 140_000, gains), 24)
+    items = filmed(SwitchedLamp(THREE, 8 * WINDOW_US, 140_000, gains), 24)
     assert sum(len(getattr(item, "events", ())) for item in items) > 6 * 346 * 260
     results = run(items, mode)
     before, after = (

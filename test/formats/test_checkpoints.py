@@ -10,12 +10,12 @@ require("torch")
 import torch
 
 from evseg_ros.inference.model import Model
-from evseg_ros.training.checkpoints import CHECKPOINT_NAME, Checkpoint
-from evseg_ros.training.export import Deployed
-from evseg_ros.training.network.egmm import Memory
-from evseg_ros.training.network.presets import PRESETS, TrackerDesign
-from evseg_ros.training.recipes import Recipe
-from evseg_ros.training.trainer import Trainer
+from evseg_ros.offline.training.checkpoints import CHECKPOINT_NAME, Checkpoint
+from evseg_ros.offline.training.export import Deployed
+from evseg_ros.offline.training.network.egmm import MemoryTensors
+from evseg_ros.offline.training.network.presets import PRESETS, TrackerDesign
+from evseg_ros.offline.training.recipes import Recipe
+from evseg_ros.offline.training.trainer import Trainer
 from support.released import released
 
 
@@ -25,7 +25,7 @@ def run_segmenter(network, inputs):
 
 def run_tracker(network, inputs):
     features = network.encode(inputs["image"], inputs["events"], inputs["voxels"])
-    memory = Memory(*(inputs[name] for name in Memory._fields))
+    memory = MemoryTensors(*(inputs[name] for name in MemoryTensors._fields))
     return network.step(features, memory, inputs["shapes"], inputs["renew"]).memory
 
 

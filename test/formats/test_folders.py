@@ -7,17 +7,17 @@ import pytest
 
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
-from evseg_ros.labelling.sets import check_replaceable
-from evseg_ros.output.ownership import own_results
-from evseg_ros.sensor.aedat4 import write_aedat4
-from evseg_ros.sensor.data import DAVIS346
-from evseg_ros.simulation.label_origins import note_origin, read_origins
-from evseg_ros.simulation.pictures import (
+from evseg_ros.offline.labelling.sets import check_replaceable
+from evseg_ros.offline.simulation.datasets.label_origins import note_origin, read_origins
+from evseg_ros.offline.simulation.datasets.pictures import (
     find_pictures,
     is_model_labelled,
     read_classes,
     read_picture,
 )
+from evseg_ros.output.ownership import own_results
+from evseg_ros.sensor.aedat4 import write_aedat4
+from evseg_ros.sensor.data import DAVIS346
 from support.released import released
 from support.streams import demo_start, read_results
 

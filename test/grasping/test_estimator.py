@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.grasping import estimator
-from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Rig
@@ -208,7 +208,7 @@ def test_a_lost_mask_or_a_stale_window_holds_the_estimate_but_does_not_offer_it(
 
 def test_late_tf_delays_grasps_without_changing_them_and_tf_that_stops_is_reported():
     world, rig = World(lambda _: PAIR), Rig()
-    rig.calibration, grasping, late = LENS, Grasping(Settings(), rig), []
+    rig.calibration, grasping, late = LENS, GraspStage(Settings(), rig), []
     transforms = list(world.transforms(36))
     for index in range(90):
         while transforms and (transforms[0].stamp_ns or 0) <= (index - 1) * 25 * 10**6:
@@ -230,7 +230,7 @@ def test_live_a_late_map_holds_up_the_results_only_briefly(monkeypatch):
     monkeypatch.setattr(estimator, "build_map", lambda *a: release.wait(30) and build_map(*a))
     world, rig = fixed(ONE, camera=arc, dots=True), Rig()
     list(rig.sift([LENS, *world.transforms(300)]))
-    grasping, results = Grasping(Settings(), rig, is_live=True), []
+    grasping, results = GraspStage(Settings(), rig, is_live=True), []
     for index in range(300):
         results += grasping.push(world.result(index))
         assert len(results) >= index + 1 - 3

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.calibration.rig_files import parameter_file
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
+from evseg_ros.offline.calibration.rig_files import parameter_file
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.mount import Mount
 from evseg_ros.sensor.poses import PoseHistory, Transform

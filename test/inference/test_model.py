@@ -5,9 +5,9 @@ import onnxruntime
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.inference.model import Model
 from evseg_ros.inference.providers import PROVIDERS
+from evseg_ros.offline.evaluation.metrics import overlap
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.settings import Settings

@@ -14,8 +14,8 @@ from PIL import Image
 
 from evseg_ros.cli.main import main
 from evseg_ros.files import read_rgb
-from evseg_ros.labelling.clicks_page import Preview, write_clicks_page
-from evseg_ros.labelling.shots import Shot
+from evseg_ros.offline.labelling.clicks_page import Preview, write_clicks_page
+from evseg_ros.offline.labelling.frame_selection import SelectedFrame
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346
 from support.tabletop import Tabletop, filmed, moving
@@ -69,7 +69,7 @@ def test_the_page_holds_every_picture_and_needs_no_pytorch(recordings, tmp_path)
 
 def test_a_colour_picture_keeps_its_colours(tmp_path):
     rgb = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
-    write_clicks_page(tmp_path, [Preview("a", tmp_path, [Shot("a_1", rgb)], {})], [])
+    write_clicks_page(tmp_path, [Preview("a", tmp_path, [SelectedFrame("a_1", rgb)], {})], [])
     assert np.array_equal(pictures_of(tmp_path), [rgb])
 
 

@@ -10,12 +10,12 @@ require("transformers")
 
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image, write_image
-from evseg_ros.labelling import sam
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.labelling import sam
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_classes, read_picture
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346, EventBatch
-from evseg_ros.simulation.pictures import find_pictures, read_classes, read_picture
 from support.tabletop import Tabletop, filmed, moving
 
 TABLE = Tabletop([moving(80, 80, 3), moving(220, 170, 3, look=1)])

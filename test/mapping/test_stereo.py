@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.mapping.alignment import Aligned
-from evseg_ros.mapping.cameras import Views
+from evseg_ros.mapping.cameras import PosedViews
 from evseg_ros.mapping.stereo import CELL_PX, Matches, Parallax, find_edges, sweep
 
 SHAPE = 72, 96
@@ -23,7 +23,9 @@ NOISE = 0.5
 
 def views_from(moves):
     homographies = np.tile(np.eye(3), (len(moves), 1, 1))
-    return Views(ORIGIN, np.linalg.inv(TO_PIXELS), homographies, -np.array(moves) @ TO_PIXELS.T)
+    return PosedViews(
+        ORIGIN, np.linalg.inv(TO_PIXELS), homographies, -np.array(moves) @ TO_PIXELS.T
+    )
 
 
 def texture(seed=0, shape=SHAPE):

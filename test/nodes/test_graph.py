@@ -17,7 +17,7 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
-from evseg_ros.evaluation.vos import matching_id
+from evseg_ros.offline.evaluation.vos import matching_id
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_SCAN, shipped_file
 from evseg_ros.sensor.data import EventBatch

@@ -12,7 +12,7 @@ require("tf2_msgs")
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
-from evseg_ros.calibration.rig_files import parameter_file
+from evseg_ros.offline.calibration.rig_files import parameter_file
 from evseg_ros.sensor.poses import Transform
 from support.blocks import MOUNT, RIG
 from support.graph import DIAGNOSTICS, warnings

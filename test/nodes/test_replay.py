@@ -13,11 +13,11 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
+from evseg_ros.offline.simulation.sensor.driver_bags import DriverBag
 from evseg_ros.output.topics import RESULTS
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.bags import Bag
 from evseg_ros.sensor.messages import MessageDecoder
-from evseg_ros.simulation.driver_bags import DriverBag
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.blocks import received_us, robot_stream
 from support.graph import connect, message_type

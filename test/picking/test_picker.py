@@ -10,7 +10,7 @@ import pytest
 from evseg_ros.errors import EvsegError
 from evseg_ros.picking.answers import State
 from evseg_ros.picking.picker import Picker
-from evseg_ros.pipeline import Grasping
+from evseg_ros.pipeline import GraspStage
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from support.blocks import LENS, PAIR, Block, World, arc, hits, looking_down, unseen
@@ -162,7 +162,7 @@ def test_a_thing_that_is_put_down_after_the_scan_withdraws_the_offers_beside_it(
 def test_starting_a_scan_drops_the_map():
     world, rig = World(lambda _: PAIR, arc), Rig()
     list(rig.sift([LENS, *world.transforms(60)]))
-    grasping = Grasping(Settings(), rig)
+    grasping = GraspStage(Settings(), rig)
     before = [done for index in range(WINDOWS) for done in grasping.push(world.result(index))]
     scan = grasping.start_scan()
     after = [done for index in range(WINDOWS, 55) for done in grasping.push(world.result(index))]

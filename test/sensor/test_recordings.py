@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.offline.simulation.sensor.driver_bags import DriverBag
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.bag_writer import new_bag
 from evseg_ros.sensor.clock import ClockOffset
@@ -15,7 +16,6 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import InputSettings, Settings
-from evseg_ros.simulation.driver_bags import DriverBag
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import SMALL, deliver, grey_frame, random_events
 from support.wire import DRIVERS, write_bag

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evseg_ros.simulation.davis import DARK, Davis, DavisSettings, LowLight
-from evseg_ros.simulation.lamps import Switched
-from evseg_ros.simulation.stills import MovingStill
+from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
+from evseg_ros.offline.simulation.radiance.stills import MovingStill
+from evseg_ros.offline.simulation.sensor.davis import DARK, Davis, DavisSettings, LowLight
 
 QUIET = DavisSettings(
     noise_hz=0, hot_pixels=0, threshold_spread=0, dark_current=0, time_constant_us=0
@@ -39,7 +39,7 @@ def test_a_still_scene_makes_only_noise():
 
 
 def test_dark_pixels_are_slow():
-    footage = Switched(edge(0), 0, 1, (1, 0.1))
+    footage = SwitchedLamp(edge(0), 0, 1, (1, 0.1))
     events = camera(footage, replace(QUIET, time_constant_us=3_000)).events_until(25_000)
     assert 0 < (events["x"] < 40).sum() < 0.6 * (events["x"] >= 40).sum()
 
@@ -69,6 +69,6 @@ def test_stripes_part_odd_columns_from_even_ones():
 
 
 def test_shadows_are_noisier_than_lit_parts():
-    footage = Switched(edge(0), 0, 1, (0.2, 0.2))
+    footage = SwitchedLamp(edge(0), 0, 1, (0.2, 0.2))
     columns = camera(footage, replace(QUIET, shadow_noise_hz=20)).events_until(100_000)["x"]
     assert (columns < 40).sum() > 4 * (columns >= 40).sum() > 0

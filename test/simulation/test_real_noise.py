@@ -6,9 +6,9 @@ from support.optional import require
 require("dv_processing")
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.offline.simulation.sensor.real_noise import RealNoise
 from evseg_ros.sensor.aedat4 import write_aedat4
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, Size, make_events
-from evseg_ros.simulation.real_noise import RealNoise
 from evseg_ros.windows.window import WINDOW_US
 
 

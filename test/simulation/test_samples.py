@@ -6,10 +6,10 @@ from support.optional import require
 require("scipy")
 require("trimesh")
 
+from evseg_ros.offline.simulation.datasets.cutouts import paste_cutouts
+from evseg_ros.offline.simulation.datasets.pictures import Picture
+from evseg_ros.offline.simulation.radiance.optics import project
 from evseg_ros.sensor.data import DAVIS346, Size
-from evseg_ros.simulation.cutouts import paste_cutouts
-from evseg_ros.simulation.optics import project
-from evseg_ros.simulation.pictures import Picture
 
 
 def white_square(top, left, side=60):

@@ -12,17 +12,17 @@ require_renderer()
 from dataclasses import replace
 
 from evseg_ros.cli.main import main
-from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import read_image
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_classes, read_picture
+from evseg_ros.offline.simulation.scenes.assemblies import random_assembly
+from evseg_ros.offline.simulation.scenes.assets import Assets, load_mesh
+from evseg_ros.offline.simulation.scenes.layout import lay_out
+from evseg_ros.offline.simulation.scenes.scene import choose_items, random_scene
+from evseg_ros.offline.simulation.scenes.shapes import random_shape
+from evseg_ros.offline.simulation.scenes.themes import MIXED, THEMES
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.recordings import read_recording
-from evseg_ros.simulation.assemblies import random_assembly
-from evseg_ros.simulation.assets import Assets, load_mesh
-from evseg_ros.simulation.layout import lay_out
-from evseg_ros.simulation.pictures import find_pictures, read_classes, read_picture
-from evseg_ros.simulation.scene import choose_items, random_scene
-from evseg_ros.simulation.shapes import random_shape
-from evseg_ros.simulation.themes import MIXED, THEMES
 
 TETRAHEDRON = "v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 

@@ -2,13 +2,13 @@
 
 from contextlib import closing
 
-from evseg_ros.evaluation.bins.attempts import JudgedArm
-from evseg_ros.evaluation.bins.oracle import Oracle
+from evseg_ros.offline.evaluation.bins.attempts import JudgedArm
+from evseg_ros.offline.evaluation.bins.oracle import Oracle
+from evseg_ros.offline.simulation.bins.world import World
+from evseg_ros.offline.simulation.scenes.renderer import Renderer
 from evseg_ros.picking.answers import Offer
 from evseg_ros.picking.loop import pick
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.bins.world import World
-from evseg_ros.simulation.renderer import Renderer
 from support.blocks import looking_down
 
 

@@ -8,7 +8,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from evseg_ros.pipeline import Grasping, Result
+from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.data import DAVIS346, Frame, join_events
 from evseg_ros.sensor.poses import Transform, quaternion_of
@@ -156,7 +156,7 @@ class World:
         """`change` may spoil each result's true masks, and `transforms` may replace the TF."""
         rig = Rig()
         list(rig.sift([*extra, *(transforms or self.transforms(windows))]))
-        grasping = Grasping(Settings(**settings), rig)
+        grasping = GraspStage(Settings(**settings), rig)
         return [
             each for index in range(windows) for each in grasping.push(change(self.result(index)))
         ]

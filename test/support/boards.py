@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evseg_ros.calibration.board import Board
-from evseg_ros.simulation.boards import BoardCell
+from evseg_ros.offline.calibration.board import Board
+from evseg_ros.offline.simulation.robot.boards import BoardCell
 
 CHESSBOARD, CHARUCO = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
 

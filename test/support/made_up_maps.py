@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from evseg_ros.grasping.candidates import Candidates
-from evseg_ros.mapping.cameras import Views
-from evseg_ros.mapping.motion import Motion
+from evseg_ros.grasping.candidates import GraspCandidates
+from evseg_ros.mapping.cameras import PosedViews
+from evseg_ros.mapping.motion import SceneMotion
 from evseg_ros.mapping.scene_map import TRIANGULATION, ObjectShape, Obstacles, SceneMap
 from evseg_ros.mapping.table import Table
 from evseg_ros.settings import GraspSettings
@@ -47,7 +47,7 @@ def prism(corners, height=0.04, **fields):
         sample_area=0.0,
         edge_share=1.0,
         is_cropped=False,
-        motion=Motion.STILL,
+        motion=SceneMotion.STILL,
     )
     return replace(shape, **fields)
 
@@ -59,7 +59,9 @@ def box(width=0.03, length=0.08, height=0.04, yaw=0.0, **fields):
 
 
 def candidate(width=0.03, yaw=0.0, offset=0j, hold=1.0):
-    return Candidates(*(np.array([x]) for x in (CENTRE + offset, np.exp(1j * yaw), width, hold)))
+    return GraspCandidates(
+        *(np.array([x]) for x in (CENTRE + offset, np.exp(1j * yaw), width, hold))
+    )
 
 
 def posts(offsets, height, radius=0.0, owner=0, is_measured=True):
@@ -84,7 +86,7 @@ def scene(*obstacles, **fields):
         obstacles=Obstacles.join([Obstacles.none(), *obstacles]),
         objects=(),
         rig=FixedRigErrors(0.001, 0.001, 0.001),
-        views=Views(origin, np.linalg.inv(to_pixels), np.eye(3)[None], np.zeros((1, 3))),
+        views=PosedViews(origin, np.linalg.inv(to_pixels), np.eye(3)[None], np.zeros((1, 3))),
         is_valid=np.ones((100, 100), bool),
         refusal="",
         do_objects_slide=False,

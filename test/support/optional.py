@@ -15,7 +15,7 @@ def require(module):
 
 def require_renderer():
     """Probes in another process: torch crashes as it is imported into one that has rendered."""
-    code = "from evseg_ros.simulation.opengl import open_opengl; open_opengl()"
+    code = "from evseg_ros.offline.simulation.scenes.opengl import open_opengl; open_opengl()"
     probe = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     if probe.returncode:
         assert not os.environ.get("EVSEG_REQUIRE_ALL"), probe.stderr

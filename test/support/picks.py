@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from evseg_ros.evaluation.picks.recordings import Take
-from evseg_ros.evaluation.picks.rows import ROWS
-from evseg_ros.evaluation.picks.trials import Command, run_trial
-from evseg_ros.simulation.assets import Assets
-from evseg_ros.simulation.cell import Setup, cell_scene, corners
+from evseg_ros.offline.evaluation.picks.recordings import SceneKey
+from evseg_ros.offline.evaluation.picks.scenarios import ROWS
+from evseg_ros.offline.evaluation.picks.trials import Command, run_trial
+from evseg_ros.offline.simulation.robot.cell import CellSetup, cell_scene, corners
+from evseg_ros.offline.simulation.scenes.assets import Assets
 
 
 def check_the_closed_loop(cache):
-    take = Take("six", 1, Assets(), Path(cache))
+    take = SceneKey("six", 1, Assets(), Path(cache))
     outcome = run_trial(take, take.recording(), ROWS["six"], "lit")
     assert (outcome.fate, outcome.fixture_hits, outcome.invalid) == ("lifted", 0, 0)
     assert np.median([errors.sideways for errors in outcome.errors if errors]) < 0.008
@@ -21,7 +21,7 @@ def check_the_closed_loop(cache):
 
 
 def check_the_judge():
-    scene = cell_scene(np.random.default_rng(0), Assets(), Setup(1))
+    scene = cell_scene(np.random.default_rng(0), Assets(), CellSetup(1))
     x, y, _ = corners(scene, 1).mean(axis=(0, 1))
     beside, above = Command((x + 0.2, y, 0.005), 0, 0.085), Command((x, y, 0.135), 0, 0.085)
     assert beside.fate(scene) == above.fate(scene) == "missed"

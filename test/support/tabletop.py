@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from evseg_ros.offline.simulation.sensor.davis import DavisSettings
+from evseg_ros.offline.simulation.sensor.filming import film
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.davis import DavisSettings
-from evseg_ros.simulation.filming import film
 from evseg_ros.windows.window import WINDOW_US
 
 

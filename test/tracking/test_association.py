@@ -6,7 +6,7 @@ import pytest
 from evseg_ros.tracking.association import associate, overlaps
 from evseg_ros.tracking.pyramids import GRID
 from evseg_ros.tracking.templates import MaskTemplate
-from evseg_ros.tracking.tracks import State, Track
+from evseg_ros.tracking.tracks import Track, TrackState
 from support.rectangles import rectangle
 
 
@@ -15,7 +15,7 @@ def stack(masks):
 
 
 def track_of(mask, **fields):
-    fields = {"id": 1, "state": State.CONFIRMED} | fields
+    fields = {"id": 1, "state": TrackState.CONFIRMED} | fields
     return mask, Track(MaskTemplate.of(mask.astype(np.float32)), 0.8, 0.0, **fields)
 
 
@@ -74,7 +74,7 @@ def test_a_detection_goes_only_to_the_track_that_overlaps_it_most():
 
 
 def test_a_confirmed_track_chooses_before_a_tentative_one_that_overlaps_more():
-    tentative = track_of(rectangle(20), id=0, state=State.TENTATIVE)
+    tentative = track_of(rectangle(20), id=0, state=TrackState.TENTATIVE)
     assert pairs([rectangle(20)], tentative, track_of(rectangle(24))) == {1: 0}
 
 
@@ -83,8 +83,8 @@ def test_a_confirmed_track_chooses_before_a_tentative_one_that_overlaps_more():
     [
         ({}, {}),
         ({"is_partly_hidden": True}, {0: 0}),
-        ({"state": State.HIDDEN}, {0: 0}),
-        ({"state": State.LOST}, {0: 0}),
+        ({"state": TrackState.HIDDEN}, {0: 0}),
+        ({"state": TrackState.LOST}, {0: 0}),
     ],
     ids=["in full view", "partly hidden", "hidden", "lost"],
 )
@@ -94,12 +94,12 @@ def test_only_a_track_that_may_be_covered_takes_a_small_part_of_itself(fields, e
 
 @pytest.mark.parametrize(("left", "expected"), [(18, {0: 0}), (16, {})])
 def test_the_part_of_a_covered_track_may_lie_two_cells_outside_it(left, expected):
-    hidden = track_of(rectangle(20), state=State.HIDDEN)
+    hidden = track_of(rectangle(20), state=TrackState.HIDDEN)
     assert pairs([rectangle(left, width=3)], hidden) == expected
 
 
 def test_a_covered_track_takes_the_largest_of_its_parts():
-    hidden = track_of(rectangle(20), state=State.HIDDEN)
+    hidden = track_of(rectangle(20), state=TrackState.HIDDEN)
     assert pairs([rectangle(20, width=1), rectangle(28, width=2)], hidden) == {0: 1}
 
 
@@ -114,7 +114,7 @@ def test_a_drifting_track_passes_over_a_nearer_detection_of_another_shape():
 
 
 def test_a_track_without_an_id_gets_no_match_by_drift():
-    tentative = track_of(rectangle(20), id=0, state=State.TENTATIVE, drift=30.0)
+    tentative = track_of(rectangle(20), id=0, state=TrackState.TENTATIVE, drift=30.0)
     assert pairs([rectangle(32)], tentative) == {}
 
 

@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from evseg_ros.evaluation.vos import matching_id
 from evseg_ros.inference.detector import Detector, open_detectors
+from evseg_ros.offline.evaluation.vos import matching_id
 from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.evaluation.photos import CONDITIONS
+from evseg_ros.offline.evaluation.photos import CONDITIONS
+from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
+from evseg_ros.offline.simulation.sensor.filming import film
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, join_events
-from evseg_ros.simulation.davis import DARK, DavisSettings
-from evseg_ros.simulation.filming import film
 from evseg_ros.tracking.changes import ChangeDetector
 from evseg_ros.tracking.motion import MotionEstimator
 from evseg_ros.tracking.pairs import PairChooser

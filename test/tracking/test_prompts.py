@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.vos import jaccard, matching_id
+from evseg_ros.offline.evaluation.vos import jaccard, matching_id
 from evseg_ros.pipeline import Perception
 from evseg_ros.settings import Settings
 from evseg_ros.tracking.prompt_queue import MAX_WAITING_PROMPTS

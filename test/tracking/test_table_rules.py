@@ -7,7 +7,7 @@ from evseg_ros.settings import Settings
 from evseg_ros.tracking.detections import NOWHERE, Detections
 from evseg_ros.tracking.table import TUNING, TrackTable
 from evseg_ros.tracking.templates import MaskTemplate
-from evseg_ros.tracking.tracks import Origin, State, Track
+from evseg_ros.tracking.tracks import Origin, Track, TrackState
 from support.rectangles import rectangle
 
 HERE, ELSEWHERE = rectangle(20), rectangle(60)
@@ -113,25 +113,25 @@ def test_a_miss_does_not_count_outside_the_keyframes_view(table):
 
 def test_a_miss_does_not_count_against_a_hidden_track(table):
     track = add_track(table)
-    track.state = State.HIDDEN
+    track.state = TrackState.HIDDEN
     table.update(keyframe())
-    assert (track.support, track.state) == (1, State.HIDDEN)
+    assert (track.support, track.state) == (1, TrackState.HIDDEN)
 
 
 def test_a_miss_does_not_count_against_a_users_mask(table):
     track = add_track(table, origin=Origin.PROMPT)
     table.update(keyframe(is_changed=HERE))
-    assert (track.support, track.state) == (1, State.CONFIRMED)
+    assert (track.support, track.state) == (1, TrackState.CONFIRMED)
 
 
 def test_one_miss_loses_a_track_whose_evidence_is_void(table):
     track = add_track(table)
     table.void_evidence()
     table.update(keyframe())
-    assert track.state is State.LOST
+    assert track.state is TrackState.LOST
 
 
-@pytest.mark.parametrize("state", [State.CONFIRMED, State.LOST])
+@pytest.mark.parametrize("state", [TrackState.CONFIRMED, TrackState.LOST])
 def test_a_track_keeps_its_state_between_the_two_thresholds_of_support(table, state):
     track = add_track(table, evidence=100.0)
     track.state, track.support = state, (TUNING.confirming_support + TUNING.losing_support) / 2
@@ -149,11 +149,11 @@ def test_a_new_object_needs_the_score_threshold(score, count):
 @pytest.mark.parametrize(
     ("fields", "state"),
     [
-        ({}, State.TENTATIVE),
-        ({"score": TUNING.sure_score}, State.CONFIRMED),
-        ({"is_new": HERE}, State.CONFIRMED),
-        ({"is_changed": HERE}, State.CONFIRMED),
-        ({"has_new_events": HERE}, State.CONFIRMED),
+        ({}, TrackState.TENTATIVE),
+        ({"score": TUNING.sure_score}, TrackState.CONFIRMED),
+        ({"is_new": HERE}, TrackState.CONFIRMED),
+        ({"is_changed": HERE}, TrackState.CONFIRMED),
+        ({"has_new_events": HERE}, TrackState.CONFIRMED),
     ],
     ids=["same view", "sure score", "new in view", "changed frame", "new events"],
 )
@@ -198,7 +198,7 @@ def test_the_score_of_a_users_mask_falls_slowly_to_the_detectors(table):
 
 def test_only_confirmed_tracks_have_their_own_motion_measured(table):
     confirmed, lost = add_track(table), add_track(table, ELSEWHERE)
-    lost.state = State.LOST
+    lost.state = TrackState.LOST
     [visible], [carried] = table.templates()
     assert visible is confirmed.template
     assert carried is lost.template

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.vos import jaccard, matching_id
 from evseg_ros.inference.detector import Detector
+from evseg_ros.offline.evaluation.vos import jaccard, matching_id
+from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
+from evseg_ros.offline.simulation.radiance.occluders import OccludedSource
 from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.lamps import Switched
-from evseg_ros.simulation.occluders import Covered
 from evseg_ros.windows.window import WINDOW_US
 from support.streams import demo_start
 from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
@@ -41,7 +41,7 @@ def detections(monkeypatch):
 
 @both_modes
 def test_ids_and_masks_outlast_the_light(mode):
-    results = track(filmed(Switched(THREE, 8 * WINDOW_US, 30_000, (1, 0.04)), 40), mode=mode)
+    results = track(filmed(SwitchedLamp(THREE, 8 * WINDOW_US, 30_000, (1, 0.04)), 40), mode=mode)
     first = ids_of_things(THREE, results, 3)
     assert 0 not in first
     for index in range(3, 40):
@@ -52,7 +52,7 @@ def test_ids_and_masks_outlast_the_light(mode):
 @both_modes
 def test_an_object_hidden_for_a_second_gets_its_id_back(mode):
     times_us = tuple(WINDOW_US * each for each in (6, 22, 66, 82))
-    results = track(filmed(Covered(THREE, times_us, (0, 160, 160, 0)), 92), mode=mode)
+    results = track(filmed(OccludedSource(THREE, times_us, (0, 160, 160, 0)), 92), mode=mode)
     before = ids_of_things(THREE, results, 5)
     assert 0 not in before
     assert not any(before[0] in ids(result) for result in results[24:64])

@@ -12,16 +12,16 @@ from torch.nn import functional
 
 from evseg_ros.inference.inputs import InputEncoder, encode_voxels
 from evseg_ros.inference.model import Model
+from evseg_ros.offline.training.checkpoints import Checkpoint
+from evseg_ros.offline.training.export import export
+from evseg_ros.offline.training.network.egmm import MemoryTensors, TrackerOutputs
+from evseg_ros.offline.training.network.fine_motion import FineMotion, Planes
+from evseg_ros.offline.training.network.mask_decoder import _subpixels
+from evseg_ros.offline.training.network.matching import MatchingBlock
+from evseg_ros.offline.training.network.motion import cell_positions, correlate, neighbours, warp
+from evseg_ros.offline.training.tracker_losses import tracker_losses
 from evseg_ros.resources import EGMM_MODEL, shipped_file
-from evseg_ros.tracking.memory import Memory as RuntimeMemory
-from evseg_ros.training.checkpoints import Checkpoint
-from evseg_ros.training.export import export
-from evseg_ros.training.network.egmm import Memory, Step
-from evseg_ros.training.network.fine_motion import FineMotion, Planes
-from evseg_ros.training.network.mask_decoder import _subpixels
-from evseg_ros.training.network.matching import MatchingBlock
-from evseg_ros.training.network.motion import cell_positions, correlate, neighbours, warp
-from evseg_ros.training.tracker_losses import tracker_losses
+from evseg_ros.tracking.memory import TrackerMemory
 from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import ROOT
 from support.tabletop import Tabletop, Thing, filmed
@@ -84,8 +84,10 @@ def test_the_mask_losses_are_least_at_the_true_cover():
     truth[0, 0, 2:6, 2:6], truth[0, 0, 6, 2:6] = 1, 0.25
 
     def losses(masks):
-        memory = Memory(*[flow] * len(Memory._fields))._replace(masks=masks)
-        return tracker_losses(Step(memory, torch.zeros(1, 2, 3, 2, 2), flow, flow), truth, flow)
+        memory = MemoryTensors(*[flow] * len(MemoryTensors._fields))._replace(masks=masks)
+        return tracker_losses(
+            TrackerOutputs(memory, torch.zeros(1, 2, 3, 2, 2), flow, flow), truth, flow
+        )
 
     assert losses(truth)["jaccard"] == 0
     for wrong in (truth.round(), truth.ceil(), truth.roll(1, 3), truth.flip(1)):
@@ -102,7 +104,7 @@ class TorchModel:
     def run(self, inputs, resident=()):
         given = {name: torch.tensor(array)[None] for name, array in inputs.items()}
         features = self.network.encode(given["image"], given["events"], given["voxels"])
-        memory = Memory(*(given[name] for name in Memory._fields))
+        memory = MemoryTensors(*(given[name] for name in MemoryTensors._fields))
         step = self.network.step(features, memory, given["shapes"], given["renew"])
         return {
             name: each[0].contiguous().numpy()
@@ -122,7 +124,7 @@ def test_onnx_follows_pytorch_for_100_windows_with_10_objects(tmp_path):
         Model(p, "egmm") for p in (tmp_path / "float.onnx", shipped_file(EGMM_MODEL))
     )
     memories = [
-        RuntimeMemory(model) for model in (TorchModel(network, exported), exported, shipped)
+        TrackerMemory(model) for model in (TorchModel(network, exported), exported, shipped)
     ]
     table, encoder = Tabletop([circling(i) for i in range(10)]), InputEncoder(exported.input_size)
     for index, window in enumerate(Synchronizer().cut(filmed(table, 101))):

@@ -11,24 +11,24 @@ from safetensors.torch import load_file
 
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
-from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import write_image
 from evseg_ros.inference.model import Model
-from evseg_ros.sensor.data import Size
-from evseg_ros.simulation.pictures import (
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.simulation.datasets.pictures import (
     Picture,
     find_pictures,
     is_model_labelled,
     read_picture,
     write_picture,
 )
-from evseg_ros.training import quantise
-from evseg_ros.training.checkpoints import Checkpoint, build_network
-from evseg_ros.training.frozen_features import WithTokens
-from evseg_ros.training.network.presets import PRESETS
-from evseg_ros.training.network.vit import Dinov2
-from evseg_ros.training.pseudo_labels import write_pseudo_labels
-from evseg_ros.training.teaching import alignment_gap
+from evseg_ros.offline.training import quantise
+from evseg_ros.offline.training.checkpoints import Checkpoint, build_network
+from evseg_ros.offline.training.distillation import alignment_gap
+from evseg_ros.offline.training.frozen_features import WithTokens
+from evseg_ros.offline.training.network.presets import PRESETS
+from evseg_ros.offline.training.network.vit import Dinov2
+from evseg_ros.offline.training.pseudo_labels import write_pseudo_labels
+from evseg_ros.sensor.data import Size
 from support.streams import ROOT
 from support.tabletop import Tabletop, moving
 

@@ -8,12 +8,12 @@ from support.optional import require
 torch = require("torch")
 
 from evseg_ros.inference.model import Model
+from evseg_ros.offline.training.export import Deployed, export
+from evseg_ros.offline.training.network.fusion import AtrousPyramid, CrossDomainAttention
+from evseg_ros.offline.training.network.presets import PRESETS
+from evseg_ros.offline.training.network.refiner import Refiner
+from evseg_ros.offline.training.network.segnet import BimodalSegNet
 from evseg_ros.sensor.data import Size
-from evseg_ros.training.export import Deployed, export
-from evseg_ros.training.network.fusion import AtrousPyramid, CrossDomainAttention
-from evseg_ros.training.network.presets import PRESETS
-from evseg_ros.training.network.refiner import Refiner
-from evseg_ros.training.network.segnet import BimodalSegNet
 
 
 def linear(layer, rows):
@@ -116,7 +116,7 @@ def test_the_encoders_can_be_resnets():
 def test_the_box_loss_is_torchvisions():
     from torchvision.ops import generalized_box_iou_loss
 
-    from evseg_ros.training.losses import _box_loss
+    from evseg_ros.offline.training.losses import _box_loss
 
     torch.manual_seed(0)
     corners = torch.rand(2, 50, 2)

@@ -16,15 +16,15 @@ torch = require("torch")
 
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
-from evseg_ros.simulation.pictures import Picture, write_classes, write_picture
-from evseg_ros.training.checkpoints import Checkpoint
-from evseg_ros.training.losses import _class_loss
-from evseg_ros.training.muon import Float32Muon
-from evseg_ros.training.recipe_files import RECIPES, read_options
+from evseg_ros.offline.simulation.datasets.pictures import Picture, write_classes, write_picture
+from evseg_ros.offline.training.checkpoints import Checkpoint
+from evseg_ros.offline.training.losses import _class_loss
+from evseg_ros.offline.training.muon import Float32Muon
+from evseg_ros.offline.training.recipe_files import RECIPES, read_options
 from support.streams import ROOT
 
 TRAIN = """
-import sys, evseg_ros.training.trainer as trainer
+import sys, evseg_ros.offline.training.trainer as trainer
 from evseg_ros.cli.main import main
 trainer._SAVE_EVERY_S, trainer._LOG_EVERY_STEPS = {save_every_s}, 1
 sys.exit(main(sys.argv[1:]))

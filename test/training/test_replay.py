@@ -8,9 +8,9 @@ from support.optional import require
 torch = require("torch")
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.offline.training.replay import ReplayBuffer, mirrored
+from evseg_ros.offline.training.targets import instance_targets
 from evseg_ros.sensor.data import Size
-from evseg_ros.training.replay import ReplayBuffer, mirrored
-from evseg_ros.training.targets import instance_targets
 
 SIZE = Size(64, 32)
 CPU = torch.device("cpu")

@@ -7,9 +7,9 @@ from support.optional import require
 require("torch")
 
 from evseg_ros.inference.providers import open_session
-from evseg_ros.training.checkpoints import Checkpoint
-from evseg_ros.training.export import export
-from evseg_ros.training.rewrites import rewritten
+from evseg_ros.offline.training.checkpoints import Checkpoint
+from evseg_ros.offline.training.export import export
+from evseg_ros.offline.training.rewrites import rewritten
 from support.streams import ROOT
 
 

@@ -11,24 +11,24 @@ from support.optional import require
 torch = require("torch")
 
 from evseg_ros.cli.main import main
-from evseg_ros.evaluation.metrics import overlap
 from evseg_ros.files import write_image
 from evseg_ros.inference.proposals import select_candidates
 from evseg_ros.inference.training_data import picture_digest, read_trained_on
+from evseg_ros.offline.evaluation.metrics import overlap
+from evseg_ros.offline.simulation.datasets.pictures import Picture, write_picture
+from evseg_ros.offline.training.batches import Batches
+from evseg_ros.offline.training.checkpoints import Checkpoint
+from evseg_ros.offline.training.losses import segnet_losses
+from evseg_ros.offline.training.network.heads import InstanceHead, to_proposals
+from evseg_ros.offline.training.network.presets import PRESETS
+from evseg_ros.offline.training.network.segnet import Maps
+from evseg_ros.offline.training.targets import instance_targets
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import Settings
-from evseg_ros.simulation.pictures import Picture, write_picture
 from evseg_ros.tracking.drawing import draw_instances
 from evseg_ros.tracking.prompts import MaskPrompt
 from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
-from evseg_ros.training.batches import Batches
-from evseg_ros.training.checkpoints import Checkpoint
-from evseg_ros.training.losses import segnet_losses
-from evseg_ros.training.network.heads import InstanceHead, to_proposals
-from evseg_ros.training.network.presets import PRESETS
-from evseg_ros.training.network.segnet import Maps
-from evseg_ros.training.targets import instance_targets
 from support.streams import ROOT, demo_start
 
 

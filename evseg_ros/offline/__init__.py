@@ -1,0 +1,1 @@
+"""What never runs on the robot: simulation, training, labelling, evaluation and calibration."""

@@ -1,0 +1,81 @@
+"""The cell's camera, and all else that its robot publishes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.cell_defaults import BASE_FRAME, TOOL_FRAME
+from evseg_ros.offline.simulation.bins.world import World
+from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
+from evseg_ros.offline.simulation.robot.scans import (
+    CALIBRATION,
+    CAMERA_ON_TOOL,
+    RENDERED_FIELD,
+    rendered_places,
+)
+from evseg_ros.offline.simulation.scenes.renderer import Renderer, Viewpoint
+from evseg_ros.offline.simulation.sensor.davis import DARK, Davis, DavisSettings
+from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME
+from evseg_ros.sensor.data import DAVIS346, EventBatch
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.rig import Item
+
+_EXPOSURE_US = 5_000
+# The last render serves until a joint has moved this far, in metres or radians.
+_UNSEEN_MOVE = 2e-4
+
+
+class WristCamera:
+    """It is also its own sensor's `Footage`, which shows the world as it is now.
+
+    `tool0` lies `tool_offset` behind the fingertips. The hand is not in the pictures.
+    """
+
+    size = DAVIS346
+    # The sensor then looks at the light once a window.
+    speed_px_per_us = 0.0
+
+    def __init__(self, world: World) -> None:
+        self._world, self.renderer = world, Renderer(world.scene)
+        self.renderer.relight(world.rng)
+        self.renderer.expose(self._viewpoint(0))
+        self._flight = MovingCamera(self.renderer, self._viewpoint, 0, rendered_places(), kept=1)
+        self._renders, self._rendered = 0, np.full(world.scene.model.nq, np.inf)
+        self._back = np.eye(4)
+        self._back[2, 3] = -world.settings.tool_offset
+        self.restart()
+
+    def close(self) -> None:
+        self.renderer.close()
+
+    def restart(self) -> None:
+        """Call this after windows that were not filmed, so that the jump makes no events."""
+        sensor = DARK if self._world.settings.sim_dark else DavisSettings()
+        # The same seed gives the same fixed pattern, as it is the same sensor.
+        rng = np.random.default_rng(self._world.settings.sim_seed)
+        self._davis = Davis(self, sensor, rng, self._world.now_us)
+        rng.bit_generator.advance(self._world.now_us << 32)  # type: ignore[attr-defined]
+
+    def light(self, t_us: float, *, colour: bool = False) -> Array:
+        joints = self._world.scene.data.qpos
+        if np.abs(joints - self._rendered).max() > _UNSEEN_MOVE:
+            self._renders, self._rendered = self._renders + 1, joints.copy()
+        return self._flight.light(self._renders, colour=colour)
+
+    def fixed_items(self) -> Iterator[Item]:
+        """Yields the lens and the mount."""
+        yield CALIBRATION
+        mount = np.linalg.inv(self._back) @ CAMERA_ON_TOOL
+        yield Transform.from_matrix(TOOL_FRAME, CAMERA_FRAME, mount)
+
+    def window_items(self) -> Iterator[Item]:
+        """Yields the TF, events and frame of the window that the world has just gone through."""
+        now_us, tool = self._world.now_us, self._world.hand.pose @ self._back
+        yield Transform.from_matrix(BASE_FRAME, TOOL_FRAME, tool, 1000 * now_us)
+        events = self._davis.events_until(now_us)
+        yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), self.size)
+        yield self._davis.frame(now_us, _EXPOSURE_US)
+
+    def _viewpoint(self, _: float) -> Viewpoint:
+        return Viewpoint.of_pose(self._world.camera_pose, RENDERED_FIELD)

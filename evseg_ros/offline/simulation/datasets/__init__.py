@@ -1,0 +1,1 @@
+"""Labelled pictures and clips on disk, and the training samples that are filmed from them."""

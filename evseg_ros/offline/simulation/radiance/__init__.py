@@ -1,0 +1,1 @@
+"""Radiance sources, which give the sensor model the light of each moment."""

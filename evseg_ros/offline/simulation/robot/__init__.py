@@ -1,0 +1,1 @@
+"""A robot cell with a wrist camera: a scan, a single pick, and a calibration board."""

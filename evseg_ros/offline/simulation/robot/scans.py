@@ -1,0 +1,118 @@
+"""The move with which a wrist camera scans a cell, and all that the robot publishes meanwhile."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.random import Generator
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.lens import Lens
+from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
+from evseg_ros.offline.simulation.scenes.layout import yaw
+from evseg_ros.offline.simulation.scenes.renderer import RENDER_SIZE, Renderer, Viewpoint
+from evseg_ros.offline.simulation.sensor.davis import DavisSettings, RadianceSource
+from evseg_ros.offline.simulation.sensor.filming import film
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.data import DAVIS346, EventBatch
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.sensor.rig import Item
+from evseg_ros.windows.window import WINDOW_US
+
+# It moves the picture's edge by 25 mm at 0.62 m.
+CALIBRATION = Calibration(DAVIS346, (307, 0, 169, 0, 307, 134, 0, 0, 1), (-0.21, 0.06, 0, 0, 0))
+SCAN_WINDOWS = 48
+# A third of a circle, in radians.
+ARC = 2 * np.pi / 3
+
+_MOVING_US = 34 * WINDOW_US
+_RAMP_SHARE = 0.15
+_RENDERED_HALF_HEIGHT = 0.51
+RENDERED_FIELD = 2 * np.arctan(_RENDERED_HALF_HEIGHT)
+CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A level move over the origin, which starts and ends at rest. The wrist does not turn.
+
+    `length_m` is the distance between its ends. On the way, its direction changes by `bend`
+    radians, so a bend of zero makes it straight.
+    """
+
+    heading: float
+    tilt: float
+    roll: float
+    bend: float = ARC
+    length_m: float = 0.15
+    height_m: float = 0.6
+
+    @classmethod
+    def draw(cls, rng: Generator, bend: float = ARC, length_m: float = 0.15) -> "Scan":
+        heading, tilt = rng.uniform(0, 2 * np.pi), rng.uniform(-0.15, 0.15)
+        return cls(heading, tilt, rng.normal(0, 0.1), bend, length_m)
+
+    def viewpoint(self, t_us: float) -> Viewpoint:
+        times = np.clip(t_us / _MOVING_US, 0, 1) - np.array([0, _RAMP_SHARE, 1 - _RAMP_SHARE])
+        done = times.clip(0) ** 2 @ (1, -1, -1) / (2 * _RAMP_SHARE * (1 - _RAMP_SHARE))
+        along, across = done - 0.5, 0.0
+        if self.bend:
+            angle, half = self.bend * along, self.bend / 2
+            radius = 0.5 / np.sin(half)
+            along, across = radius * np.sin(angle), radius * (np.cos(angle) - np.cos(half / 2) ** 2)
+        target_m = yaw(self.heading).apply((self.length_m * along, self.length_m * across, 0))
+        distance_m = self.height_m / np.cos(self.tilt)
+        return Viewpoint(target_m, distance_m, self.tilt, 0, self.roll, RENDERED_FIELD)
+
+    def camera_pose(self, t_us: float) -> Array:
+        return self.viewpoint(t_us).optical_pose
+
+    def flight(
+        self, renderer: Renderer, advance: Callable[[float], None] | None = None
+    ) -> MovingCamera:
+        """The flight keeps its renders, so filming it twice is quick.
+
+        In a scene that moves, `advance` puts things where they are at a time in µs.
+        """
+
+        def path(t_us: float) -> Viewpoint:
+            if advance:
+                advance(t_us)
+            return self.viewpoint(t_us)
+
+        # The picture moves by about 3 px a window. A speed of 2 has it rendered once for each.
+        return MovingCamera(
+            renderer,
+            path,
+            speed_px=2,
+            lens=rendered_places(),
+            kept=2 * SCAN_WINDOWS,
+            still_from_us=np.inf if advance else _MOVING_US * bool(self.length_m),
+        )
+
+    def stream(
+        self, footage: RadianceSource, sensor: DavisSettings, rng: Generator
+    ) -> Iterator[Item]:
+        """All that a robot would give: calibration, TF, events and frames."""
+        yield CALIBRATION
+        yield Transform.from_matrix("tool0", "event_camera", CAMERA_ON_TOOL)
+        tf_us = 0
+        for item in film(footage, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US):
+            while isinstance(item, EventBatch) and tf_us <= item.events["t_us"][-1] + WINDOW_US:
+                tool = self.camera_pose(tf_us) @ np.linalg.inv(CAMERA_ON_TOOL)
+                yield Transform.from_matrix("base_link", "tool0", tool, 1000 * tf_us)
+                tf_us += 20_000
+            yield item
+
+
+@cache
+def true_lens() -> Lens:
+    return Lens(CALIBRATION)
+
+
+def rendered_places() -> Array:
+    """(H, W, 2): where each of the sensor's pixels lies in a render with `RENDERED_FIELD`."""
+    focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
+    places = true_lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
+    return np.asarray(places, np.float32)

@@ -1,0 +1,1 @@
+"""The DAVIS346 sensor model, and the streams and bags that it makes."""

@@ -1,0 +1,186 @@
+"""What a run trains, and on what. The trainer is the same for both kinds of model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import IterableDataset
+
+from evseg_ros.errors import EvsegError
+from evseg_ros.inference.training_data import picture_digest, split_digests
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures, pictures_in
+from evseg_ros.offline.simulation.scenes.assets import Assets
+from evseg_ros.offline.simulation.sensor.real_noise import RealNoise
+from evseg_ros.offline.training.batches import Batches
+from evseg_ros.offline.training.checkpoints import Checkpoint, build_network, class_count
+from evseg_ros.offline.training.clip_batches import ClipBatches
+from evseg_ros.offline.training.distillation import DistillationObjective
+from evseg_ros.offline.training.losses import segnet_losses
+from evseg_ros.offline.training.network.egmm import EgmmNet
+from evseg_ros.offline.training.network.presets import PRESETS, Architecture, TrackerDesign
+from evseg_ros.offline.training.network.segnet import BimodalSegNet
+from evseg_ros.offline.training.pruning import PruningObjective, prune
+from evseg_ros.offline.training.pseudo_labels import write_pseudo_labels
+from evseg_ros.offline.training.replay import HalfPrecisionBatches
+from evseg_ros.offline.training.unrolling import Unrolled
+from evseg_ros.sensor.data import Size
+
+# The rest of a run sees only whole pictures, as the robot will.
+_CROPPED_SHARE = 0.88
+_PRUNING_SAMPLES = 200
+# Small batches reach a replay buffer sooner, and take less shared memory on their way.
+_FILMED_TOGETHER = 16
+_PSEUDO_LABELS = "model_labelled"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """With a `tracker`, it trains that on the trunk of `initial`; without, a segmenter.
+
+    `batch_size` is for each process. `workers` are extra processes that film samples. With `slim`,
+    the segmenter `initial` is pruned to that tolerance, and is the teacher of what is left.
+    `teacher` is a segmenter to learn from beside the labels. `replay` is how many filmed samples
+    are kept to draw batches from; with none, each batch is filmed anew. The teacher labels
+    the photos in the `unlabelled` folders. `noise` are recordings to take real noise from. With
+    `frozen_vit`, DINOv2 does not learn, and the workers run it once for each sample.
+    """
+
+    folders: list[Path]
+    architecture: Architecture
+    steps: int
+    batch_size: int
+    learning_rate: float
+    classes: tuple[str, ...] = ()
+    cutouts: Sequence[Path] = ()
+    pretrained: bool = True
+    initial: Path | None = None
+    workers: int = 0
+    seed: int = 0
+    tracker: TrackerDesign | None = None
+    assets: Assets | None = None
+    weight_decay: float = 0.03
+    muon: bool = True
+    slim: float = 0.0
+    teacher: Path | None = None
+    replay: int = 0
+    unlabelled: Sequence[Path] = ()
+    noise: Sequence[Path] = ()
+    frozen_vit: bool = False
+
+    def with_pseudo_labels(self, run: Path) -> "Recipe":
+        """The teacher's labels are kept in the run's folder, where a resumed run finds them."""
+        if not self.unlabelled:
+            return self
+        folder = run / _PSEUDO_LABELS
+        if not folder.is_dir():
+            write_pseudo_labels(self._teacher(), self.unlabelled, folder)
+        return replace(self, folders=[*self.folders, folder])
+
+    def picture_digests(self) -> frozenset[str]:
+        """Identifies the pictures that the run learns from, for `evseg evaluate` to warn of."""
+        labelled = (find_pictures(folder) for folder in (*self.folders, *self.cutouts))
+        folders = (*labelled, *map(pictures_in, self.unlabelled))
+        return frozenset(picture_digest(path) for paths in folders for path in paths)
+
+    def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
+        """From that step on, for that process."""
+        size, seed = self.architecture.input_size, (self.seed, step, rank)
+        cropped = int(_CROPPED_SHARE * self.steps) - step
+        if self.tracker:
+            return ClipBatches(
+                self.folders,
+                Size(*self.tracker.input_size),
+                self.batch_size,
+                seed,
+                cutouts=self.cutouts,
+                assets=self.assets,
+                cropped=cropped,
+            )
+        classes = class_count(self.classes)
+        batches = Batches(
+            self.folders,
+            size,
+            min(self.batch_size, _FILMED_TOGETHER) if self.replay else self.batch_size,
+            classes,
+            seed,
+            cutouts=self.cutouts,
+            cropped=0 if self.replay else cropped,
+            repeats=not self.replay,
+            noise=RealNoise.read(self.noise) if self.noise else None,
+        )
+        return HalfPrecisionBatches(batches) if self.replay else batches
+
+    def objective(self, network: BimodalSegNet | EgmmNet) -> nn.Module:
+        """A module that takes a batch, and gives the network's weighted losses by name."""
+        if isinstance(network, EgmmNet):
+            return Unrolled(network)
+        if self.teacher:
+            return DistillationObjective(network, self._teacher())
+        return PruningObjective(network, self._unslimmed()) if self.slim else _Segmented(network)
+
+    def new_network(self) -> BimodalSegNet | EgmmNet:
+        if not (self.initial or self.slim):
+            if self.tracker:
+                raise EvsegError("a tracker starts from a segmenter or a tracker: give --init")
+            return build_network(self.architecture, self.classes, None, pretrained=self.pretrained)
+        if self.slim:
+            student, batches = self._unslimmed(), self.batches(self.steps, 0)
+            prune(student, islice(batches, 1 + _PRUNING_SAMPLES // self.batch_size), self.slim)
+            return student
+        initial = self._initial()
+        architecture = replace(self.architecture, inner_widths=initial.architecture.inner_widths)
+        network = build_network(architecture, self.classes, self.tracker)
+        weights = {
+            name: tensor
+            for name, tensor in initial.averaged_weights.items()
+            if initial.classes == self.classes or not name.startswith("class_head")
+        }
+        grows = self.pretrained and self._grows_from(initial)
+        if grows and isinstance(network, BimodalSegNet) and network.vit:
+            network.vit.load_pretrained()
+        network.load_state_dict(weights, strict=False)
+        network.trained_on = split_digests(initial.trained_on)
+        return network
+
+    def _teacher(self) -> BimodalSegNet:
+        teacher = Checkpoint.load(self.teacher).averaged_network() if self.teacher else None
+        if not isinstance(teacher, BimodalSegNet) or teacher.architecture == PRESETS["paper"]:
+            raise EvsegError(f"{self.teacher}: a teacher is a large or realtime segmenter")
+        return teacher
+
+    def _initial(self) -> Checkpoint:
+        if not self.initial:
+            raise EvsegError("--slim needs the segmenter to learn from: give --init")
+        initial = Checkpoint.load(self.initial)
+        if not (self.architecture.extends(initial.architecture) or self._grows_from(initial)):
+            raise EvsegError(f"{self.initial}: holds weights for another preset")
+        return initial
+
+    def _grows_from(self, initial: Checkpoint) -> bool:
+        """The large network has all the layers of the realtime one, and can start from that."""
+        return self.architecture == PRESETS["large"] and initial.architecture == PRESETS["realtime"]
+
+    def _unslimmed(self) -> BimodalSegNet:
+        initial = self._initial()
+        teacher = initial.averaged_network()
+        if not isinstance(teacher, BimodalSegNet) or initial.classes != self.classes:
+            raise EvsegError(f"{self.initial}: only a segmenter of these classes can be slimmed")
+        return teacher
+
+
+class _Segmented(nn.Module):
+    def __init__(self, network: BimodalSegNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        image, events = (
+            batch[name].contiguous(memory_format=torch.channels_last)
+            for name in ("image", "events")
+        )
+        maps = self.network(image, events, batch.get("tokens"))
+        with torch.autocast(image.device.type, enabled=False):
+            return segnet_losses(maps, batch, self.network.architecture.input_size)

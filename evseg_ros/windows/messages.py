@@ -1,0 +1,135 @@
+"""What the synchroniser hands to inference, and its form between computers.
+
+The bytes are a signature, the length of a JSON label, the label, and one LZ4 block. The block holds
+planes of bytes, which compress far better than whole values: two of the events' steps in time,
+three of their places, and two of the frame.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import lz4.block
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from evseg_ros.arrays import Array
+from evseg_ros.errors import EvsegError
+from evseg_ros.sensor.calibration import Calibration
+from evseg_ros.sensor.data import Frame, make_events, sensor_size
+from evseg_ros.sensor.poses import Transform
+from evseg_ros.windows.synchronizer import MAX_WINDOW_EVENTS
+from evseg_ros.windows.window import Window
+
+_SIGNATURE = b"evseg window 1\n"
+_SIDE_BITS = 11
+_MAX_SPAN_US = 0xFFFF
+_Time = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
+
+
+@dataclass(frozen=True)
+class WindowMessage:
+    """`stamp_ns` is for the outputs' headers. The synchronizer node sets `number`, from 1 up.
+
+    `transforms` are those that a replayed recording has given since the last parcel.
+    """
+
+    window: Window
+    stamp_ns: int
+    calibration: Calibration | None = None
+    transforms: tuple[Transform, ...] = ()
+    number: int = 0
+
+
+class _Label(BaseModel, ser_json_inf_nan="constants"):
+    number: int
+    # A header holds 31 bits of seconds.
+    stamp_ns: Annotated[int, Field(ge=0, lt=10**9 << 31)]
+    start_us: _Time
+    span_us: Annotated[int, Field(gt=0, le=_MAX_SPAN_US)]
+    size: tuple[int, int]
+    epoch: int
+    host_ns: int
+    frame_id: Annotated[str, Field(max_length=256)]
+    events: Annotated[int, Field(ge=0, le=MAX_WINDOW_EVENTS)]
+    # Whether it has colour, the middle of its exposure, and the exposure.
+    frame: tuple[bool, _Time, _Time] | None
+    calibration: Calibration | None
+    transforms: tuple[Transform, ...]
+
+
+def pack(parcel: WindowMessage) -> bytes:
+    window, frame, events = parcel.window, parcel.window.frame, parcel.window.events
+    label = _Label(
+        number=parcel.number,
+        stamp_ns=parcel.stamp_ns,
+        start_us=window.start_us,
+        span_us=window.end_us - window.start_us,
+        size=window.size,
+        epoch=window.epoch,
+        host_ns=window.host_ns,
+        frame_id=window.frame_id,
+        events=len(events),
+        frame=(frame.image.ndim == 3, frame.mid_exposure_us, frame.exposure_us) if frame else None,
+        calibration=parcel.calibration,
+        transforms=parcel.transforms,
+    ).model_dump_json()
+    # A step back wraps, and wraps again in the sum that undoes it.
+    steps = np.diff(events["t_us"], prepend=window.start_us).astype("<u2")
+    places = (events["on"].astype("<u4") << _SIDE_BITS | events["y"]) << _SIDE_BITS | events["x"]
+    planes = [_planes(steps, 2), _planes(places, 3), _planes(frame.image, 2) if frame else b""]
+    head = label.encode()
+    block = lz4.block.compress(b"".join(planes), store_size=False)
+    return b"".join([_SIGNATURE, len(head).to_bytes(4, "little"), head, block])
+
+
+def unpack(raw: bytes) -> WindowMessage:
+    if not raw.startswith(_SIGNATURE):
+        raise EvsegError("not a window from this release of evseg_ros: install one on both ends")
+    start = len(_SIGNATURE) + 4
+    end = start + int.from_bytes(raw[start - 4 : start], "little")
+    try:
+        label = _Label.model_validate_json(raw[start:end])
+        size, count = sensor_size(*label.size), label.events
+        samples = size.width * size.height * (3 if label.frame[0] else 1) if label.frame else 0
+        length = 5 * count + 2 * samples
+        block = np.frombuffer(lz4.block.decompress(raw[end:], max(length, 1)), np.uint8)
+    except (ValidationError, lz4.block.LZ4BlockError) as error:
+        raise EvsegError(f"a window of {len(raw)} bytes is damaged") from error
+    if len(block) != length:
+        raise EvsegError(f"a window of {len(raw)} bytes is not as long as it says")
+
+    offsets_us = _values(block[: 2 * count], 2, "<u2").cumsum(dtype=np.uint16)
+    places, side = _values(block[2 * count : 5 * count], 3, "<u4"), (1 << _SIDE_BITS) - 1
+    x, y, on = places & side, places >> _SIDE_BITS & side, places >> 2 * _SIDE_BITS
+    for values, limit in ((offsets_us, label.span_us), (x, size.width), (y, size.height), (on, 2)):
+        if values.max(initial=0) >= limit:
+            raise EvsegError("a window has events outside its time or its sensor")
+    frame = None
+    if label.frame:
+        has_colour, middle_us, exposure_us = label.frame
+        pixels = _values(block[5 * count :], 2, "<u2")
+        frame = Frame(pixels.reshape(size.shape + (3,) * has_colour), middle_us, exposure_us)
+    window = Window(
+        label.start_us,
+        label.start_us + label.span_us,
+        size,
+        make_events(offsets_us.astype(np.int64) + label.start_us, x, y, on),
+        frame,
+        label.epoch,
+        label.host_ns,
+        label.frame_id,
+    )
+    return WindowMessage(window, label.stamp_ns, label.calibration, label.transforms, label.number)
+
+
+def _planes(values: Array, count: int) -> bytes:
+    """The lowest byte of every value, then the next."""
+    return values.ravel().view(np.uint8).reshape(-1, values.itemsize).T[:count].tobytes()
+
+
+def _values(planes: Array, count: int, dtype: str) -> Array:
+    values = np.zeros(len(planes) // count, dtype)
+    columns = values.view(np.uint8).reshape(-1, values.itemsize).T
+    for column, plane in zip(columns, planes.reshape(count, len(values)), strict=False):
+        column[:] = plane
+    return values
