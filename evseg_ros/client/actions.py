@@ -14,7 +14,7 @@ _ACCEPT_S, _CANCEL_S = 10.0, 2.0
 
 
 class ActionOutcome(NamedTuple):
-    """A goal that has not `succeeded` was aborted, or `was_cancelled` by somebody else."""
+    """How a goal ended. Unless it `succeeded`, it was aborted or `was_cancelled` by another."""
 
     result: Any
     succeeded: bool
@@ -22,7 +22,10 @@ class ActionOutcome(NamedTuple):
 
 
 class Action:
-    """`stop` is called as a goal is given up, for a server that takes no notice of cancelling."""
+    """A client of one action.
+
+    `stop` is called whenever a goal is given up, for a server that takes no notice of cancelling.
+    """
 
     def __init__(
         self,
@@ -40,14 +43,16 @@ class Action:
 
     def run(self, goal: Any, timeout_s: float) -> ActionOutcome:
         """Raises `MotionError` if the goal is rejected, or does not end in time."""
-        sent = self._client.send_goal_async(goal)
+        sent = None
         try:
+            sent = self._client.send_goal_async(goal)
             if not self._ros.wait_until(sent.done, _ACCEPT_S):
                 raise MotionError(f"{self._name} does not reply")
             ended = sent.result().get_result_async() if sent.result().accepted else None
             if ended and not self._ros.wait_until(ended.done, timeout_s):
                 raise MotionError(f"{self._name} has not ended after {timeout_s:.1f} s")
-        except (MotionError, KeyboardInterrupt):
+        except BaseException:
+            # A Ctrl-C that lands inside rclpy's bindings can come out as any exception.
             self._give_up(sent)
             raise
         if not ended:
@@ -61,5 +66,5 @@ class Action:
         if not self._ros.node.context.ok():
             return
         self._stop()
-        if self._ros.wait_until(sent.done, _CANCEL_S) and sent.result().accepted:
+        if sent and self._ros.wait_until(sent.done, _CANCEL_S) and sent.result().accepted:
             self._ros.wait_until(sent.result().cancel_goal_async().done, _CANCEL_S)

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 
-_TURN_S = 0.02
+_SPIN_S = 0.02
 
 
 class Connection:
-    """Call `rclpy.init` first, and use it from one thread at a time.
+    """A private node. Call `rclpy.init` first, and use it from one thread at a time.
 
     It never spins the caller's nodes, and its time limits are on the real clock. It therefore
     works inside a callback, and with or without `use_sim_time`.
@@ -27,6 +28,9 @@ class Connection:
         )
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
+        # Ctrl-C raises an exception at any point in the main thread. Within the executor, that can
+        # lose the reply to a goal, and then the goal cannot be cancelled.
+        self._spinner = ThreadPoolExecutor(1)
 
     def wait_until(self, condition: Callable[[], object], timeout_s: float) -> bool:
         """Says whether the condition came true in time."""
@@ -34,9 +38,10 @@ class Connection:
         while not condition():
             if time.monotonic() > deadline:
                 return False
-            self._executor.spin_once(_TURN_S)
+            self._spinner.submit(self._executor.spin_once, _SPIN_S).result()
         return True
 
     def close(self) -> None:
+        self._spinner.shutdown()
         self._executor.shutdown()
         self.node.destroy_node()
