@@ -21,7 +21,7 @@ _PLACES = np.indices(GRID.shape, np.float32)[::-1].reshape(2, -1).T
 
 
 class Match(NamedTuple):
-    """`step` is the x and y in cells from the track's centre to the detection's."""
+    """A track's detection. `step` is the x and y in cells from the track's centre to its own."""
 
     detection: int
     iou: float

@@ -71,7 +71,7 @@ class ChangeDetector:
     def clear(self) -> None:
         self.in_frames = self.in_events = None
 
-    def look(self, end_us: int) -> Array | None:
+    def find(self, end_us: int) -> Array | None:
         """Call it after `motion` has taken a window. It marks that window's changes, if any."""
         frame, events, newest = self._motion.pictures.frame, self._motion.pictures.events, None
         if frame and frame.levels[0] is not self._compared:

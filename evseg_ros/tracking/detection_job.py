@@ -71,13 +71,13 @@ class DetectionJob:
                 return False
         return True
 
-    def detections(self, presence: EmptySceneGate) -> Detections | None:
+    def detections(self, scene_gate: EmptySceneGate) -> Detections | None:
         """Gives what it found, brought forward to the newest window. Call it only once."""
         detection, templates, _ = self._future.result()
         if self._recent.newest.end_us - self.view.stamp_us >= HISTORY_WINDOWS * WINDOW_US:
             # The motion since so old a keyframe is no longer known.
             return None
-        count = len(presence.admit(detection.candidates).scores)
+        count = len(scene_gate.admit(detection.candidates).scores)
         self._carrier()(templates[:count])
         return Detections(
             templates[:count],

@@ -13,7 +13,7 @@ from evseg_ros.tracking.templates import MaskTemplate, Region
 
 
 class Instance(NamedTuple):
-    """`mask` marks the object's pixels within `region`."""
+    """One drawn object. `mask` marks its pixels within `region`."""
 
     id: int
     region: Region

@@ -17,10 +17,10 @@ _RIDGE = 5.0**2 * np.eye(2)
 
 
 def scene_steps(flow: Array, objects: Array, last: Array) -> Array:
-    """The 3x3 matrix that gives each point's step since the last window, as most of them moved.
+    """Returns the 3x3 matrix that fits most points' steps since the last window.
 
-    `objects` weighs each of the flow's cells. What breaks from the `last` such matrix, as a gripper
-    that sweeps in does, counts for little.
+    `objects` weighs each of the flow's cells. A point that disagrees with the `last` such matrix,
+    as on a gripper that sweeps in, counts for little.
     """
     points, steps = flow_points(flow)[::_SCENE_PITCH], -flow.reshape(-1, 2)[::_SCENE_PITCH]
     weights = 1 + _OBJECT_WEIGHT * objects[::_SCENE_PITCH]
@@ -32,7 +32,7 @@ def scene_steps(flow: Array, objects: Array, last: Array) -> Array:
 
 
 def rigid_part(steps: Array, centres: Array) -> Array:
-    """(K, 3, 3): that matrix without its zoom and shear, keeping the step of each centre."""
+    """Returns (K, 3, 3): `steps` without zoom and shear, with the same step at each centre."""
     turn = (steps[1, 0] - steps[0, 1]) / 2
     rigid = np.zeros((len(centres), 3, 3))
     rigid[:, :2, :2] = (-(turn**2) / 2, -turn), (turn, -(turn**2) / 2)
@@ -41,7 +41,7 @@ def rigid_part(steps: Array, centres: Array) -> Array:
 
 
 def flow_points(flow: Array) -> Array:
-    """(N, 2): the x and y of each of the flow's cells."""
+    """Returns (N, 2): the x and y of each of the flow's cells."""
     return _flow_points(*flow.shape[:2])
 
 
@@ -52,7 +52,7 @@ def _flow_points(rows: int, columns: int) -> Array:
 
 
 def fit_steps(points: Array, steps: Array, weights: Array) -> tuple[Array, Array]:
-    """For (K, N) weights: the (K, 3, 3) matrices that give the steps best, and the mean steps."""
+    """Returns the (K, 3, 3) affine fits of the steps for (K, N) weights, and the mean steps."""
     values = np.ones((5, len(points)), weights.dtype)
     values[:2], values[2:4] = points.T, steps.T
     products = (values[:, None] * values[[0, 1, 4]]).reshape(15, -1)
@@ -63,14 +63,14 @@ def fit_steps(points: Array, steps: Array, weights: Array) -> tuple[Array, Array
     linear = spreads[:, 2:] @ inverses(spreads[:, :2] + _RIDGE)
     matrices = np.zeros((len(weights), 3, 3))
     matrices[:, :2, :2], matrices[:, :2, 2:] = linear, means[:, 2:] - linear @ means[:, :2]
-    # Next to no points give next to no step.
+    # An object with almost no points gets almost no step.
     sureness = total / (total + 0.05)
     return matrices * sureness, (means[:, 2:] * sureness)[..., 0]
 
 
 def inverses(matrices: Array) -> Array:
-    """Of (K, n, n). For matrices this small, numpy takes several times as long."""
-    return np.array([cv2.invert(each)[1] for each in matrices])
+    """Inverts (K, n, n) matrices. For matrices this small, numpy takes several times as long."""
+    return np.array([cv2.invert(matrix)[1] for matrix in matrices])
 
 
 def follow(mask: Array, flows: Iterable[Array]) -> Array:

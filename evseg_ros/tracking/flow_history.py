@@ -20,7 +20,7 @@ _KEPT_WIDTH = 176
 
 @dataclass
 class _Entry:
-    """`flow` is None for a window in which nothing moved."""
+    """One window of the history. `flow` is None if nothing moved in it."""
 
     stamp_us: int
     flow: Array | None = None
@@ -28,7 +28,7 @@ class _Entry:
 
 
 class FlowHistory:
-    """The flows are in the cells of masks of `mask_size`."""
+    """The latest windows' flows and ids. The flows are in the cells of masks of `mask_size`."""
 
     def __init__(self, mask_size: Size) -> None:
         self._mask_size = mask_size

@@ -32,7 +32,7 @@ TUNING = Tuning()
 
 
 class EarlierFrame(NamedTuple):
-    """`matrix` is (2, 3), from its pixels to those of the newest frame."""
+    """A dark frame, and the (2, 3) `matrix` from its pixels to those of the newest frame."""
 
     frame: Frame
     matrix: Array
@@ -60,13 +60,13 @@ class DarkFrames:
                 frames.popleft()
 
     def earlier(self, path: ScenePath) -> list[EarlierFrame]:
-        """Gives all but the newest."""
+        """Returns all the frames but the newest, each with its motion since."""
         if not self._frames:
             return []
         *earlier, newest = self._frames
         to_pixels = enlargement(GRID, newest.size)
         to_grid = np.linalg.inv(to_pixels)
-        moves = (path.between(each.mid_exposure_us, newest.mid_exposure_us) for each in earlier)
+        moves = (path.between(frame.mid_exposure_us, newest.mid_exposure_us) for frame in earlier)
         return [
             EarlierFrame(frame, to_pixels[:2] @ np.vstack([move, (0, 0, 1)]) @ to_grid)
             for frame, move in zip(earlier, moves, strict=True)

@@ -18,7 +18,7 @@ _CLICKED_MIN_SCORE = 0.06
 
 
 class KeyframeDetector:
-    """A detection takes effect `detection_windows` after its keyframe.
+    """Schedules the small segmenter. A detection takes effect `detection_windows` later.
 
     On a GPU, every window is a keyframe. `worker_s` adds up the worker's time.
     """
@@ -37,7 +37,7 @@ class KeyframeDetector:
         self._delay, tuning = settings.detection_windows, schedule.TUNING
         if detector.model.is_on_gpu:
             self._delay, tuning = min(self._delay, 1), schedule.EVERY_WINDOW
-        self.schedule, self.presence = schedule.KeyframeSchedule(tuning), EmptySceneGate(settings)
+        self.schedule, self.scene_gate = schedule.KeyframeSchedule(tuning), EmptySceneGate(settings)
         self._job: DetectionJob | None = None
         # The view of the keyframe before the job's, and the changes in frames and events since.
         self._marks: tuple[MarkedCells | None, ...] = ()
@@ -75,7 +75,7 @@ class KeyframeDetector:
             return None
         self._job = None
         self.worker_s += job.seconds
-        if not (detections := job.detections(self.presence)):
+        if not (detections := job.detections(self.scene_gate)):
             return None
         was_seen, is_changed, has_new_events = map(job.cells_now, self._marks)
         return detections._replace(

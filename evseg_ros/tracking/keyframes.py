@@ -1,4 +1,4 @@
-"""What a detector is given of the latest windows, and what it makes of that."""
+"""Keeps the latest windows, and makes a detector's input from them."""
 
 import time
 from collections import deque
@@ -15,7 +15,7 @@ from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US, Window
 
 
 class KeyframeResult(NamedTuple):
-    """There is a template for each of the detection's candidates. `seconds` is the time it took."""
+    """A detection, with a template for each of its candidates and the CPU time that it took."""
 
     detection: Detection
     templates: list[MaskTemplate]
@@ -23,7 +23,7 @@ class KeyframeResult(NamedTuple):
 
 
 class DetectorInput(NamedTuple):
-    """It is the last of `windows`. Nothing in it changes later, so any thread may use it."""
+    """A keyframe, which is the last of `windows`. It never changes, so any thread may use it."""
 
     windows: tuple[Window, ...]
     earlier_frames: list[EarlierFrame]
@@ -31,8 +31,8 @@ class DetectorInput(NamedTuple):
     def detect(self, detector: Detector, min_score: float) -> KeyframeResult:
         started, encoder = time.thread_time(), InputEncoder(detector.model.input_size)
         *before, window = self.windows
-        for each in before:
-            encoder.remember(each)
+        for earlier in before:
+            encoder.remember(earlier)
         if window.frame and self.earlier_frames:
             window = replace(window, frame=averaged(window.frame, self.earlier_frames))
         detection = detector.detect(encoder.encode(window), min_score)

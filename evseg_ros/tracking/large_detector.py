@@ -24,7 +24,10 @@ _LAST_WINDOWS = 2
 
 
 class LargeDetector:
-    """`worker` is not the small model's, which must never wait. `worker_s` adds up its time."""
+    """Schedules the large segmenter. `worker_s` adds up the time of its `worker`.
+
+    That worker is not the small model's, which must never wait.
+    """
 
     def __init__(
         self,
@@ -32,13 +35,13 @@ class LargeDetector:
         worker: Executor,
         settings: InferenceSettings,
         recent: RecentWindows,
-        presence: EmptySceneGate,
+        scene_gate: EmptySceneGate,
         must_hurry: Callable[[], bool] | None,
     ) -> None:
         self._detector, self._worker, self._settings = detector, worker, settings
         self._recent, self._must_hurry = recent, must_hurry
         self.schedule = schedule.KeyframeSchedule(schedule.LARGE_TUNING)
-        self._presence = presence
+        self._scene_gate = scene_gate
         self._job: DetectionJob | None = None
         self._changes: MarkedCells | None = None
         self.worker_s = 0.0
@@ -71,6 +74,6 @@ class LargeDetector:
             return None
         self._job = None
         self.worker_s += job.seconds
-        if not (detections := job.detections(self._presence)):
+        if not (detections := job.detections(self._scene_gate)):
             return None
         return detections._replace(is_large=True, is_outdated=job.cells_now(self._changes))

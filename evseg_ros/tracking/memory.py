@@ -12,12 +12,12 @@ _OWNED_SHARE = 0.1
 
 
 def flow_in_mask_cells(flow: Array) -> Array:
-    """(h/2, w/2, 2), from the network's: the step to where each cell was in the last window."""
+    """Converts the network's flow to (h/2, w/2, 2) steps to each cell's place a window ago."""
     return np.stack([2 * plane for plane in flow], axis=2)
 
 
 class TrackerMemory:
-    """Its size depends only on the number of objects. `ids` names the planes of `masks`."""
+    """The memory's arrays, which grow only with the objects. `ids` names the planes of `masks`."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -38,7 +38,7 @@ class TrackerMemory:
 
     @property
     def masks(self) -> Array:
-        """(K, h, w): the share of each cell that each object covers. Changes to it count."""
+        """The (K, h, w) share of each cell that each object covers. It may be edited in place."""
         return np.asarray(self._arrays["masks"])
 
     @property
@@ -50,7 +50,7 @@ class TrackerMemory:
         return flow_in_mask_cells(self._arrays["flow"])
 
     def inputs(self, window: dict[str, Array]) -> Values:
-        """All that the network takes, for a window with these inputs."""
+        """Returns all of the network's inputs: those of the window, and the memory's."""
         arrays = self._arrays | {"shapes": self.shapes.expected, "renew": self._renew}
         if not self.ids:
             # The network needs one plane, even an empty one.
@@ -91,7 +91,9 @@ class TrackerMemory:
             self._arrays |= {name: np.delete(self._arrays[name], plane, 0) for name in PER_OBJECT}
 
     def take_as_reference(self, except_for: list[int]) -> None:
-        """Remembers this window for the long term. The objects named keep their older looks."""
-        kept = self._arrays["reference_masks"][[self.ids.index(each) for each in except_for]]
+        """Remembers this window for the long term. The named objects keep their old features."""
+        kept = self._arrays["reference_masks"][
+            [self.ids.index(object_id) for object_id in except_for]
+        ]
         self._renew[0] = 1
         self._renew[1] = kept.sum(axis=0) < _OWNED_SHARE

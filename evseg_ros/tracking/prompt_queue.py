@@ -21,7 +21,7 @@ class PromptQueue:
             self._prompts.append(prompt)
 
     def take_due(self, window_end_us: int) -> tuple[list[Prompt], list[str]]:
-        """In the order that they came, and why any were refused."""
+        """Returns the prompts that are due, in order of arrival, and why any were refused."""
         due, refusals = [], []
         with self._lock:
             waiting, self._prompts = self._prompts, []

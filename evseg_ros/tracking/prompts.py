@@ -12,7 +12,7 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.settings import MAX_TRACKED, Settings
 from evseg_ros.tracking.tracks import MAX_ID
 
-# How far from the newest window a prompt's stamp may lie, either way.
+# A prompt's stamp may lie this far from the newest window's, either way.
 PROMPT_REACH_US = 10_000_000
 
 
@@ -39,7 +39,7 @@ class MaskPrompt:
 
     @property
     def ids(self) -> list[int]:
-        return [each for each in np.unique(self.labels).tolist() if each]
+        return [value for value in np.unique(self.labels).tolist() if value]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ Prompt = MaskPrompt | ClickPrompt | RemovePrompt | ResetPrompt
 
 
 def settings_to_track(mask: MaskPrompt, settings: Settings) -> Settings:
-    """For following exactly this mask's objects."""
+    """Returns settings that track exactly this mask's objects."""
     if (count := len(mask.ids)) > MAX_TRACKED:
         raise EvsegError(
             f"has {count} values, but at most {MAX_TRACKED} objects can be tracked; "

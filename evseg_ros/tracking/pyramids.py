@@ -27,7 +27,7 @@ _FAINTEST_EVENTS = 0.02
 
 
 class Pyramid(NamedTuple):
-    """`levels` go from fine to coarse. Each is (h, w, 3): the value, and its slopes in x and y.
+    """A picture's levels, from fine to coarse. Each is (h, w, 3): values and slopes in x and y.
 
     The slopes are for each cell of the grid. `strength` is what the values were divided by: a
     frame's mean as a share of full scale, or the typical count of events.
@@ -86,7 +86,7 @@ def enlargement(small: Size, large: Size) -> Array:
 
 
 def quick_median(values: Array) -> float:
-    """This takes a fifth of `np.median`'s time."""
+    """Returns the upper median, in a fifth of `np.median`'s time."""
     return float(np.sort(values, axis=None).item(values.size // 2))
 
 

@@ -20,7 +20,7 @@ class _Place(NamedTuple):
 
 
 class ScenePath:
-    """It reaches back so many `windows` of motion. Earlier times count as the oldest of those."""
+    """The scene's poses in the last so many `windows`. An earlier time gets the oldest pose."""
 
     def __init__(self, windows: int) -> None:
         self._places: deque[_Place] = deque(maxlen=windows)

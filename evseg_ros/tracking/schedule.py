@@ -20,7 +20,7 @@ class Tuning:
     # So many keyframes follow a start, and one follows a stop, at this wait.
     settling_keyframes: int = 3
     settling_wait: int = 2
-    # Even a scene at rest is looked at this often, in case the light has changed.
+    # Even a scene at rest gets a keyframe this often, in case the light has changed.
     longest_wait: int = 40
     # No keyframe follows another sooner than this, and the first comes with this window.
     shortest_wait: int = 1

@@ -26,7 +26,7 @@ _SPEED_WINDOWS = 15
 _EDGE_GAIN = 0.7
 _LEARN_EVERY_WINDOWS = 3
 _LEARNING_RATE = 0.08
-# Of a shape that is partly covered. An object that only looks smaller must still be relearnt.
+# A partly covered shape learns at this share of the rate, as it may really have become smaller.
 _HIDDEN_RATE_SHARE = 0.15
 WHOLE_SHARE = 0.8
 _PER_OBJECT = (
@@ -36,9 +36,10 @@ _PER_OBJECT = (
 
 
 class ShapePriors:
-    """`expected` is (K, h, w), and `visible` the share of each that the last masks covered.
+    """The shapes of K objects. `expected` has them at their next places, as (K, h, w).
 
-    `blind_travel` is how far each has been moved on guesswork since it was last seen whole.
+    `visible` is the share of each that the last masks covered. `blind_travel` is how far each has
+    been moved by prediction alone since it was last seen whole.
     """
 
     def __init__(self, size: Size) -> None:
@@ -47,13 +48,13 @@ class ShapePriors:
         self._size, self._windows = size, 0
         self._scene_steps = np.zeros((3, 3))
         self._templates = self.expected.copy()
-        # From a template to the picture: now, and as `expected` has it.
+        # These take a template into the picture: now, and as `expected` has it.
         self._poses, self._expected_poses = np.zeros((2, 0, 3, 3))
-        # Beyond the scene's, in the last windows that showed it whole.
+        # These are relative to the scene, and from the last windows that showed the whole object.
         self._own_velocities = np.zeros((0, _SPEED_WINDOWS, 2))
 
     def append(self) -> None:
-        """An empty one, for `draw` to fill."""
+        """Adds an empty shape, for `draw` to fill."""
         for name in _PER_OBJECT:
             setattr(self, name, one_more(getattr(self, name)))
         self._poses[-1] = self._expected_poses[-1] = np.eye(3)
@@ -94,7 +95,7 @@ class ShapePriors:
             cv2.warpAffine(template, pose[:2], self._size, out)
 
     def _steps(self, masks: Array, flow: Array, trust: Array) -> Array:
-        """(K, 3, 3). The flow near whatever covers an object is not its own, so is not trusted."""
+        """Returns (K, 3, 3) motions. The flow near an occluder is not trusted to be an object's."""
         weights = (masks[:, ::2, ::2] * masks[:, 1::2, 1::2]).reshape(len(masks), -1)
         scene = self._scene_steps = scene_steps(flow, trust @ weights, self._scene_steps)
         points = flow_points(flow)
@@ -118,7 +119,7 @@ class ShapePriors:
         return inverses(np.eye(3) - steps)
 
     def _align_edges(self, masks: Array, already: Array) -> Array:
-        """(K, 3, 3): nudges each shape onto its mask, beyond how it has `already` moved.
+        """Returns (K, 3, 3) motions that fit each shape to its mask, after how it `already` moved.
 
         Only edges that the two have in common count, so a missing part does not drag it along.
         """
@@ -129,10 +130,10 @@ class ShapePriors:
         owners, points = cells // area, np.column_stack([cells % width, cells % area // width])
         wanted, seen = (
             np.column_stack(
-                [each.take(cells + step) - each.take(cells - step) for step in (1, width)]
+                [plane.take(cells + step) - plane.take(cells - step) for step in (1, width)]
             )
             / 2
-            for each in (self.expected, masks)
+            for plane in (self.expected, masks)
         )
         slopes, agreement = (wanted + seen) / 2, (4 * (wanted * seen).sum(axis=1)).clip(0, 1)
         moved = (already[owners, :2, :2] @ points[..., None])[..., 0] + already[owners, :2, 2]
@@ -143,7 +144,7 @@ class ShapePriors:
         return np.asarray(gains * fit_steps(points, votes.clip(-1, 1), weights)[0] + np.eye(3))
 
     def _learn(self, masks: Array, unexpected: Array) -> None:
-        """Quickly where the mask has outgrown the shape, as that of a thing that bends does."""
+        """Blends the masks into the shapes, and quickly where a bending object has outgrown one."""
         shares = np.where(self.visible > WHOLE_SHARE, 1, _HIDDEN_RATE_SHARE * (self.visible > 0.2))
         rates = (_LEARNING_RATE * shares + _LEARN_EVERY_WINDOWS * unexpected**2).clip(0, 1)
         for template, pose, mask, rate in zip(
@@ -166,7 +167,7 @@ class ShapePriors:
 
 
 def one_more(planes: Array) -> Array:
-    """With a further plane of zeros."""
+    """Returns the planes with a plane of zeros appended."""
     return np.concatenate([planes, np.zeros((1, *planes.shape[1:]), planes.dtype)])
 
 

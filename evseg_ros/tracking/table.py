@@ -54,7 +54,7 @@ _NAMING_RATE = 0.2
 
 
 class TrackTable:
-    """Its clock counts only the time in which the camera showed something."""
+    """Holds all tracks. Its clock counts only the time in which the camera showed something."""
 
     def __init__(self, settings: InferenceSettings) -> None:
         self._settings = settings
@@ -113,7 +113,7 @@ class TrackTable:
             masks_on_grid(templates) > 0.5
             for templates in (detections.templates, [track.template for track in self.tracks])
         )
-        outdated_found, outdated_tracks = (_outdated(each, detections) for each in (found, masks))
+        outdated_found, outdated_tracks = (_outdated(cells, detections) for cells in (found, masks))
         found, masks = found & detections.is_seen, masks & detections.is_seen
         matches = associate(found, masks, self.tracks)
         for index, (track, cells) in enumerate(zip(self.tracks, masks, strict=True)):
@@ -167,7 +167,10 @@ class TrackTable:
             and track.origin is not Origin.PROMPT
             and track.state is not TrackState.HIDDEN
         ):
-            track.evidence *= min(_unchanged(cells, detections.is_changed), unchanged)
+            # A mask that the picture's edge cut has been extended over cells that no earlier
+            # keyframe saw, so those keyframes are no evidence for it there.
+            is_void = detections.is_changed | (detections.is_new & track.template.is_cut)
+            track.evidence *= min(_unchanged(cells, is_void), unchanged)
             track.support *= track.evidence / (track.evidence + weight)
             track.evidence += weight
             self._review(track)

@@ -41,11 +41,11 @@ def masks_of_logits(logits: Array) -> Array:
 
 @dataclass
 class MaskTemplate:
-    """`pose` is the 3x3 matrix from the pixels of `crop` to the grid.
+    """A soft mask, cropped. `pose` is the 3x3 matrix from the pixels of `crop` to the grid.
 
     `points` are where its motion is measured, in those pixels, and `middle` is their mean.
     `velocity` is its motion for each window. A template that `is_cut` by the picture's edge is
-    drawn on beyond it, so that it stays at that edge and is never taken for a whole object.
+    extended beyond it, so that it stays at that edge and is never taken for a whole object.
     """
 
     crop: Array
@@ -84,7 +84,7 @@ class MaskTemplate:
 
     @property
     def area(self) -> float:
-        """In cells."""
+        """Its area, in cells."""
         return float(np.count_nonzero(self.crop > 0.5) * cv2.determinant(self.pose))
 
     @property
@@ -142,7 +142,7 @@ def _with_margin(mask: Array, border: int) -> Array:
 
 
 def _extended(mask: Array) -> Array:
-    """Draws the mask's main part on into the margin. Specks and slivers at the edge are left."""
+    """Extends the mask's main part into the margin. Specks and slivers at the edge are left."""
     solid = cv2.erode(mask, _SQUARE)
     count, parts = cv2.connectedComponents((solid > 0.5).view(np.uint8))
     if count > 2:

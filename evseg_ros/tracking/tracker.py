@@ -29,8 +29,9 @@ from evseg_ros.workers import DETECTOR_NICENESS, background_worker
 
 
 class Tracker:
-    """`model` is the mode's own. `gripper` marks the pixels that show the robot itself, if any.
+    """Joins the steps of tracking. `gripper` marks the pixels that show the robot, if any.
 
+    `model` is the EGMM network in mode `egmm`, and otherwise the segmenter.
     After each `step`, `is_blind` says that the window showed nothing, and `has_news` that a mask
     may differ from the window before.
     """
@@ -76,7 +77,7 @@ class Tracker:
         self.is_blind = window.frame is None and not is_moving
         if not self.is_blind:
             table.note_time((window.end_us - window.start_us) / 1e6, motion.path.travel - travel)
-        changed, propagator = self._changes.look(window.end_us), self._propagator
+        changed, propagator = self._changes.find(window.end_us), self._propagator
         self._note_window(window, changed, is_moving=is_moving)
         has_stepped, self._has_stepped = self._has_stepped, False
         if propagator:
@@ -125,7 +126,7 @@ class Tracker:
             self._large_worker,
             self._settings,
             recent,
-            self._keyframes.presence,
+            self._keyframes.scene_gate,
             self._must_hurry,
         )
 

@@ -28,8 +28,9 @@ class Origin(Enum):
 
 @dataclass(eq=False)
 class Track:
-    """`evidence` sums the image quality of the keyframes that had its place in view, and fades.
+    """One object's mask, and the keyframes' evidence about it.
 
+    `evidence` sums the image quality of the keyframes that had its place in view, and fades.
     `support` is the share of that evidence which showed it, and `score` the detector's mean score.
     `seen_s` is when it was last detected or reported, on the table's clock, and `drift` is how many
     cells it may have strayed since it was last detected.

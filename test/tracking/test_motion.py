@@ -77,7 +77,7 @@ def changes_in(table, count, **camera):
     detector = ChangeDetector(motion)
     for window in windows_of(table, count, **camera):
         motion.advance(window, [], [])
-        found.append(detector.look(window.end_us))
+        found.append(detector.find(window.end_us))
     return found
 
 

@@ -202,3 +202,12 @@ def test_only_confirmed_tracks_have_their_own_motion_measured(table):
     [visible], [carried] = table.templates()
     assert visible is confirmed.template
     assert carried is lost.template
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_one_miss_drops_a_cut_off_mask_that_was_extended_over_unseen_cells(table, is_new):
+    strip = np.zeros_like(NOWHERE)
+    strip[:12, 20:30] = True
+    track = add_track(table, strip)
+    table.update(keyframe(is_new=strip & is_new))
+    assert track.is_reported is not is_new
