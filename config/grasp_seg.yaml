@@ -3,156 +3,172 @@
 /**:
   ros__parameters:
     ### What only the ROS nodes use.
-    # Chooses the default topic names. (libcaer, dv, dvs)
+    # The camera's driver, which chooses the default topic names. (libcaer, dv, dvs)
     driver: libcaer
-    # `camera`, `sim` for the simulated cell, or `demo` or a recording's path to loop. Empty: the
-    # driver.
+    # Where the data comes from, in place of a driver. `camera` opens the camera directly, `sim`
+    # uses the simulated cell, and `demo` or a recording's path is replayed in a loop. If it is
+    # empty, the driver's topics are read.
     source: ""
-    # With `source: camera`, which one. Empty: the only one.
+    # With `source: camera`, the serial number of the camera to open. It may be empty if only one
+    # camera is connected.
     camera_serial: ""
-    # Which nodes this process holds. Apart, they meet over DDS. (both, synchronizer, inference)
+    # The nodes that this process runs. Nodes in separate processes pass windows over DDS. (both,
+    # synchronizer, inference)
     nodes: both
-    # Configure and activate at once. Off: wait for a manager.
+    # Configures and activates the nodes at once. If it is off, they wait for a lifecycle manager.
     autostart: true
 
     ### Where events and frames come from.
-    # Events topic. Empty: the driver's when live, found by type in a bag.
+    # The events topic. If it is empty, the nodes use the driver's usual topic, and a bag's topic is
+    # found by its type.
     events_topic: ""
-    # Frames topic. Empty: only the events' own camera's, beside them.
+    # The frames topic, or `none` for no frames. If it is empty, frames are taken only from the
+    # event camera's own topic, beside the events.
     frames_topic: ""
-    # Calibration topic. Empty: `camera_info` beside the events topic.
+    # The calibration topic. If it is empty, `camera_info` beside the events topic is used.
     camera_info_topic: ""
-    # The robot's TF topic, with `_static` added for its fixed links. Empty: `/tf`, or a bag's only
-    # one.
+    # The robot's TF topic. Its static transforms are read from the same name with `_static` added.
+    # If it is empty, `/tf` is used, or a bag's only TF topic.
     tf_topic: ""
-    # Exposure of frames in ROS messages, which lack it, and of `source: camera`. (0 to 1000000)
+    # The frames' exposure time in microseconds, which ROS messages do not carry. With `source:
+    # camera`, the camera is set to it. (0 to 1000000)
     exposure_us: 5000
 
     ### How events are cleaned, drawn and stamped.
-    # * Drop pixels that fire far more often than their neighbours.
+    # * Drops the events of pixels that fire far more often than their neighbours.
     hot_pixel_filter: true
-    # * Drop events with no active neighbour in their window.
+    # * Drops an event if no neighbouring pixel fires in the same window.
     noise_filter: true
-    # * Time bins in `voxel_grid`. (2 to 16)
+    # * The number of time bins in the topic `voxel_grid`. (2 to 16)
     voxel_bins: 5
-    # The camera's optical frame, when the driver names none.
+    # The name of the camera's optical frame, if the driver names none.
     camera_frame: event_camera
-    # * Seconds added to the windows' ROS time, for stamps and TF. (-10 to 10)
+    # * The seconds added to each window's ROS time, for stamps and TF lookups. (-10 to 10)
     time_offset: 0.0
 
     ### How objects are found.
-    # How masks are carried between keyframes: `segnet` by measured motion, and `egmm` by its
-    # network too. (segnet, egmm)
+    # How masks are carried between the keyframes on which the segmenter runs. `segnet` moves them
+    # by measured motion, and `egmm` also uses the tracker network. (segnet, egmm)
     mode: segnet
-    # The mode's ONNX file, from `evseg export`. Empty: the shipped one.
+    # The ONNX file of the mode's network, from `evseg export`. If it is empty, the shipped model is
+    # used.
     model: ""
-    # The ONNX file of a slower segmenter that corrects the masks about once a second. `none` is
-    # faster and less accurate. Empty: the shipped one, unless the segmenter is your own.
+    # The ONNX file of a slower segmenter that corrects the masks about once a second. `none` leaves
+    # it out, which is faster and less accurate. If it is empty, the shipped model is used, unless
+    # the segmenter is your own.
     large_model: ""
-    # Where the network runs. `auto` takes TensorRT or CUDA if one works. (auto, cpu, cuda,
-    # tensorrt)
+    # Where the networks run. `auto` uses TensorRT or CUDA if one works, and otherwise the CPU.
+    # (auto, cpu, cuda, tensorrt)
     provider: auto
-    # CPU threads for the network. (1 to 64)
+    # The number of CPU threads for each network. (1 to 64)
     threads: 1
-    # A detection takes effect so many windows after its keyframe. Allow one for each 10 ms that the
-    # detector takes. (0 to 40)
+    # The number of windows after its keyframe at which a detection takes effect. Allow one window
+    # for each 10 ms that the segmenter takes. (0 to 40)
     detection_windows: 2
-    # * The score that a new object needs. (0.05 to 1)
+    # * The detection score that a new object needs. (0.05 to 1)
     score_threshold: 0.3
-    # * Below this joint score of all its objects, a view is empty. 0 turns it off. (0 to 1)
+    # * A view counts as empty if the joint score of all its detections is below this. 0 turns the
+    # check off. (0 to 1)
     scene_threshold: 0.5
-    # * Smaller masks are not reported. (1 to 100000)
+    # * Masks with fewer pixels are not reported. (1 to 100000)
     min_area_px: 20
-    # * The best so many are reported. (1 to 200)
+    # * The most objects that are reported. The best are kept. (1 to 200)
     max_objects: 50
-    # In mode `egmm`, the ONNX file that finds the objects. Empty: the shipped one.
+    # In mode `egmm`, the ONNX file of the segmenter that finds the objects. If it is empty, the
+    # shipped model is used.
     segmenter_model: ""
-    # In mode `egmm`, track every object found. Off: only those of prompts.
+    # In mode `egmm`, tracks every object that the segmenter finds. If it is off, only prompted
+    # objects are tracked.
     auto_seed: true
-    # In mode `egmm`, further objects are carried as in mode `segnet`. (1 to 50)
+    # In mode `egmm`, the most objects that the tracker network follows. Further objects are carried
+    # as in mode `segnet`. (1 to 50)
     max_tracked: 16
 
     ### How grasps are found in metres.
-    # From ROS, Kalibr, OpenCV or dv-processing. Empty: the driver's `CameraInfo`.
+    # A calibration file from ROS, Kalibr, OpenCV or dv-processing. If it is empty and no lens is
+    # given below, the driver's `CameraInfo` is used.
     calibration_file: ""
-    # The picture's width and height, for a lens that is given here in place of `calibration_file`.
-    # Zeros: none is.
+    # The picture's width and height in pixels, for a lens that is given here in place of
+    # `calibration_file`. Zeros mean that no lens is given here.
     lens_size: [0, 0]
-    # That lens's fx, fy, cx and cy, in pixels.
+    # The fx, fy, cx and cy of the lens that is given here, in pixels.
     lens_intrinsics: [0.0, 0.0, 0.0, 0.0]
-    # That lens's k1, k2, p1, p2 and k3, as in `plumb_bob`.
+    # The k1, k2, p1, p2 and k3 of the lens that is given here, as in `plumb_bob`.
     lens_distortion: [0.0, 0.0, 0.0, 0.0, 0.0]
-    # The TF frame that the camera is fixed in, for a mount that is given here. Empty: TF has the
-    # mount.
+    # The TF frame that the camera is fixed in, for a mount that is given here. If it is empty, the
+    # mount is read from TF.
     mount_frame: ""
     # The camera's x, y and z in `mount_frame`, in metres.
     mount_position: [0.0, 0.0, 0.0]
-    # The optical frame's orientation in `mount_frame`, as x, y, z and w.
+    # The optical frame's orientation in `mount_frame`, as a quaternion x, y, z, w.
     mount_orientation: [0.0, 0.0, 0.0, 1.0]
     # The fixed frame that grasps are given in.
     target_frame: base_link
-    # A frame whose z points up from the table, whose height is then known. Empty: `target_frame`
-    # points up, and the table's height is measured.
+    # A TF frame whose z points up from the table, and in which `support_height` gives the table's
+    # height. If it is empty, the z of `target_frame` must point up, and the table's height is
+    # measured.
     support_frame: ""
     # The z in `support_frame` of the table top or bin floor, in metres. (-10 to 10)
     support_height: 0.0
-    # The direction in `support_frame` that is up from a table that slopes. `support_height` is then
+    # The upward unit normal of a sloping table, in `support_frame`. `support_height` is then
     # measured along it.
     support_normal: [0.0, 0.0, 1.0]
-    # The least and greatest height of the objects, in metres. A fixed camera needs it, and
-    # `support_frame`. Zeros: unknown.
+    # The least and the greatest height of the objects, in metres. A fixed camera needs this and
+    # `support_frame`. Zeros mean that the heights are unknown.
     object_height: [0.0, 0.0]
     # How far the camera may be from its stated pose, in metres. (0 to 0.05)
     mount_tolerance: 0.003
     # How far the camera may be turned from its stated pose, in degrees. (0 to 5)
     mount_angle_tolerance: 1.0
-    # How far the calibration's focal length may be off, as a share of it. (0 to 0.1)
+    # How far the calibration's focal length may be off, as a fraction of it. (0 to 0.1)
     focal_tolerance: 0.02
     # How far the camera's clock may be from TF's, in seconds. (0 to 0.1)
     time_tolerance: 0.03
-    # * The score that `best_grasp` needs. (0 to 1)
+    # * The score that a grasp needs to be `best_grasp`, or to be offered to a planner. (0 to 1)
     min_grasp_score: 0.1
-    # What grasps are planned for. With `both`, answers to a planner have both kinds, and the topics
-    # that stream have the jaws'. (jaws, suction, both)
+    # The tool that grasps are planned for. With `both`, answers to a planner have both kinds of
+    # grasp, and the streamed topics have those for the jaws. (jaws, suction, both)
     gripper: jaws
     # How far the gripper opens, in metres. (0.005 to 0.5)
     max_opening: 0.085
-    # From the fingertips to the palm, in metres. (0.005 to 0.5)
+    # The distance from the fingertips to the palm, in metres. (0.005 to 0.5)
     finger_length: 0.05
-    # Across the closing direction, in metres. (0.001 to 0.2)
+    # A finger's size across the closing direction, in metres. (0.001 to 0.2)
     finger_width: 0.02
-    # Along the closing direction, in metres. (0.001 to 0.2)
+    # A finger's size along the closing direction, in metres. (0.001 to 0.2)
     finger_thickness: 0.01
-    # Metres from the fingertips back to the link whose pose ROS gets. (-1 to 1)
+    # The distance in metres from the fingertips back to the link whose pose is published. (-1 to 1)
     tool_offset: 0.0
-    # Of the suction cup and its stem, in metres. (0.005 to 0.15)
+    # The diameter of the suction cup and its stem, in metres. (0.005 to 0.15)
     cup_diameter: 0.02
-    # From the cup's lip to its holder, in metres. (0.01 to 0.5)
+    # The distance from the cup's lip to its holder, in metres. (0.01 to 0.5)
     cup_length: 0.15
-    # Of what holds the cup's stem, in metres. (0.005 to 0.5)
+    # The diameter of the holder of the cup's stem, in metres. (0.005 to 0.5)
     cup_holder_diameter: 0.06
-    # Metres from the cup's lip back to the link whose pose ROS gets. (-1 to 1)
+    # The distance in metres from the cup's lip back to the link whose pose is published. (-1 to 1)
     cup_offset: 0.0
-    # * The lowest x, y and z of the fingertips, in `target_frame`.
+    # * The lowest x, y and z of the fingertips in `target_frame`, in metres.
     workspace_min: [-1000.0, -1000.0, -1000.0]
-    # * The highest x, y and z.
+    # * The highest x, y and z of the fingertips in `target_frame`, in metres.
     workspace_max: [1000.0, 1000.0, 1000.0]
-    # The height in metres of a bin's walls, if the workspace's x and y are its inner floor. Zero:
-    # walls are measured. (0 to 1)
+    # The height in metres of a bin's walls, if the workspace's x and y are the bin's inner floor.
+    # If it is zero, the walls are measured. (0 to 1)
     bin_height: 0.0
-    # A PNG of the sensor's size, above 0 where the gripper shows. Empty: none.
+    # A PNG of the sensor's size that is above 0 where the gripper is in view. If it is empty, no
+    # pixels are masked.
     gripper_mask: ""
 
     ### What the simulated cell holds.
-    # A folder whose `meshes/` has the parts, at their true size. Empty: random shapes.
+    # A folder whose `meshes/` holds the parts, at their true size. If it is empty, random shapes
+    # are used.
     sim_assets: ""
-    # How many lie in the bin. (0 to 40)
+    # The number of objects in the bin. (0 to 40)
     sim_objects: 10
-    # They are all copies of one part.
+    # Makes all the objects copies of one part.
     sim_identical: false
     # The inner length, width and height of the bin, each 0.02 to 0.6 m.
     sim_bin: [0.36, 0.26, 0.12]
-    # The camera gets 4% of the usual light.
+    # Gives the camera 4% of the usual light.
     sim_dark: false
-    # Chooses the objects, the bin and the light. (0 to 2147483647)
+    # The random seed that chooses the objects, the bin and the light. (0 to 2147483647)
     sim_seed: 0
