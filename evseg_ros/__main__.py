@@ -1,3 +1,5 @@
+"""Runs the `evseg` command for `python -m evseg_ros`."""
+
 import sys
 
 from evseg_ros.cli.main import main

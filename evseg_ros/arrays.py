@@ -1,4 +1,4 @@
-"""The array type used in signatures. Docstrings give shapes and dtypes."""
+"""Defines the array type that signatures use. Docstrings give the shapes and dtypes."""
 
 from typing import Any
 

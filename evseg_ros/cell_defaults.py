@@ -1,4 +1,4 @@
-"""The settings that the owner of the simulated cell would give. They need no simulator."""
+"""Gives the settings that describe the simulated cell. It does not import the simulator."""
 
 from evseg_ros.settings import Settings, parse_settings
 
@@ -13,23 +13,24 @@ _TOLERANCES = {
     "focal_tolerance": 0.003,
     "time_tolerance": 0.005,
 }
-# These are the starts of the names of the settings that describe one particular cell.
-_OF_A_REAL_CELL = (
+# A setting whose name starts with one of these describes one particular real cell.
+_REAL_CELL_PREFIXES = (
     *("calibration_file", "lens_", "mount_frame", "mount_position", "mount_orientation"),
     *("support_", "object_height", "target_frame", "camera_frame", "gripper_mask", "time_offset"),
 )
 
 
 def for_simulated_cell(settings: Settings) -> Settings:
-    """Puts the simulated rig and bin in place of a real cell's, so that one file serves both.
+    """Returns the settings with the simulated camera and bin in place of a real cell's.
 
-    The tolerances are like those that `evseg calibrate` measures, unless the settings have others.
+    One parameter file can therefore serve both cells. Unless the settings give tolerances, they are
+    set to values like those that `evseg calibrate` measures.
     """
     length, width, height = settings.sim_bin
     given = settings.model_dump(exclude_defaults=True)
     return parse_settings(
         _TOLERANCES
-        | {name: value for name, value in given.items() if not name.startswith(_OF_A_REAL_CELL)}
+        | {name: value for name, value in given.items() if not name.startswith(_REAL_CELL_PREFIXES)}
         | {
             "support_frame": BASE_FRAME,
             "support_height": BIN_FLOOR_M,

@@ -1,12 +1,12 @@
-"""The one error type that users are meant to see, and how programs show it."""
+"""Defines the one error type that users are meant to see, and how programs report it."""
 
 import os
 import sys
 import warnings
 from collections.abc import Callable
 
-_INTERRUPTED = 130
-# The smallest extra that has each module.
+_INTERRUPTED_STATUS = 130
+# This maps each optional module to the smallest pip extra that installs it.
 _EXTRAS = {
     **dict.fromkeys(("torch", "torchvision", "timm", "onnxscript"), "[train]"),
     **dict.fromkeys(("mujoco", "trimesh"), "[sim]"),
@@ -28,10 +28,10 @@ ROS_MODULES = (
 
 
 class EvsegError(Exception):
-    """Bad input or set-up. The message names the cause."""
+    """An error in the user's input or set-up. Its message names the cause."""
 
 
-# Takes one line about input that was used only in part.
+# A `Notify` function takes a one-line notice about input that was used only in part.
 Notify = Callable[[str], None]
 
 
@@ -40,7 +40,7 @@ def warn(notice: str) -> None:
 
 
 def cause_of(error: Exception) -> str:
-    """A library's error, in one line. dv-processing appends a native stack trace."""
+    """Returns a library's error as one line, without the stack trace that dv-processing appends."""
     return " ".join(str(error).split("Stacktrace")[0].split()) or type(error).__name__
 
 
@@ -49,8 +49,11 @@ def report(program: str, problem: object) -> None:
 
 
 def run_program(program: str, work: Callable[[], int]) -> int:
-    """The exit status of `work`, with one line and no traceback for what a user can mend."""
-    # Our matrices are small, and OpenBLAS's helper threads would each spin a core between them.
+    """Runs `work`, and returns the exit status.
+
+    An error that the user can fix is reported as one line, without a traceback.
+    """
+    # Our matrices are small, and OpenBLAS's threads would each keep a core busy while they wait.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return work()
@@ -59,7 +62,7 @@ def run_program(program: str, work: Callable[[], int]) -> int:
     except ImportError as error:
         report(program, explain_import(error))
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return _INTERRUPTED_STATUS
     return 1
 
 

@@ -1,4 +1,4 @@
-"""Reading pictures, and writing files that are either whole or absent."""
+"""Reads and writes pictures, and writes files so that they are either complete or absent."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ _MAX_COLOURS = 64
 
 
 def partial_name(path: Path) -> Path:
-    """Returns the hidden name under which `path` is written until it is whole."""
+    """Returns the hidden name under which `path` is written until it is complete."""
     return path.with_name(f"{_PARTIAL}.{path.name}")
 
 
@@ -32,7 +32,7 @@ def is_partial(path: Path) -> bool:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
-    """Yields a hidden name to write to, which becomes `path` only on success."""
+    """Yields a hidden path to write to, which is renamed to `path` only on success."""
     partial = partial_name(path)
     try:
         yield partial
@@ -43,7 +43,10 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
-    """As `whole_file`. The folder that it yields has the same name, and is yet to be made."""
+    """Does for a folder what `whole_file` does for a file.
+
+    The yielded path has the same final name as `path`, and the caller must create it.
+    """
     hidden = partial_name(path)
     shutil.rmtree(hidden, ignore_errors=True)
     hidden.mkdir(parents=True)
@@ -56,7 +59,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Holds Ctrl-C back until the block ends, so that files that belong together stay so."""
+    """Delays Ctrl-C until the block ends, so that files that belong together are all written."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -71,7 +74,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 def natural_order(name: object) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
+    """Returns a sort key that compares numbers by value, so that 2 comes before 10."""
     parts = re.split(r"([0-9]+)", str(name))
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
@@ -82,9 +85,10 @@ def write_image(path: Path, image: Array) -> None:
 
 
 def encode_labels(labels: Array) -> bytes:
-    """Returns (H, W) ids as a PNG."""
+    """Encodes an (H, W) image of ids as a PNG."""
     options: list[int] = []
-    # Ids come in long runs, which compress sooner unfiltered. Older OpenCV cannot be told so.
+    # Ids come in long runs, which compress faster without PNG's row filter. Older versions of
+    # OpenCV have no option to turn it off.
     if hasattr(cv2, "IMWRITE_PNG_FILTER"):
         unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE
         options = [cv2.IMWRITE_PNG_COMPRESSION, 1, *unfiltered]
@@ -92,7 +96,8 @@ def encode_labels(labels: Array) -> bytes:
 
 
 def write_encoded_image(path: Path, encoded: bytes) -> None:
-    # Not `whole_file`: a leftover with the real suffix would pass for one of the set.
+    # `whole_file` is not used, because its leftover would keep the real suffix, and so could be
+    # taken for one of the folder's pictures.
     partial = path.with_suffix(_PARTIAL)
     partial.write_bytes(encoded)
     partial.replace(path)
@@ -110,9 +115,10 @@ def read_rgb(path: Path) -> Array:
 
 
 def read_labels(path: Path, *, any_ids: bool = False) -> Array:
-    """(H, W) ids from a grey or indexed PNG. OpenCV would turn the indices into colours.
+    """Reads an (H, W) image of ids from a grey or indexed PNG.
 
-    With `any_ids`, it may also have a colour for each object, on black.
+    With `any_ids`, the file may also have one colour for each object, on black. Pillow reads it,
+    because OpenCV would turn the indices into colours.
     """
     try:
         with Image.open(path, formats=["PNG"]) as image:
@@ -126,13 +132,13 @@ def read_labels(path: Path, *, any_ids: bool = False) -> Array:
             red, green, blue, alpha = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise EvsegError(f"{path}: missing, or not a readable PNG") from error
-    shows = alpha >= 128
-    if ((red == green) & (red == blue))[shows].all():
-        return np.asarray(red * shows)
+    is_opaque = alpha >= 128
+    if ((red == green) & (red == blue))[is_opaque].all():
+        return np.asarray(red * is_opaque)
     if image.mode == "P":
-        return np.asarray(values * shows)
+        return np.asarray(values * is_opaque)
     if any_ids:
-        codes = (red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue) * shows
+        codes = (red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue) * is_opaque
         colours = np.union1d(codes, 0)
         if len(colours) > _MAX_COLOURS:
             raise EvsegError(f"{path}: has {len(colours)} colours; are its edges smoothed?")

@@ -1,12 +1,14 @@
-"""What is wrong, and the figures behind it, for `/diagnostics` and `evseg doctor` alike."""
+"""Defines the health report that both `/diagnostics` and `evseg doctor` show."""
 
 from typing import NamedTuple
 
 
 class Problem(NamedTuple):
-    """`text` has the cause and the fix. `kind` stays the same while its figures change.
+    """One thing that is wrong.
 
-    One that `is_fatal` stops the output. One that `is_logged` is in the log already.
+    `text` gives the cause and the fix. `kind` names the problem, and stays the same while the
+    numbers in the text change. `is_fatal` means that the problem stops the output, and `is_logged`
+    means that it is in the log already.
     """
 
     kind: str
@@ -16,6 +18,8 @@ class Problem(NamedTuple):
 
 
 class Health(NamedTuple):
+    """A list of problems, and the measured values behind them. `|` merges two reports."""
+
     problems: list[Problem]
     values: dict[str, object]
 

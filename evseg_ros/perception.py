@@ -1,4 +1,7 @@
-"""Turns windows into masks, and grasps in pixels."""
+"""Turns each window into instance masks with lasting ids, and into grasps in pixels.
+
+`tracking/tracker.py` does the work. `pipeline.py` then adds the grasps in metres.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +20,10 @@ from evseg_ros.windows.window import Window
 
 
 class Perception:
-    """Takes windows in order. A late detection holds them up, until `must_hurry` is true."""
+    """The stage that segments and tracks objects. It takes windows in order.
+
+    A window waits for a detection that is due, until `must_hurry` returns true.
+    """
 
     def __init__(
         self, settings: PerceptionSettings, must_hurry: Callable[[], bool] | None = None
@@ -29,14 +35,12 @@ class Perception:
         self._prompts = PromptQueue()
         self._last: Result | None = None
         self._drawn: list[Track] = []
-        # These settings can be tuned between windows.
-        self._limits, self._thresholds = (
-            (0, 0),
-            (settings.score_threshold, settings.scene_threshold),
-        )
+        # These settings can change between windows, so the values that were last used are kept.
+        self._limits = 0, 0
+        self._thresholds = settings.score_threshold, settings.scene_threshold
 
     def reset(self) -> None:
-        """Takes the next window as unrelated to those before."""
+        """Forgets all tracks, so that the next window is unrelated to those before it."""
         self._last = None
         self._tracker.reset()
 
@@ -44,13 +48,21 @@ class Perception:
         self._prompts = PromptQueue()
 
     def prompt(self, prompt: Prompt) -> None:
-        """Takes effect with the window of its stamp, or the next if that has passed. Any thread."""
+        """Queues a prompt. Any thread may call it.
+
+        The prompt takes effect in the window of its stamp, or in the next window if that has
+        passed.
+        """
         if self._settings.mode != "egmm":
             raise EvsegError("prompts need mode egmm")
         self._prompts.put(prompt)
 
     def process(self, window: Window) -> Result:
-        """The result's `latency_ms` has only the worker's time, for a detection that it took in."""
+        """Returns the window's masks and objects, without grasps in metres.
+
+        The result's `latency_ms` holds only the time that a worker thread spent on a detection that
+        took effect in this window. The caller adds the rest.
+        """
         tracker, settings = self._tracker, self._settings
         limits = settings.min_area_px, settings.max_objects
         if (thresholds := (settings.score_threshold, settings.scene_threshold)) != self._thresholds:
@@ -70,7 +82,7 @@ class Perception:
         )
 
     def catch_up(self) -> None:
-        """Does at once what the next `process` would otherwise begin with. It changes no result."""
+        """Does now the work that the next `process` would begin with. It changes no result."""
         self._tracker.catch_up()
 
     def _draw(self, window: Window) -> Result:

@@ -1,4 +1,9 @@
-"""The ROS-free pipeline that the nodes, the command line and the evaluation all drive."""
+"""Joins the stages from events to grasps, without ROS.
+
+The nodes, the command line and the evaluation all use this one pipeline. Start at `Pipeline.step`.
+It gives a window to `perception.py` for masks, and gives those to `grasping/estimator.py` for
+grasps in metres.
+"""
 
 import time
 from collections import deque
@@ -23,20 +28,22 @@ from evseg_ros.workers import prefetched
 
 __all__ = ["GraspStage", "Perception", "Pipeline", "Result", "SceneObject"]
 
-# A stream with no frame this early has none.
+# A stream that has no frame within this time is taken to have no frames at all.
 _FIRST_FRAME_WITHIN_US = 500_000
-# How long a window may wait for its TF.
+# A result may wait for its TF for this many windows.
 _POSE_WAIT_WINDOWS = 40
-# A late map holds up the grasps for this long. After that, they go on from the map before.
+# A late map delays the grasps by up to this many windows. They then use the previous map.
 _MAP_WAIT_WINDOWS = 3
-# When TF comes back after a stop, working through all that waited would hold up the masks.
+# When TF resumes after a stop, only this many extra results are finished in each window. Finishing
+# all that have waited would delay the masks.
 _CATCH_UP_WINDOWS = 4
 
 
 class GraspStage:
-    """Adds grasps in metres to results. Each waits, without blocking, for the TF of its time.
+    """The stage that adds grasps in metres to results.
 
-    If it `is_live`, a result waits in the same way, but only briefly, for a map that is late.
+    Each result waits in a queue, without blocking, until TF covers its time. If the stage
+    `is_live`, a result also waits there briefly for a map that is late.
     """
 
     def __init__(self, settings: GraspSettings, rig: Rig, *, is_live: bool = False) -> None:
@@ -45,20 +52,20 @@ class GraspStage:
 
     @property
     def health(self) -> Health:
-        """The state of calibration and TF, as of the last window that was let through."""
+        """Returns the state of the calibration and of TF, as of the last finished result."""
         return self._estimator.health
 
     @property
     def mount_problems(self) -> list[Problem]:
-        """How TF disagrees with the settings' mount. That does not stop the grasps."""
+        """Lists how TF disagrees with the mount in the settings, which does not stop grasps."""
         return self._estimator.camera.mount_problems
 
     def start_scan(self) -> int:
-        """Drops the map and its keyframes. Returns the `scan` of the situations from then on."""
+        """Drops the map and its keyframes. Returns the number that `Situation.scan` then has."""
         return self._estimator.start_scan()
 
     def push(self, result: Result) -> Iterator[Result]:
-        """Yields those that are ready, in order."""
+        """Queues a result, and yields the results whose grasps are now ready, in order."""
         self._waiting.append(result)
         for count in range(_CATCH_UP_WINDOWS + 1):
             if not self._waiting or (
@@ -68,12 +75,13 @@ class GraspStage:
             yield self._locate_next(skim=count > 1 and len(self._waiting) > 2 * _CATCH_UP_WINDOWS)
 
     def reset(self) -> Iterator[Result]:
-        """Lets through the results that still wait, and takes the next as unrelated to them."""
+        """Yields the results that still wait, and then forgets the map and the grasps."""
         while self._waiting:
             yield self._locate_next(skim=True)
         self._estimator.reset()
 
     def finish(self) -> Iterator[Result]:
+        """Yields the results that still wait, at the end of a stream."""
         while self._waiting:
             yield self._locate_next()
 
@@ -92,10 +100,11 @@ class GraspStage:
 
 
 class Pipeline:
-    """Events, frames, calibration and TF in, a result a window out. Use one for each stream.
+    """The pipeline for one stream of events, frames, calibration and TF.
 
-    A node brings its own `perception`, which has the models, and the `rig` that it feeds. It then
-    `is_live`, and does not wait long for a map.
+    It gives one `Result` for each window. A node passes in its own `perception`, which holds the
+    loaded models, and the `rig` that it keeps up to date. A node on a robot also sets `is_live`, so
+    that results do not wait long for a map.
     """
 
     def __init__(
@@ -109,7 +118,8 @@ class Pipeline:
         self.settings = settings = settings or Settings()
         self.synchronizer = Synchronizer(settings)
         self.perception = perception or Perception(settings)
-        # A thread's own time leaves out the others on its core, but would miss any helper's work.
+        # The thread's own CPU time leaves out other threads on its core, which is fairer. But it
+        # would miss work in further threads or on a GPU, so wall time is used for those.
         works_alone = settings.threads == 1 and self.perception.provider == PROVIDERS["cpu"]
         self._clock = time.thread_time if works_alone else time.perf_counter
         self._rig = rig or Rig(settings.events_topic)
@@ -118,7 +128,7 @@ class Pipeline:
 
     @property
     def stream_health(self) -> Health:
-        """Of the events and frames so far."""
+        """Returns the health of the events and frames so far."""
         return check_whole_stream(self.synchronizer, self.settings)
 
     def step(
@@ -130,12 +140,13 @@ class Pipeline:
     ) -> list[Result]:
         """Takes the next window, and returns the results whose grasps in metres are now ready.
 
-        Those may wait for TF, so `on_masks` gets this window's result before that, without them.
-        `spent_s` is added to its latency.
+        Grasps may have to wait for TF, so `on_masks` is called first, with this window's result
+        without them. `spent_s` is the time already spent on the window, and is added to its
+        latency.
         """
         ready = []
         if window.epoch != self._epoch:
-            # The sensor's clock has jumped, after which nothing earlier is related.
+            # The sensor's clock has jumped, so earlier tracks and maps no longer apply.
             self._epoch, ready = window.epoch, list(self.grasping.reset())
             self.perception.reset()
         started = self._clock()
@@ -149,10 +160,11 @@ class Pipeline:
     def run(
         self, items: Iterable[Item], first_mask: MaskPrompt | None = None, *, ahead: bool = False
     ) -> Iterator[Result]:
-        """Processes a whole stream. Latencies cover all work but the drawing of `items`.
+        """Processes a whole stream, and yields a result for each window.
 
-        `first_mask` labels the first frame, or the first window if there are no frames. With
-        `ahead`, a thread of its own reads and processes the next windows, for a recording.
+        The latencies cover all work except reading `items`. `first_mask` labels the first frame, or
+        the first window if there are no frames. With `ahead`, which suits a recording, another
+        thread reads and processes the next windows while the caller handles a result.
         """
         results = self._run(items, first_mask)
         return prefetched(results) if ahead else results
@@ -172,10 +184,10 @@ class Pipeline:
         yield from self.grasping.finish()
 
     def _cut(self, items: Iterator[EventBatch | Frame]) -> Iterator[tuple[Window, float]]:
-        """Each window, with the seconds that it took."""
+        """Yields each window with the CPU seconds spent on cutting it, less those spent reading."""
         started = time.thread_time()
 
-        def untimed() -> Iterator[EventBatch | Frame]:
+        def items_without_their_time() -> Iterator[EventBatch | Frame]:
             nonlocal started
             paused = time.thread_time()
             for item in items:
@@ -184,13 +196,14 @@ class Pipeline:
                 paused = time.thread_time()
             started += time.thread_time() - paused
 
-        for window in self.synchronizer.cut(untimed()):
+        for window in self.synchronizer.cut(items_without_their_time()):
             yield window, time.thread_time() - started
             started = time.thread_time()
 
     def _label_first_frame(
         self, items: Iterator[EventBatch | Frame], mask: MaskPrompt
     ) -> Iterator[EventBatch | Frame]:
+        """Queues the mask as a prompt for the first frame, and returns the whole stream."""
         early: list[EventBatch | Frame] = []
         starts_us: list[int] = []
         for item in items:

@@ -7,15 +7,15 @@ from evseg_ros.errors import EvsegError
 SEGNET_MODEL = "models/segnet.onnx"
 LARGE_MODEL = "models/segnet_large.onnx"
 EGMM_MODEL = "models/egmm.onnx"
-# The clip has only events and frames. The scan, which the demo plays, also has a lens and TF.
+# The clip has only events and frames. The scan, which the demo plays, also has calibration and TF.
 DEMO_CLIP = "resource/demo.aedat4"
 DEMO_SCAN = "resource/demo.mcap"
-# Given in place of a path, it means the file that ships.
+# The user can give this word in place of a path, to mean the shipped file.
 SHIPPED = "shipped"
 
 
 def shipped_file(relative: str) -> Path:
-    """In a checkout, or under the `share/evseg_ros` that pip and colcon install beside the code."""
+    """Finds a file in a checkout, or in the `share/evseg_ros` that pip and colcon install."""
     package = Path(__file__).resolve().parent
     for root in (package.parent, *(prefix / "share" / "evseg_ros" for prefix in package.parents)):
         if (root / relative).is_file():
@@ -24,5 +24,5 @@ def shipped_file(relative: str) -> Path:
 
 
 def chosen_file(setting: str, shipped: str) -> Path:
-    """The user's file, or the shipped one if the setting is empty."""
+    """Returns the path that a setting gives, or the shipped file if the setting is empty."""
     return Path(setting).expanduser() if setting else shipped_file(shipped)

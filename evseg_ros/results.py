@@ -1,4 +1,4 @@
-"""What the pipeline gives for each window."""
+"""Defines the result that the pipeline gives for each window."""
 
 from dataclasses import dataclass, field
 
@@ -14,6 +14,8 @@ from evseg_ros.windows.window import Window
 
 @dataclass(frozen=True)
 class SceneObject:
+    """One object in a window. `id` is its value in the masks, and `outline` is in pixels."""
+
     id: int
     score: float
     class_name: str
@@ -22,16 +24,19 @@ class SceneObject:
 
 @dataclass(frozen=True)
 class Result:
-    """The scene at the window's end. `masks` is (H, W) uint16 ids; `objects` are best first.
+    """The scene at the end of one window.
 
-    A `stale` result holds the masks from before, because the window showed nothing. `refusals` says
-    why prompts for this window were not carried out.
+    `masks` is an (H, W) uint16 image of ids, and `objects` lists the objects, the best first. A
+    `stale` result repeats the earlier masks, because the window showed nothing. `refusals` says why
+    prompts for this window were not carried out.
 
-    `grasps` are in metres, best first, and include those held for objects out of sight.
-    `best_grasp` is the first of them if it is safe to act on, and otherwise `missing` says why not.
-    `reasons` says for each object's id why its grasp cannot be used, or has an empty string.
-    `is_map_news` is true when `map` has changed, and once a second besides.
-    `situation` is what a `Picker` answers from.
+    `grasps` are in metres, the best first, and include those held for objects that are out of
+    sight. `best_grasp` is the first of them if that is safe to act on. Otherwise it is None, and
+    `missing` says why. `reasons` maps each object's id to the reason why its grasp cannot be used,
+    or to an empty string.
+
+    `is_map_news` is true when `map` has changed, and otherwise once a second. `situation` is the
+    state from which a `Picker` answers a planner.
     """
 
     window: Window
@@ -54,10 +59,13 @@ class Result:
 
     @classmethod
     def of_masks(cls, window: Window, masks: Array, score: float = 1.0) -> "Result":
-        """For masks that come from elsewhere."""
+        """Makes a result from masks that did not come from the pipeline, such as true masks."""
         ids = (np.flatnonzero(np.bincount(masks.ravel())[1:]) + 1).tolist()
-        measured = outlines([(masks == each, (0, 0)) for each in ids])
-        objects = (SceneObject(n, score, "", each) for n, each in zip(ids, measured, strict=True))
+        measured = outlines([(masks == object_id, (0, 0)) for object_id in ids])
+        objects = (
+            SceneObject(object_id, score, "", outline)
+            for object_id, outline in zip(ids, measured, strict=True)
+        )
         return cls(window, masks, tuple(objects))
 
     @property

@@ -22,9 +22,9 @@ def read_settings(path: Path) -> Settings:
     """Reads a ROS parameter file, or a plain mapping of names to values."""
     document = read_yaml(path)
     try:
-        return parse_settings(_gather(document or {}))
+        return parse_settings(_flatten(document or {}))
     except SettingError as error:
-        raise EvsegError(f"{place_of(error.name, path) or path}: {error}") from error
+        raise EvsegError(f"{locate_setting(error.name, path) or path}: {error}") from error
     except EvsegError as error:
         raise EvsegError(f"{path}: {error}") from error
 
@@ -39,27 +39,36 @@ def read_yaml(path: Path) -> Any:
 
 
 def line_of(path: Path, keys: Sequence[object]) -> str:
-    """The file, and the line of the deepest of these nested keys that it has."""
+    """Returns "PATH: line N" for the deepest of these nested keys that the file has.
+
+    If the file has none of them, only the path is returned.
+    """
     wanted = tuple(map(str, keys))
     lines = [line for found, line, _ in _keys(path) if found == wanted[: len(found)]]
     return f"{path}: line {lines[-1]}" if lines else str(path)
 
 
 def is_ros_parameter(name: object) -> bool:
+    """Says whether this parameter is one that ROS itself gives every node."""
     own = {"use_sim_time", "qos_overrides", "start_type_description_service"}
     return str(name).split(".")[0] in own
 
 
-def place_of(name: str, path: Path) -> str:
-    """The file and the line that last sets this, or an empty string."""
+def locate_setting(name: str, path: Path) -> str:
+    """Returns "PATH: line N" for the line that last sets this setting, or an empty string."""
     lines = [line for keys, line, _ in _keys(path) if keys[-1] == name]
     return f"{path}: line {lines[-1]}" if lines else ""
 
 
 def check_for_ros(path: Path) -> None:
-    """Names what ROS's own parser stumbles on, which it does vaguely and often a line early."""
+    """Raises a clear error for a mistake that ROS's own parser fails on.
+
+    ROS describes such a mistake vaguely, and often names the line before it.
+    """
     for keys, line, value in _keys(path):
-        kinds = {each.tag for each in value.value} if isinstance(value, SequenceNode) else set()
+        kinds = (
+            {element.tag for element in value.value} if isinstance(value, SequenceNode) else set()
+        )
         if {kind.rpartition(":")[2] for kind in map(str, kinds)} == {"int", "float"}:
             raise EvsegError(
                 f"{path}: line {line}: write each number of {keys[-1]} with a decimal point, "
@@ -68,7 +77,7 @@ def check_for_ros(path: Path) -> None:
 
 
 def check_sections(path: Path, node_names: Container[str]) -> None:
-    """Refuses a section that is meant for our nodes, but which ROS would silently pass over."""
+    """Refuses a section that is meant for our nodes, but which ROS would silently ignore."""
     for keys, line, _ in _keys(path):
         section = "/".join(key.strip("/") for key in keys[:-1])
         if keys[-1] == _PARAMETERS and section in _OUR_NAMES and f"/{section}" not in node_names:
@@ -83,7 +92,7 @@ def _yaml() -> YAML:
 
 
 def _keys(path: Path) -> Iterator[_Key]:
-    """Each key with those above it, its line and its value."""
+    """Yields each key's path of nested names, its line number and its YAML node."""
 
     def walk(node: Any, above: tuple[str, ...]) -> Iterator[_Key]:
         for key, value in node.value if isinstance(node, MappingNode) else ():
@@ -97,15 +106,15 @@ def _keys(path: Path) -> Iterator[_Key]:
         raise EvsegError(f"{path}: {error}") from error
 
 
-def _gather(document: object) -> dict[str, Any]:
-    """Flattens the levels that name nodes. As in ROS, a node's own value beats one for all."""
+def _flatten(document: object) -> dict[str, Any]:
+    """Flattens the levels that name nodes. As in ROS, a node's own value overrides `/**`."""
     if not isinstance(document, dict):
         raise EvsegError("expected lines of the form `name: value`")
     values: dict[str, Any] = {}
     for key, value in document.items():
         if key == _ALL_NODES or is_ros_parameter(key) or (key, value) == (_PARAMETERS, None):
             continue
-        for name, found in (_gather(value) if isinstance(value, dict) else {key: value}).items():
+        for name, found in (_flatten(value) if isinstance(value, dict) else {key: value}).items():
             if values.setdefault(name, found) != found:
                 raise SettingError(name, f"{name} is set to both {values[name]!r} and {found!r}")
-    return _gather(document[_ALL_NODES]) | values if _ALL_NODES in document else values
+    return _flatten(document[_ALL_NODES]) | values if _ALL_NODES in document else values

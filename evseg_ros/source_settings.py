@@ -1,4 +1,4 @@
-"""Adapts the user's settings to the two sources that bring a camera and a bin of their own."""
+"""Adapts the settings to the sources `sim` and `demo`, which have their own camera and bin."""
 
 from evseg_ros.cell_defaults import for_simulated_cell
 from evseg_ros.errors import Notify, warn
@@ -9,15 +9,15 @@ SIM, DEMO = "sim", "demo"
 
 
 def for_source(settings: Settings, notify: Notify = warn) -> Settings:
-    """`notify` is told of any settings that the source overrules."""
+    """Returns the settings to use with their source. `notify` is told of any that it overrules."""
     if settings.source not in (SIM, DEMO):
         return settings
-    fixed = {*InputSettings.model_fields, "driver"}
+    overruled = {*InputSettings.model_fields, "driver"}
     if settings.frames_topic == NO_TOPIC:
-        fixed.remove("frames_topic")
+        overruled.remove("frames_topic")
     if settings.source == DEMO:
-        fixed.add("sim_bin")
-    adapted = for_simulated_cell(parse_settings(settings.model_dump(exclude=fixed)))
+        overruled.add("sim_bin")
+    adapted = for_simulated_cell(parse_settings(settings.model_dump(exclude=overruled)))
     given = settings.model_dump(exclude_defaults=True)
     if names := ", ".join(name for name, value in given.items() if getattr(adapted, name) != value):
         notify(f"source {settings.source} has its own camera and bin, and so ignores {names}")

@@ -1,4 +1,4 @@
-"""Spreads work over the cores."""
+"""Runs work in background threads and in other processes."""
 
 import os
 import signal
@@ -14,34 +14,34 @@ from typing import Any, TypeVar
 
 from evseg_ros.errors import EvsegError
 
-_Done = TypeVar("_Done")
-_AHEAD = 3
-# Masks wait for the detector, so it gives way only to the windows themselves.
+_Item = TypeVar("_Item")
+_PREFETCHED_ITEMS = 3
+# Masks wait for the detector, so only the thread that processes windows has a higher priority.
 DETECTOR_NICENESS, _SLOW_WORK_NICENESS = 5, 10
 
 
 def cores() -> int:
-    """That this process may use."""
+    """Returns the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def background_worker(niceness: int = _SLOW_WORK_NICENESS) -> ThreadPoolExecutor:
-    """Returns one thread that gives way to the others on its core."""
+    """Returns a pool of one thread, whose priority is lowered by `niceness`."""
 
-    def give_way() -> None:
+    def lower_priority() -> None:
         # Only Linux gives each thread a priority of its own.
         if sys.platform == "linux":
             thread = threading.get_native_id()
             own = os.getpriority(os.PRIO_PROCESS, thread)
             os.setpriority(os.PRIO_PROCESS, thread, own + niceness)
 
-    return ThreadPoolExecutor(1, "evseg_background", give_way)
+    return ThreadPoolExecutor(1, "evseg_background", lower_priority)
 
 
-def prefetched(items: Generator[_Done, None, None]) -> Iterator[_Done]:
-    """Gives the same items, which one other thread makes a few ahead."""
+def prefetched(items: Generator[_Item, None, None]) -> Iterator[_Item]:
+    """Yields the same items, while another thread produces the next few in advance."""
     with ThreadPoolExecutor(1) as pool:
-        pending = deque(pool.submit(list, islice(items, 1)) for _ in range(_AHEAD))
+        pending = deque(pool.submit(list, islice(items, 1)) for _ in range(_PREFETCHED_ITEMS))
         try:
             while upcoming := pending.popleft().result():
                 pending.append(pool.submit(list, islice(items, 1)))
@@ -54,13 +54,14 @@ def prefetched(items: Generator[_Done, None, None]) -> Iterator[_Done]:
 
 
 def spread(
-    work: Callable[..., _Done], tasks: Sequence[tuple[Any, ...]], workers: int
-) -> Iterator[_Done]:
-    """What `work` gives for each task's arguments, in order."""
+    work: Callable[..., _Item], tasks: Sequence[tuple[Any, ...]], workers: int
+) -> Iterator[_Item]:
+    """Yields the result of `work` for each task's arguments, in order, from worker processes."""
     if workers <= 1:
         yield from starmap(work, tasks)
         return
-    # Ctrl-C is for this process to handle. A fork would copy the runtimes' threads' locks.
+    # The workers ignore Ctrl-C, which this process handles. They are spawned, because a fork would
+    # copy locks that the libraries' threads hold.
     ignore = signal.SIGINT, signal.SIG_IGN
     pool = ProcessPoolExecutor(workers, get_context("spawn"), signal.signal, ignore)
     try:

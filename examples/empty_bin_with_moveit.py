@@ -1,4 +1,4 @@
-"""Empties a bin with MoveIt 2 and parallel jaws. Put your robot's names and places in first."""
+"""Empties a bin with MoveIt 2 and parallel jaws. Enter your robot's names and poses first."""
 
 import sys
 
@@ -17,6 +17,7 @@ from evseg_ros.picking.loop import Station, empty_bin
 
 
 def looking_down(x: float, y: float, z: float) -> Array:
+    """Returns the 4x4 pose at this position, in metres, whose z axis points straight down."""
     return np.array([[1, 0, 0, x], [0, -1, 0, y], [0, 0, -1, z], [0, 0, 0, 1.0]])
 
 

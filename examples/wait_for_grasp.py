@@ -1,4 +1,4 @@
-"""Waits for a grasp that was observed after it asked, and prints it. A start for a planner."""
+"""Waits for a grasp that was observed after the call, and prints it. Copy it into a planner."""
 
 import sys
 import time
@@ -12,18 +12,21 @@ from vision_msgs.msg import Detection3D, Detection3DArray
 def wait_for_grasp(
     node: Node, timeout_s: float = 10.0, min_score: float = 0.1
 ) -> Detection3D | None:
-    """It spins the node, so call it from outside any callback."""
+    """Returns the best fresh grasp, or None if none comes in time.
+
+    It spins the node, so call it from outside any callback.
+    """
     asked_at = node.get_clock().now()
     found: list[Detection3D] = []
 
     def receive(grasps: Detection3DArray) -> None:
-        # A grasp's own stamp is when its object was last seen there.
+        # A grasp's own stamp is the time at which its object was last seen there.
         found.extend(
-            each
-            for each in grasps.detections
-            if each.header.stamp == grasps.header.stamp
-            and Time.from_msg(each.header.stamp) > asked_at
-            and each.results[0].hypothesis.score >= min_score
+            grasp
+            for grasp in grasps.detections
+            if grasp.header.stamp == grasps.header.stamp
+            and Time.from_msg(grasp.header.stamp) > asked_at
+            and grasp.results[0].hypothesis.score >= min_score
         )
 
     subscription = node.create_subscription(Detection3DArray, "/evseg/grasps", receive, 1)

@@ -16,7 +16,8 @@ from launch import LaunchContext, LaunchDescription
 
 CONFIG = Path(__file__).parent.parent / "config"
 
-# Left empty, these leave the parameter file and the node's own defaults in charge.
+# These launch arguments set parameters. One that is left empty does not override the parameter file
+# or the node's default.
 PARAMETERS = {
     "driver": (str, "libcaer, dv or dvs: chooses the topic names"),
     "source": (str, "camera, sim, demo or a recording's path, in place of a driver"),
@@ -41,12 +42,13 @@ def file_values(section: object, name: str) -> list[object]:
 
 
 def is_chosen(value: str, name: str, given: dict[str, str], params_file: Path) -> bool:
+    """Says whether the launch argument, or else the parameter file, sets `name` to `value`."""
     if given[name]:
         return given[name] == value
     try:
         return value in file_values(yaml.safe_load(params_file.read_bytes()), name)
     except yaml.YAMLError:
-        # The nodes will say what is wrong with it, and on which line.
+        # The nodes will report what is wrong with the file, and on which line.
         return False
 
 
@@ -58,7 +60,8 @@ def start_nodes(context: LaunchContext) -> list[Node]:
     arguments = ["--params-file", str(params_file)]
     for name, (kind, _) in PARAMETERS.items():
         if value := given[name]:
-            # Quoted here: through launch_ros's own file, the serial 00000499 becomes a number.
+            # Strings are quoted and passed as arguments. In the parameter file that launch_ros
+            # would write, a serial such as 00000499 would become a number.
             text = json.dumps(value, ensure_ascii=False) if kind is str else value
             arguments += ["-p", f"{name}:={text}"]
     is_simulated = is_chosen("sim", "source", given, params_file)

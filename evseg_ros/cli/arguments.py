@@ -1,4 +1,4 @@
-"""What the commands' parsers share."""
+"""Defines the arguments that several commands share."""
 
 import argparse
 import re
@@ -40,7 +40,7 @@ def add_settings(parser: argparse.ArgumentParser, *only: str) -> None:
 
 
 def settings_from(options: argparse.Namespace) -> "Settings":
-    """Flags beat the file."""
+    """Returns the settings from `--config` and the flags. A flag overrides the file."""
     from evseg_ros.settings import parse_settings
     from evseg_ros.settings_file import read_settings
 

@@ -1,4 +1,4 @@
-"""`evseg doctor`."""
+"""Implements `evseg doctor`."""
 
 import argparse
 import shutil
@@ -9,6 +9,7 @@ from pathlib import Path
 from evseg_ros.cli.arguments import Commands, add_command, add_settings, settings_from
 from evseg_ros.health import Health
 
+# A figure with one of these values says nothing, and is not shown.
 _UNREMARKABLE = "0", "0.0", "unknown", "no windows yet"
 
 
@@ -32,7 +33,7 @@ def _doctor(options: argparse.Namespace) -> int:
     for title, health in _examine(options):
         _show(title, health)
         problems += health.problems
-    errors = sum(each.is_fatal for each in problems)
+    errors = sum(problem.is_fatal for problem in problems)
     print(f"errors: {errors}, warnings: {len(problems) - errors}" if problems else "all is well")
     return 1 if errors else 0
 
@@ -62,7 +63,7 @@ def _examine(options: argparse.Namespace) -> Iterator[tuple[str, Health]]:
 
 
 def _show(title: str, health: Health) -> None:
-    texts = [each.text for each in health.problems]
+    texts = [problem.text for problem in health.problems]
     # No-break spaces keep each name on one line with its value.
     found = "; ".join(
         f"{name}:\N{NO-BREAK SPACE}{value}"
@@ -73,6 +74,6 @@ def _show(title: str, health: Health) -> None:
     print(title)
     for line in textwrap.wrap(found, width - 2, break_long_words=False, break_on_hyphens=False):
         print(" ", line.replace("\N{NO-BREAK SPACE}", " "))
-    for each in health.problems:
-        print(f"  {'ERROR' if each.is_fatal else 'WARNING'}: {each.text}")
+    for problem in health.problems:
+        print(f"  {'ERROR' if problem.is_fatal else 'WARNING'}: {problem.text}")
     print(flush=True)

@@ -1,4 +1,4 @@
-"""`evseg run` and `evseg demo`."""
+"""Implements `evseg run` and `evseg demo`."""
 
 import argparse
 from collections.abc import Sequence
@@ -110,7 +110,7 @@ def _segment_all(
     mcap: bool = False,
     overwrite: bool,
 ) -> int:
-    """One unreadable recording does not stop the rest."""
+    """Processes each recording, and returns the exit status. One failure does not stop the rest."""
     import cv2
     from tqdm import tqdm
 
@@ -121,13 +121,16 @@ def _segment_all(
     from evseg_ros.workers import cores
 
     cv2.setNumThreads(settings.threads)
-    plan, status = _plan(recordings, out), 0
-    named = [Path(settings.gripper_mask).expanduser()] if settings.gripper_mask else []
-    names, inputs = optional_files(video=video, mcap=mcap), [*recordings, *other_inputs, *named]
-    # All is checked before any work, so that a refusal comes at once.
-    for folder in plan:
+    folders, status = _output_folders(recordings, out), 0
+    gripper_masks = [Path(settings.gripper_mask).expanduser()] if settings.gripper_mask else []
+    names, inputs = (
+        optional_files(video=video, mcap=mcap),
+        [*recordings, *other_inputs, *gripper_masks],
+    )
+    # Every folder is checked before any work starts, so that a refusal comes at once.
+    for folder in folders:
         check_replaceable(folder, names, inputs, overwrite=overwrite)
-    for folder, recording in plan.items():
+    for folder, recording in folders.items():
         pipeline = Pipeline(for_recording(settings, recording))
         notices: list[str] = []
         items = read_recording(recording, settings, notices.append)
@@ -138,7 +141,7 @@ def _segment_all(
             ) as progress:
                 summary = write_results(folder, progress, pipeline, notices, video=video, mcap=mcap)
         except EvsegError as error:
-            # The reader names the file itself; what comes after it does not know the name.
+            # The reader's errors name the file already, but those of the later stages do not.
             report("evseg", f"{recording}: {str(error).removeprefix(f'{recording}: ')}")
             status = 1
         else:
@@ -156,14 +159,14 @@ def _segment_all(
     return status
 
 
-def _plan(recordings: list[Path], out: Path) -> dict[Path, Path]:
+def _output_folders(recordings: list[Path], out: Path) -> dict[Path, Path]:
     """Maps each output folder to its recording."""
     from evseg_ros.sensor.recordings import recording_name
 
-    plan: dict[Path, Path] = {}
+    folders: dict[Path, Path] = {}
     for recording in recordings:
         folder = out / recording_name(recording)
-        if folder in plan:
-            raise EvsegError(f"{plan[folder]} and {recording} would both go to {folder}")
-        plan[folder] = recording
-    return plan
+        if folder in folders:
+            raise EvsegError(f"{folders[folder]} and {recording} would both go to {folder}")
+        folders[folder] = recording
+    return folders

@@ -1,4 +1,4 @@
-"""The arm and the grippers of the cell that `source:=sim` starts."""
+"""Commands the arm and the grippers of the simulated cell that `source:=sim` starts."""
 
 import json
 from collections.abc import Sequence
@@ -29,14 +29,17 @@ _COMMANDS = {
 }
 # A cell that sends no state for this long has stopped. A slow one may take any time over a move.
 _SILENCE_S = 20.0
-# A command that is not counted within so many states has been lost.
-_MOST_UNCOUNTED_STATES = 200
-# Jaws that are told to open by nothing must still let go.
-_LEAST_OPENING_M = 1e-4
+# A command counts as lost if the cell has not counted it within this many state messages.
+_MAX_UNCOUNTED_STATES = 200
+# An opening of zero means gripping, so `open` asks for at least this much.
+_MIN_OPENING_M = 1e-4
 
 
 class CellArm:
-    """An `Arm`. It waits up to `timeout_s` for the cell, which nothing else may command."""
+    """An `Arm` for the simulated cell, which nothing else may command at the same time.
+
+    It waits up to `timeout_s` for the cell to appear.
+    """
 
     def __init__(self, namespace: str = "/evseg", timeout_s: float = 60.0) -> None:
         self._ros = Connection("evseg_cell_client", namespace)
@@ -53,7 +56,7 @@ class CellArm:
 
     def state(self) -> dict[str, Any]:
         """Returns the values of `cell/state`, such as `objects_left` and `fixture_hits`."""
-        # The first may have waited in the queue since the last call.
+        # The first message is discarded, because it may have been queued since the last call.
         self._next_state()
         return self._next_state()[0]
 
@@ -76,12 +79,15 @@ class CellArm:
         return True
 
     def command(self, name: str, message: Any, tool: str = "") -> dict[str, Any]:
-        """Sends it to `cell/NAME`, with that tool on the hand. Returns the state once at rest."""
+        """Publishes a message on `cell/NAME`, and returns the state once the hand is at rest.
+
+        If a `tool` is given, the hand changes to it first.
+        """
         before = self.state()
         if tool not in ("", before["tool"]):
             before = self.command("tool", String(data=tool))
         self._publishers[name].publish(message)
-        for _ in range(_MOST_UNCOUNTED_STATES):
+        for _ in range(_MAX_UNCOUNTED_STATES):
             state, refusal = self._next_state()
             if state["commands"] > before["commands"]:
                 break
@@ -101,7 +107,7 @@ class CellArm:
             raise MotionError(f"the hand has run into something, and so {name} stopped short")
 
     def _next_state(self) -> tuple[dict[str, Any], str]:
-        """Returns its values, and why the last command was refused, if it was."""
+        """Returns the next state's values, and why the last command was refused, if it was."""
         self._status = None
         if not self._ros.wait_until(lambda: self._status, _SILENCE_S):
             raise MotionError("the simulated cell has stopped")
@@ -114,13 +120,13 @@ class CellArm:
 
 @dataclass(frozen=True)
 class CellGripper:
-    """A `Gripper`, for the cell's jaws or its suction cup."""
+    """A `Gripper` for the simulated cell's jaws or its suction cup."""
 
     arm: CellArm
     tool: str
 
     def open(self, opening_m: float) -> None:
-        self._set(max(float(opening_m), _LEAST_OPENING_M))
+        self._set(max(float(opening_m), _MIN_OPENING_M))
 
     def close(self) -> None:
         self._set(0.0)

@@ -1,4 +1,4 @@
-"""Looks up a pose that `/tf_static` alone gives."""
+"""Looks up a pose between two frames that `/tf_static` alone links."""
 
 from contextlib import suppress
 
@@ -24,8 +24,10 @@ def fixed_pose(ros: Connection, of: str, in_frame: str, timeout_s: float) -> Arr
             for link in decoder.decode_transforms(raw, is_static=True):
                 history.add(link)
 
-    kept = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    subscription = ros.node.create_subscription(TFMessage, STATIC_TF_TOPIC, receive, kept, raw=True)
+    latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    subscription = ros.node.create_subscription(
+        TFMessage, STATIC_TF_TOPIC, receive, latched, raw=True
+    )
     is_linked = ros.wait_until(lambda: history.links(of, in_frame), timeout_s)
     ros.node.destroy_subscription(subscription)
     if not is_linked:

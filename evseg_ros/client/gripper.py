@@ -1,4 +1,4 @@
-"""Parallel jaws behind a `control_msgs/GripperCommand` action."""
+"""Commands parallel jaws through a `control_msgs/GripperCommand` action."""
 
 from collections.abc import Mapping
 
@@ -12,16 +12,17 @@ from evseg_ros.picking.interfaces import MotionError
 
 _MOVE_S = 15.0
 # Jaws that stop closer together than this hold nothing.
-_THINNEST_M = 0.002
-# The clearance around the fingers was planned for an opening that is this exact.
+_MIN_OBJECT_WIDTH_M = 0.002
+# The clearance around the fingers is planned for an opening that is accurate to within this.
 _OPENING_TOLERANCE_M = 0.003
 
 
 class ActionGripper:
-    """A `Gripper`. `positions` maps two or more openings, in metres, to the action's positions.
+    """A `Gripper` for parallel jaws that a `GripperCommand` action moves.
 
-    Many controllers take a finger joint's position, and not the gap. Between the given openings the
-    position is interpolated, and the least of them is where the jaws are closed.
+    Many controllers take a finger joint's position, and not the gap between the fingers.
+    `positions` therefore maps two or more openings, in metres, to the action's positions. The
+    position is interpolated between them, and the smallest opening is where the jaws are closed.
     """
 
     def __init__(
@@ -52,15 +53,18 @@ class ActionGripper:
         self._is_closed = True
 
     def is_holding(self) -> bool:
-        """Closes the jaws again, since the action tells their position only as a goal ends."""
+        """Says whether the jaws hold an object.
+
+        It closes them again, because the action reports their position only when a goal ends.
+        """
         closed_m = float(self._openings[0])
-        return self._is_closed and self._move(closed_m) > closed_m + _THINNEST_M
+        return self._is_closed and self._move(closed_m) > closed_m + _MIN_OBJECT_WIDTH_M
 
     def disconnect(self) -> None:
         self._ros.close()
 
     def _move(self, opening_m: float) -> float:
-        """Returns the opening at which the jaws have stopped."""
+        """Moves the jaws, and returns the opening in metres at which they stopped."""
         goal = GripperCommand.Goal()
         goal.command.position = float(np.interp(opening_m, self._openings, self._positions))
         goal.command.max_effort = self._max_effort

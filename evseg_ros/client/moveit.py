@@ -1,4 +1,4 @@
-"""An arm that MoveIt 2's `move_group` plans for and moves. It uses only what Humble has too."""
+"""Moves an arm through MoveIt 2's `move_group`, with only interfaces that Humble has too."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,8 +28,9 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.picking.interfaces import MotionError
 from evseg_ros.ros.poses import pose_message
 
-# These say that one goal is out of reach. Any other failure would be the same for every goal.
-_NO_WAY = {
+# These error codes mean that one goal is out of reach. Any other failure would recur for every
+# goal.
+_UNREACHABLE_CODES = {
     "FAILURE",
     "PLANNING_FAILED",
     "INVALID_MOTION_PLAN",
@@ -43,18 +44,20 @@ _NO_WAY = {
 }
 _GOAL_TOLERANCE_M, _GOAL_TOLERANCE_RAD = 0.0005, 0.002
 _STEP_M = 0.005
-# A step of the joints that is so many times the mean, or this large, is a change of configuration.
+# A joint step that is this many times the mean step, or this large, means that the arm would change
+# its configuration.
 _JUMP_FACTOR, _JUMP_RAD = 5.0, 0.3
-_WHOLE_PATH = 1 - 1e-6
+_MIN_PATH_FRACTION = 1 - 1e-6
 
 
 @dataclass(frozen=True)
 class Limits:
-    """`scaling` is the share of the joints' top speeds and accelerations that a move may use.
+    """The speed and time limits of a `MoveItArm`.
 
-    A straight move takes at least `straight_s`, and a scan's mean speed is at most `scan_m_s`.
-    A plan may take `planning_s`. A reply or a move that is `overdue_s` late has failed; this is on
-    the real clock, so raise it for a slow simulator.
+    `scaling` is the share of the joints' top speeds and accelerations that a move may use. A
+    straight move takes at least `straight_s`, and a scan's mean speed is at most `scan_m_s`.
+    Planning may take up to `planning_s`. A reply or a move that is `overdue_s` late has failed.
+    That limit is on the real clock, so raise it for a slow simulator.
     """
 
     scaling: float = 0.2
@@ -64,16 +67,17 @@ class Limits:
     overdue_s: float = 30.0
 
     def __post_init__(self) -> None:
-        # MoveIt takes a scaling that is out of range for full speed.
+        # MoveIt would treat a scaling that is out of range as full speed.
         if not (0 < self.scaling <= 1 and all(value > 0 for value in vars(self).values())):
             raise EvsegError("each limit must be above 0, and scaling can be at most 1")
 
 
 class MoveItArm:
-    """An `Arm`. `links` maps each tool to the link whose pose the grasps give, in `frame`.
+    """An `Arm` that MoveIt plans for and moves.
 
-    `camera_frame` must be fixed to the first of those links by `/tf_static`. After a
-    `MotionError` or an interruption, every move raises until `reset` is called.
+    `links` maps each tool to the link whose pose the grasps give. Poses are in `frame`.
+    `/tf_static` must fix `camera_frame` to the first of those links. After a `MotionError` or an
+    interruption, every move raises until `reset` is called.
     """
 
     def __init__(
@@ -105,19 +109,19 @@ class MoveItArm:
         poses = [pose @ self._link_in_camera for pose in camera_poses]
         length_m = np.linalg.norm(np.diff(np.array(poses)[:, :3, 3], axis=0), axis=1).sum()
         with self._moving():
-            if not self._go(poses[0], self._scanning_link):
+            if not self._plan_and_move(poses[0], self._scanning_link):
                 raise MotionError("MoveIt finds no way to the start of the scan")
-            least_s = float(length_m) / self._limits.scan_m_s
-            if poses[1:] and not self._follow(poses[1:], self._scanning_link, least_s):
+            min_duration_s = float(length_m) / self._limits.scan_m_s
+            if poses[1:] and not self._follow_path(poses[1:], self._scanning_link, min_duration_s):
                 raise MotionError("the arm cannot follow the whole scan")
 
     def move_to(self, pose: Array, tool: str) -> bool:
         with self._moving():
-            return self._go(pose, self._link_of(tool))
+            return self._plan_and_move(pose, self._link_of(tool))
 
     def move_straight(self, pose: Array, tool: str) -> bool:
         with self._moving():
-            return self._follow([pose], self._link_of(tool), self._limits.straight_s)
+            return self._follow_path([pose], self._link_of(tool), self._limits.straight_s)
 
     def reset(self) -> None:
         """Allows moves again. Call it once somebody has seen that the arm is free to move."""
@@ -141,7 +145,7 @@ class MoveItArm:
             raise MotionError(f"links names no link for the tool {tool}")
         return self._links[tool]
 
-    def _go(self, pose: Array, link: str) -> bool:
+    def _plan_and_move(self, pose: Array, link: str) -> bool:
         # Planning and moving are two calls, so that a failure says whether the arm has moved.
         goal, limits = MoveGroup.Goal(), self._limits
         request, options = goal.request, goal.planning_options
@@ -154,14 +158,14 @@ class MoveItArm:
         options.planning_scene_diff.robot_state.is_diff = True
         outcome = self._planning.run(goal, limits.planning_s + limits.overdue_s)
         code = _name_of(outcome.result.error_code)
-        if code in _NO_WAY and not outcome.was_cancelled:
+        if code in _UNREACHABLE_CODES and not outcome.was_cancelled:
             return False
         if code != "SUCCESS" or not outcome.succeeded:
             raise MotionError(f"planning failed, with the code {code}")
         self._execute(outcome.result.planned_trajectory)
         return True
 
-    def _follow(self, poses: Sequence[Array], link: str, least_s: float) -> bool:
+    def _follow_path(self, poses: Sequence[Array], link: str, min_duration_s: float) -> bool:
         request = GetCartesianPath.Request(
             header=self._header,
             group_name=self._group,
@@ -179,12 +183,13 @@ class MoveItArm:
         path = reply.result()
         if (code := _name_of(path.error_code)) != "SUCCESS":
             raise MotionError(f"planning a straight path failed, with the code {code}")
-        # MoveIt calls it a success however little of the path it could follow.
-        if not path.fraction >= _WHOLE_PATH:
+        # MoveIt reports success however little of the path it could follow.
+        if not path.fraction >= _MIN_PATH_FRACTION:
             return False
-        # The path comes at full speed. Not every release would heed a request for less.
+        # The path is timed for full speed. It is slowed here, because not every release of MoveIt
+        # heeds a request for less.
         if seconds := _duration_s(path.solution):
-            _slow_down(path.solution, max(1 / self._limits.scaling, least_s / seconds))
+            _slow_down(path.solution, max(1 / self._limits.scaling, min_duration_s / seconds))
         self._execute(path.solution)
         return True
 
@@ -213,11 +218,11 @@ def _name_of(code: Any) -> str:
 
 
 def _constraints(header: Header, link: str, pose: Pose) -> Constraints:
-    place = PositionConstraint(header=header, link_name=link, weight=1.0)
+    position_goal = PositionConstraint(header=header, link_name=link, weight=1.0)
     ball = SolidPrimitive(type=SolidPrimitive.SPHERE, dimensions=[_GOAL_TOLERANCE_M])
-    place.constraint_region.primitives = [ball]
-    place.constraint_region.primitive_poses = [Pose(position=pose.position)]
-    turn = OrientationConstraint(
+    position_goal.constraint_region.primitives = [ball]
+    position_goal.constraint_region.primitive_poses = [Pose(position=pose.position)]
+    orientation_goal = OrientationConstraint(
         header=header,
         link_name=link,
         orientation=pose.orientation,
@@ -225,7 +230,9 @@ def _constraints(header: Header, link: str, pose: Pose) -> Constraints:
         weight=1.0,
         **{f"absolute_{axis}_axis_tolerance": _GOAL_TOLERANCE_RAD for axis in "xyz"},
     )
-    return Constraints(position_constraints=[place], orientation_constraints=[turn])
+    return Constraints(
+        position_constraints=[position_goal], orientation_constraints=[orientation_goal]
+    )
 
 
 def _duration_s(trajectory: RobotTrajectory) -> float:

@@ -14,16 +14,17 @@ from evseg_ros.output.replies import answer_from_json
 from evseg_ros.picking.answers import Answer
 
 _DEPTH = 64
-# This is longer than the node lets a request wait, so only a node that has gone runs it out.
+# This is longer than the node lets a request wait, so it expires only if the node has gone.
 _REPLY_S = 15.0
 _RETRY_S = 0.25
 
 
 class RosPerceiver:
-    """A `Perceiver`. Its poses are in `frame`, and its grasps are for the grippers in `tools`.
+    """A `Perceiver` that asks the inference node over ROS.
 
-    It waits for up to `timeout_s` until the node is active and has windows. A request that the node
-    refuses, or does not reply to, raises `EvsegError`.
+    Its poses are in `frame`, and its grasps are for the grippers in `tools`. It waits for up to
+    `timeout_s` until the node is active and has windows. A request that the node refuses, or does
+    not reply to, raises `EvsegError`.
     """
 
     def __init__(self, namespace: str = "/evseg", timeout_s: float = 60.0) -> None:
@@ -31,8 +32,8 @@ class RosPerceiver:
         self._key = ""
         self._reply: dict[str, Any] | None = None
         self._requests = self._ros.node.create_publisher(KeyValue, "request", _DEPTH)
-        kept = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._ros.node.create_subscription(KeyValue, "reply", self._receive, kept)
+        latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._ros.node.create_subscription(KeyValue, "reply", self._receive, latched)
         try:
             status = self._wait_until_ready(time.monotonic() + timeout_s)
         except EvsegError:
@@ -59,7 +60,7 @@ class RosPerceiver:
         self._ros.close()
 
     def _wait_until_ready(self, deadline: float) -> dict[str, Any]:
-        problem = self._silence()
+        problem = self._no_reply_text()
         while True:
             if (reply := self._exchange("status", 4 * _RETRY_S)) is not None:
                 if "error" not in reply:
@@ -71,7 +72,7 @@ class RosPerceiver:
 
     def _request(self, text: str) -> dict[str, Any]:
         if (reply := self._exchange(text, _REPLY_S)) is None:
-            raise EvsegError(self._silence())
+            raise EvsegError(self._no_reply_text())
         if "error" in reply:
             raise EvsegError(reply["error"])
         return reply
@@ -87,7 +88,7 @@ class RosPerceiver:
         if message.key == self._key:
             self._reply = json.loads(message.value)
 
-    def _silence(self) -> str:
+    def _no_reply_text(self) -> str:
         return (
             f"nothing replies to {self._requests.topic_name}: launch grasp_seg.launch.py with "
             "this namespace and ROS_DOMAIN_ID"

@@ -32,7 +32,7 @@ def check_libraries() -> Health:
 
 def check_ros() -> Health:
     drivers = ", ".join(filter(find_spec, _DRIVER_MESSAGES)) or "none"
-    # Without rclpy, all the others would be missing for the same reason.
+    # Without rclpy, all the other modules would be missing for the same reason.
     names = ROS_MODULES if find_spec("rclpy") else ("rclpy",)
     return _load(names) | Health([], {"driver_messages": drivers})
 
@@ -49,7 +49,7 @@ def _load(names: tuple[str, ...]) -> Health:
 
 
 def check_model(settings: "Settings") -> Health:
-    """Runs it on the demo clip."""
+    """Runs the model on the demo clip, and reports its provider and its time for each window."""
     import cv2
 
     from evseg_ros.pipeline import Pipeline
@@ -58,14 +58,14 @@ def check_model(settings: "Settings") -> Health:
 
     cv2.setNumThreads(settings.threads)
     try:
-        # The gripper's mask is for the user's sensor, which may be of another size.
+        # The gripper mask is for the user's sensor, which may differ in size from the clip.
         pipeline = Pipeline(settings.model_copy(update={"gripper_mask": ""}))
         results = pipeline.run(read_recording(shipped_file(DEMO_CLIP)))
-        window_ms = median(each.latency_ms for each in islice(results, _TIMED_WINDOWS))
+        window_ms = median(result.latency_ms for result in islice(results, _TIMED_WINDOWS))
     except EvsegError as error:
         return Health([Problem("model", str(error), is_fatal=True)], {})
     health = Health([], {"mode": settings.mode, "provider": pipeline.perception.provider})
-    health.problems.extend(Problem(each, each) for each in pipeline.perception.passed_over)
+    health.problems.extend(Problem(reason, reason) for reason in pipeline.perception.passed_over)
     health.values["work_p50_ms"] = round(window_ms, 1)
     if window_ms > WINDOW_US / 1000:
         text = f"a window takes {window_ms:.0f} ms, so some will be dropped live: raise threads"

@@ -1,4 +1,4 @@
-"""Reads a recording as `evseg run` would, without the network."""
+"""Checks a recording by reading it as `evseg run` would, but without running the networks."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from evseg_ros.settings import Settings
 from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 
-# TF may start a little after the camera, and end a little before it.
+# Calibration and TF need be good for only this share of the windows, because TF may start a little
+# after the camera and end a little before it.
 _MIN_GOOD_SHARE = 0.8
 
 
@@ -21,15 +22,15 @@ def check_recording(path: Path, settings: Settings) -> Health:
     items = read_recording(
         path, settings, lambda text: failure.problems.append(Problem(text, text))
     )
-    judged, good, rig_health = 0, 0, Health([], {})
+    checked, good, rig_health = 0, 0, Health([], {})
     try:
         grasping = GraspStage(settings, rig)
         for window in synchronizer.cut(rig.sift(items)):
             for _ in grasping.push(Result.empty(window)):
-                judged, good = judged + 1, good + (not grasping.health.problems)
+                checked, good = checked + 1, good + (not grasping.health.problems)
                 if grasping.health.problems:
                     rig_health = grasping.health
-        if not judged:
+        if not checked:
             list(grasping.finish())
             rig_health = grasping.health
         failure.problems.extend(grasping.mount_problems)
@@ -38,6 +39,6 @@ def check_recording(path: Path, settings: Settings) -> Health:
     if not synchronizer.counters.windows:
         nothing = Problem("empty", f"{path}: no events or frames fit the sensor", is_fatal=True)
         return Health(failure.problems or [nothing], {})
-    if good > _MIN_GOOD_SHARE * judged:
+    if good > _MIN_GOOD_SHARE * checked:
         rig_health = Health([], {"calibration": "ok", "tf": "ok"})
     return failure | check_whole_stream(synchronizer, settings) | rig_health

@@ -1,4 +1,4 @@
-"""Holds Bimodal SegNet, and turns its outputs into objects."""
+"""Runs the segmenter, Bimodal SegNet, and turns its outputs into candidate objects."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,10 @@ from evseg_ros.settings import NO_MODEL, InferenceSettings
 
 @dataclass(frozen=True)
 class Detection:
-    """`class_names` has one for each candidate, empty if the model has no classes."""
+    """The segmenter's result for one keyframe.
+
+    `class_names` has a name for each candidate. The names are empty if the model has no classes.
+    """
 
     candidates: MaskCandidates
     class_names: list[str]
@@ -28,29 +31,32 @@ class Detector:
         self._settings = settings
 
     def detect(self, inputs: dict[str, Array], min_score: float) -> Detection:
-        """Keeps no state, so any thread may call it."""
+        """Segments one set of inputs. It keeps no state, so any thread may call it."""
         outputs = self.model.run(inputs)
         candidates = select_candidates(outputs, min_score, self._settings.max_objects)
         return self._classify(outputs, candidates)
 
     def _classify(self, outputs: dict[str, Array], candidates: MaskCandidates) -> Detection:
-        """Names the object class that is likeliest over each mask."""
+        """Gives each candidate the class that is most probable over its mask."""
         names, logits = self.model.info.classes, candidates.logits
         if not names:
             return Detection(candidates, [""] * len(logits))
         size = Size(logits.shape[2], logits.shape[1])
-        chances = np.stack([resize(plane, size) for plane in outputs["classes"][1:]])
-        likeliest = (chances[:, mask].sum(axis=1).argmax() for mask in logits > 0)
+        probabilities = np.stack([resize(plane, size) for plane in outputs["classes"][1:]])
+        likeliest = (probabilities[:, mask].sum(axis=1).argmax() for mask in logits > 0)
         return Detection(candidates, [names[index] for index in likeliest])
 
 
 def open_detectors(settings: InferenceSettings) -> tuple[Detector, Detector | None]:
-    """Returns the one that masks wait for, and the large one that works beside it, if any."""
-    own = settings.segmenter_model if settings.mode == "egmm" else settings.model
+    """Returns the main detector, and the large detector that corrects it, if there is one.
+
+    On a GPU, the large model is fast enough to be the main detector.
+    """
+    user_model = settings.segmenter_model if settings.mode == "egmm" else settings.model
     large = None
-    # A model that was trained for one cell must not be overruled by a general one.
-    if settings.large_model != NO_MODEL and (settings.large_model or not own):
+    # A model that was trained for one robot cell must not be overruled by the general large model.
+    if settings.large_model != NO_MODEL and (settings.large_model or not user_model):
         large = Detector(chosen_file(settings.large_model, LARGE_MODEL), settings)
         if large.model.is_on_gpu:
             return large, None
-    return Detector(chosen_file(own, SEGNET_MODEL), settings), large
+    return Detector(chosen_file(user_model, SEGNET_MODEL), settings), large

@@ -1,4 +1,4 @@
-"""Turns windows into the network's inputs, for the pipeline and for training alike."""
+"""Encodes windows as the networks' inputs, for the pipeline and for training alike."""
 
 from collections import deque
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Frame, Size
-from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, pixel_indices, signs_of
+from evseg_ros.windows.window import MAX_FRAME_AGE_US, Window, pixel_indices, polarity_signs
 
 # Model files record this name. Any change to what this module computes needs a new one.
 NORMALISATION = "sqrt-frame/softsign-events/1"
@@ -18,27 +18,27 @@ VOXEL_STRIDE = 2
 FRAMELESS_HISTORY_US = 75_000
 
 _WHITE_PERCENTILE = 0.95
-_DIMMEST_WHITE = 4 * 256
-_BRIGHTEST = 1.5
+_MIN_WHITE_LEVEL = 4 * 256
+_MAX_BRIGHTNESS = 1.5
 
 
 def white_level(frame: Frame) -> float:
-    """The value of the frame's brighter parts."""
+    """Returns the 95th percentile of the frame's values, which stands for white."""
     sample = frame.image[::4, ::4].flatten()
     rank = int(_WHITE_PERCENTILE * (len(sample) - 1))
     return float(np.partition(sample, rank)[rank])
 
 
 def display_frame(frame: Frame) -> Array:
-    """The frame as float32 with its exposure evened out and a gamma of 2; white is near 1."""
-    white = max(white_level(frame), _DIMMEST_WHITE)
+    """Returns the frame as float32, scaled so that white is near 1, with a gamma of 2."""
+    white = max(white_level(frame), _MIN_WHITE_LEVEL)
     image: Array = np.multiply(frame.image, np.float32(1 / white), dtype=np.float32)
     np.sqrt(image, out=image)
-    return image.clip(0, _BRIGHTEST, out=image)
+    return image.clip(0, _MAX_BRIGHTNESS, out=image)
 
 
 def resize(image: Array, size: Size, out: Array | None = None) -> Array:
-    """Bilinear, or by area where bilinear would skip pixels."""
+    """Resizes bilinearly, or by area averaging where bilinear sampling would skip pixels."""
     shrinks = image.shape[1] > 1.5 * size.width
     return cv2.resize(
         image, size, out, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
@@ -46,7 +46,7 @@ def resize(image: Array, size: Size, out: Array | None = None) -> Array:
 
 
 def encode_voxels(window: Window, input_size: Size) -> Array:
-    """The tracker's further input: (5, H/2, W/2), from the window's voxel grid."""
+    """Returns the tracker network's voxel grid input, of shape (5, H/2, W/2)."""
     size = Size(input_size.width // VOXEL_STRIDE, input_size.height // VOXEL_STRIDE)
     grid = window.voxel_grid(VOXEL_BINS, size).reshape(-1, size.width)
     # A finer sensor gives more events for the same motion.
@@ -55,17 +55,17 @@ def encode_voxels(window: Window, input_size: Size) -> Array:
 
 
 def _softsign(counts: Array, *, is_signed: bool = True) -> Array:
-    """In place."""
+    """Replaces each count x by 2x / (|x| + 2), in place."""
     divisor = (np.abs(counts) if is_signed else counts) + np.float32(2)
     return cv2.divide(counts, divisor, counts, scale=2)
 
 
 class InputEncoder:
-    """Encodes consecutive windows.
+    """An encoder of consecutive windows as the inputs `image` and `events`.
 
-    `image` is (3, H, W): the frame, or zeros without one. `events` is (3, H, W): the window's
-    OFF and ON counts, then the net change since the frame was exposed. The last channel tells
-    the network where edges have moved to when the frame is old.
+    `image` is (3, H, W), and holds the frame, or zeros if there is none. `events` is (3, H, W). It
+    holds the window's OFF counts, its ON counts, and the net change since the frame was exposed.
+    When the frame is old, that last channel tells the network where edges have moved to.
     """
 
     def __init__(self, size: Size) -> None:
@@ -75,7 +75,7 @@ class InputEncoder:
         self._image = self._encode_frame(None)
 
     def remember(self, window: Window) -> None:
-        """Takes in a window whose own inputs are not needed, or not yet."""
+        """Adds a window to the history of events without encoding it."""
         if self._history and self._history[-1] is window:
             return
         self._history.append(window)
@@ -83,7 +83,10 @@ class InputEncoder:
             self._history.popleft()
 
     def encode(self, window: Window, counted: Window | None = None) -> dict[str, Array]:
-        """The counts are those of `counted` if it is given, which may span several windows."""
+        """Returns the inputs for this window.
+
+        If `counted` is given, the OFF and ON counts come from it. It may span several windows.
+        """
         self.remember(window)
         if window.frame is not self._frame:
             self._frame, self._image = window.frame, self._encode_frame(window.frame)
@@ -109,7 +112,7 @@ class InputEncoder:
                 change -= window.event_frame[0]
             else:
                 later = window.events.compress(window.events["t_us"] >= since_us)
-                np.add.at(change.reshape(-1), pixel_indices(later, size), signs_of(later))
+                np.add.at(change.reshape(-1), pixel_indices(later, size), polarity_signs(later))
         return change
 
     def _encode_frame(self, frame: Frame | None) -> Array:

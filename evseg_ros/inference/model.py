@@ -1,4 +1,4 @@
-"""Opens a model file, which describes itself, and runs it."""
+"""Opens an ONNX model file, checks the metadata that describes it, and runs it."""
 
 import zipfile
 from collections.abc import Container, Mapping
@@ -10,24 +10,25 @@ from pydantic import BaseModel, ValidationError
 
 from evseg_ros.errors import EvsegError, cause_of
 from evseg_ros.inference.inputs import NORMALISATION
-from evseg_ros.inference.providers import PROVIDERS, ShapeRanges, candidates, open_session
+from evseg_ros.inference.providers import PROVIDERS, ShapeRanges, open_session, providers_to_try
 from evseg_ros.sensor.data import Size
 from evseg_ros.settings import MAX_TRACKED
 
 METADATA_KEY = "evseg"
 FORMAT_VERSION = 1
-# An output of this name is the value, in the next window, of the input that the rest names.
+# An output named `next_x` is the value of the input `x` in the next window.
 NEXT = "next_"
-# These inputs of a tracker have a plane for each object, however many there are.
+# These inputs of the tracker network have one plane for each object, so their size varies.
 PER_OBJECT = ("masks", "signatures", "recent_masks", "reference_masks")
-_MAX_CAUSE = 300
+_MAX_CAUSE_CHARACTERS = 300
 
-# By name: arrays, or ONNX Runtime's own values, which may be on a GPU.
+# Inputs and outputs are held by name. Each is an array, or an ONNX Runtime value that may be on a
+# GPU.
 Values = dict[str, Any]
 
 
 class ModelInfo(BaseModel):
-    """Stored as JSON in the ONNX metadata. `inputs` gives each one's (C, H, W)."""
+    """A model's description, stored as JSON in its metadata. `inputs` maps names to (C, H, W)."""
 
     format_version: int
     kind: str
@@ -37,7 +38,10 @@ class ModelInfo(BaseModel):
 
 
 class Model:
-    """It is warmed up, on the first provider that works. `passed_over` says why others did not."""
+    """An ONNX model, loaded and warmed up on the first execution provider that works.
+
+    `passed_over` says why each better provider failed.
+    """
 
     def __init__(self, path: Path, kind: str, provider: str = "cpu", threads: int = 1) -> None:
         if not path.is_file():
@@ -48,11 +52,11 @@ class Model:
                 f"trained it, run `evseg export {path} --out model.onnx`, and use that file"
             )
         self.passed_over: list[str] = []
-        for name in candidates(provider):
+        for name in providers_to_try(provider):
             try:
                 self._open(path.read_bytes(), kind, name, threads)
             except Exception as error:  # ONNX Runtime's errors have no common base class.
-                cause = cause_of(error)[:_MAX_CAUSE]
+                cause = cause_of(error)[:_MAX_CAUSE_CHARACTERS]
                 if name != "cpu":
                     self.passed_over.append(f"provider {name} failed: {cause}")
                 elif isinstance(error, EvsegError):
@@ -74,7 +78,10 @@ class Model:
         return self._device != "cpu"
 
     def run(self, inputs: Values, resident: Container[str] = ()) -> Values:
-        """Arrays have no batch axis. `resident` outputs stay on the device, to be inputs again."""
+        """Runs the model. The arrays that it takes and returns have no batch axis.
+
+        The outputs named in `resident` stay on the device, so that they can be inputs again.
+        """
         binding = self._session.io_binding()
         for name in self._input_names:
             if isinstance(value := inputs[name], np.ndarray):
@@ -92,24 +99,24 @@ class Model:
             self._session = open_session(data, provider, threads)
             self.info = _read_info(self._session.get_modelmeta().custom_metadata_map, kind)
         else:
-            # Importing onnx takes a tenth of a second, which most users are spared.
+            # onnx is imported late, because that takes a tenth of a second and only GPUs need it.
             import onnx
 
             from evseg_ros.inference.dequantise import dequantise
 
             model = onnx.load_from_string(data)
-            self.info = _read_info({each.key: each.value for each in model.metadata_props}, kind)
+            self.info = _read_info({entry.key: entry.value for entry in model.metadata_props}, kind)
             dequantise(model)
             self._session = open_session(
-                model.SerializeToString(), provider, threads, self._ranges()
+                model.SerializeToString(), provider, threads, self._shape_ranges()
             )
         self._device = "cpu" if provider == "cpu" else "cuda"
         self._input_names = [value.name for value in self._session.get_inputs()]
         self.output_names = [value.name for value in self._session.get_outputs()]
-        # The first run allocates, and would make the first window late.
+        # The first run allocates memory, which would make the first window late.
         self.run({name: np.zeros(shape, np.float32) for name, shape in self.info.inputs.items()})
 
-    def _ranges(self) -> ShapeRanges:
+    def _shape_ranges(self) -> ShapeRanges:
         return {
             name: tuple((1, count, *shape[1:]) for count in (1, shape[0], MAX_TRACKED))
             for name, shape in self.info.inputs.items()

@@ -1,4 +1,4 @@
-"""Digests of the pictures that a model was trained on, which its file carries.
+"""Computes digests of the pictures that a model was trained on, which its file carries.
 
 A digest depends on a picture's content alone. It gives away no name or path, and it still matches
 after a recording or a picture has been renamed.
@@ -20,7 +20,8 @@ from evseg_ros.sensor.data import Frame
 # The digests have an entry of their own in the ONNX metadata, so that a robot need not parse them.
 TRAINED_ON_KEY = "evseg_trained_on"
 
-# With 48 bits, 30,000 pictures and 100,000 frames match by chance in one evaluation of 100,000.
+# A digest has 48 bits. With 30,000 training pictures and 100,000 evaluated frames, about one
+# evaluation in 100,000 then finds a match by chance.
 _DIGEST_BYTES = 6
 _MAX_FRAME_SIDE = 640
 _TAIL_BYTES = 1 << 16
@@ -29,11 +30,12 @@ _LABELLED_WHITE = 230
 
 
 def picture_digest(path: Path) -> str:
-    """A PNG that could be a labelled frame counts by its pixels, and any other file by its bytes.
+    """Returns the digest of a picture file.
 
-    Only the end of a large file is read, as reading a whole training set could take minutes.
+    A PNG that could be a labelled frame is hashed by its pixels, and any other file by its bytes.
+    Only the end of a large file is read, because reading a whole training set could take minutes.
     """
-    # Whoever decodes a damaged picture for its content reports it.
+    # A damaged picture is not reported here. The code that loads it for training does that.
     with (
         suppress(OSError, SyntaxError, ValueError, Image.DecompressionBombError),
         Image.open(path, formats=["PNG"]) as image,
@@ -70,7 +72,9 @@ def read_trained_on(model: Path) -> frozenset[str]:
     import onnx
 
     entries = onnx.load_from_string(model.read_bytes()).metadata_props
-    return split_digests(next((e.value for e in entries if e.key == TRAINED_ON_KEY), ""))
+    return split_digests(
+        next((entry.value for entry in entries if entry.key == TRAINED_ON_KEY), "")
+    )
 
 
 def _pixels_digest(rgb: Array) -> str:

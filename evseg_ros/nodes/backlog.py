@@ -1,19 +1,19 @@
-"""The windows that wait for the inference thread."""
+"""Queues the windows that wait for the inference thread."""
 
 import threading
 from collections import deque
 
 from evseg_ros.windows.messages import WindowMessage
 
-# A slow packet can close two windows at once.
+# The queue holds several windows, because one late packet can close two at once.
 _DEPTH = 3
 
 
 class Backlog:
-    """Drops old windows when inference falls behind, so that latency stays bounded.
+    """A queue that drops old windows when inference falls behind, so that latency stays bounded.
 
-    Once it has overflowed, it keeps only the newest until inference has caught up. With little time
-    to spare in each window, a full queue would otherwise last for seconds.
+    Once it has overflowed, it keeps only the newest window until inference has caught up. With
+    little time to spare in each window, a full queue would otherwise take seconds to drain.
     """
 
     def __init__(self) -> None:
@@ -24,20 +24,20 @@ class Backlog:
 
     @property
     def is_filling(self) -> bool:
-        """Whether a further delay could lose a window."""
+        """Says whether a further delay could make the queue drop a window."""
         return len(self._windows) >= _DEPTH - 1 or self._is_behind
 
-    def put(self, parcel: WindowMessage) -> None:
+    def put(self, message: WindowMessage) -> None:
         with self._changed:
             self._is_behind |= len(self._windows) == _DEPTH
             if self._is_behind:
                 self.dropped += len(self._windows)
                 self._windows.clear()
-            self._windows.append(parcel)
+            self._windows.append(message)
             self._changed.notify()
 
     def get(self) -> WindowMessage | None:
-        """Waits for a window. None means closed."""
+        """Waits for the next window. Returns None once the queue is closed."""
         with self._changed:
             self._is_behind &= bool(self._windows)
             self._changed.wait_for(lambda: self._windows or self._is_closed)

@@ -1,4 +1,4 @@
-"""Windows from a camera that this process opens itself."""
+"""The source of windows for `source:=camera`, where this process opens the camera itself."""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""Reports a node's health on `/diagnostics`, and each new problem or cause in the log."""
+"""Reports a node's health on `/diagnostics`, and logs each new problem or cause."""
 
 import re
 import time
@@ -17,42 +17,46 @@ HARDWARE_ID = "evseg_ros"
 SEPARATOR = " | "
 PERIOD_S = 1.0
 
-_LOOKBACK_CHECKS = 3
+_HISTORY_CHECKS = 3
 # A problem is logged again only if it had been gone for this long.
 _LOG_AGAIN_S = 30.0
-# Texts can quote a message's fields.
-_MAX_TEXT = 500
-_FIGURES = re.compile(r"-?\d[\d.,]*")
+# Texts are cut short, because they can quote fields of any length from a received message.
+_MAX_TEXT_CHARACTERS = 500
+_NUMBERS = re.compile(r"-?\d[\d.,]*")
 _Counts = TypeVar("_Counts")
 
 
-class Lookback(Generic[_Counts]):
-    """Remembers counts for a few checks, to make rates of them."""
+class CountHistory(Generic[_Counts]):
+    """The counts of the last few health checks, from which rates are computed."""
 
     def __init__(self, first: _Counts) -> None:
-        self._past = deque([(time.monotonic(), first)], maxlen=_LOOKBACK_CHECKS)
+        self._past = deque([(time.monotonic(), first)], maxlen=_HISTORY_CHECKS)
 
     def swap(self, counts: _Counts) -> tuple[_Counts, float]:
-        """The oldest counts, and their age in seconds."""
+        """Stores these counts, and returns the oldest stored counts and their age in seconds."""
         (then, earlier), now = self._past[0], time.monotonic()
         self._past.append((now, counts))
         return earlier, now - then
 
 
 class Diagnostics:
-    """`check` gives the health of the node, under the key "", and of any named parts."""
+    """A timer that publishes and logs a node's health once a second.
+
+    `check` returns the node's own health under the key "", and that of each part under its name.
+    """
 
     def __init__(self, node: Node, check: Callable[[], dict[str, Health]]) -> None:
         self._node, self._check = node, check
         self._publisher = node.create_publisher(DiagnosticArray, TOPIC, 10)
-        # A cause is a problem's kind and its words. Each that was logged has when it last held.
+        # A cause is a problem's kind together with its text, less any numbers. This maps each
+        # logged cause to the time at which it last held.
         self._logged: dict[tuple[str, str], float] = {}
         self._last_causes: set[tuple[str, str]] = set()
         Timers(node).every(PERIOD_S, self._publish)
 
     def _publish(self) -> None:
         parts = self._check()
-        self._log([each for health in parts.values() for each in health.problems])
+        self._log([problem for health in parts.values() for problem in health.problems])
         message = DiagnosticArray(status=[self._status(*part) for part in parts.items()])
         message.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(message)
@@ -62,7 +66,10 @@ class Diagnostics:
         return DiagnosticStatus(
             level=DiagnosticStatus.ERROR if any(p.is_fatal for p in health.problems) else level,
             name=self._node.get_fully_qualified_name() + (part and f": {part}"),
-            message=SEPARATOR.join(each.text[:_MAX_TEXT] for each in health.problems) or "ok",
+            message=SEPARATOR.join(
+                problem.text[:_MAX_TEXT_CHARACTERS] for problem in health.problems
+            )
+            or "ok",
             hardware_id=HARDWARE_ID,
             values=[KeyValue(key=key, value=str(value)) for key, value in health.values.items()],
         )
@@ -70,17 +77,18 @@ class Diagnostics:
     def _log(self, problems: list[Problem]) -> None:
         now, logger = time.monotonic(), self._node.get_logger()
         self._logged = {key: at for key, at in self._logged.items() if now - at < _LOG_AGAIN_S}
-        causes = {(p.kind, _FIGURES.sub("", p.text)): p for p in problems if not p.is_logged}
+        causes = {(p.kind, _NUMBERS.sub("", p.text)): p for p in problems if not p.is_logged}
         for cause, problem in causes.items():
             if cause not in self._logged:
-                # A known problem's new cause must last: a driver that starts passes through some.
+                # A new cause of a known problem is logged only if it lasts for two checks, because
+                # a driver passes through several causes as it starts.
                 is_known = any(kind == problem.kind for kind, _ in self._logged)
                 if is_known and cause not in self._last_causes:
                     continue
-                # rclpy ties a severity to the line that logs.
+                # These are two calls, because rclpy ties one severity to each line that logs.
                 if problem.is_fatal:
-                    logger.error(problem.text[:_MAX_TEXT])
+                    logger.error(problem.text[:_MAX_TEXT_CHARACTERS])
                 else:
-                    logger.warning(problem.text[:_MAX_TEXT])
+                    logger.warning(problem.text[:_MAX_TEXT_CHARACTERS])
             self._logged[cause] = now
         self._last_causes = set(causes)

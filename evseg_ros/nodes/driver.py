@@ -1,4 +1,4 @@
-"""Windows from a driver's topics."""
+"""The sources of windows that subscribe to a driver's topics."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from rclpy.node import Node
 
 from evseg_ros.health import Health, Problem
-from evseg_ros.nodes.diagnostics import Lookback
+from evseg_ros.nodes.diagnostics import CountHistory
 from evseg_ros.nodes.liveness import DriverLiveness
 from evseg_ros.nodes.sources import Deliver, LiveSource
 from evseg_ros.nodes.subscriptions import SubscriptionSpec
@@ -15,7 +15,7 @@ from evseg_ros.sensor.drivers import (
     NO_TOPIC,
     START_NS,
     foreign_images,
-    how_to_choose,
+    launch_advice,
     live_calibration_topics,
     live_events_topic,
     live_frame_topics,
@@ -41,12 +41,14 @@ def _published_topics(node: Node, accepts: Callable[[str], bool]) -> list[str]:
 
 
 class DriverSource(LiveSource):
+    """A source that decodes a driver's events and frames, and cuts them into windows."""
+
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
         super().__init__(node, settings, deliver, live_calibration_topics(settings))
         frames, *others = live_frame_topics(settings)
         self._inputs = [
-            self._subscriptions.add(wanted)
-            for wanted in (
+            self._subscriptions.add(spec)
+            for spec in (
                 SubscriptionSpec(
                     live_events_topic(settings), _EVENTS_DEPTH, is_events_type, self._receive
                 ),
@@ -54,26 +56,29 @@ class DriverSource(LiveSource):
                     frames, _FRAMES_DEPTH, is_image_type, self._receive, alternatives=others
                 ),
             )
-            if wanted.topic != NO_TOPIC
+            if spec.topic != NO_TOPIC
         ]
         self._liveness = DriverLiveness(node)
-        self._skipped = Lookback(0)
+        self._skipped = CountHistory(0)
 
     def health(self) -> Health:
-        health, skipped = super().health(), sum(each.skipped for each in self._inputs)
-        if lately := skipped - self._skipped.swap(skipped)[0]:
-            text = f"{lately} messages were skipped to catch up: free some CPU"
+        health = super().health()
+        skipped = sum(subscription.skipped for subscription in self._inputs)
+        if newly_skipped := skipped - self._skipped.swap(skipped)[0]:
+            text = f"{newly_skipped} messages were skipped to catch up: free some CPU"
             health.problems.append(Problem("skipped", text))
         # Frames alone keep the output going, and would hide a wrong events topic.
-        if self._is_settled and not (self._is_silent or self._inputs[0].has_publisher):
+        if self._has_waited_for_discovery and not (
+            self._is_silent or self._inputs[0].has_publisher
+        ):
             health.problems.append(Problem("no events", self._explain_silence()))
         lacks_frames = not (self._settings.frames_topic or self._inputs[-1].has_publisher)
-        if lacks_frames and self._is_settled and not self._is_silent:
+        if lacks_frames and self._has_waited_for_discovery and not self._is_silent:
             others = foreign_images(_published_topics(self._node, is_image_type))
             health.problems.extend([Problem("passed over", passed_over(others))] * bool(others))
         values: dict[str, object] = {
             "topics": ", ".join(f"{s.topic} ({s.type_name or 'absent'})" for s in self._inputs),
-            "messages_refused": sum(each.refused for each in self._inputs),
+            "messages_refused": sum(subscription.refused for subscription in self._inputs),
             "messages_skipped": skipped,
         }
         return Health([], values) | health
@@ -94,7 +99,9 @@ class DriverSource(LiveSource):
                 f"nothing on {first.topic}, though it has a publisher: turn frames on or move, "
                 "and if that does not help, restart the driver"
             )
-        others = [f"{each} has events: {how_to_choose(each)}" for each in event_topics(self._node)]
+        others = [
+            f"{topic} has events: {launch_advice(topic)}" for topic in event_topics(self._node)
+        ]
         fix = "; ".join(others) or "start the driver, with this ROS_DOMAIN_ID"
         return f"nothing on {first.topic}, which has no publisher; {fix}"
 
@@ -104,9 +111,10 @@ class DriverSource(LiveSource):
 
 
 class SimulatedSource(DriverSource):
-    """The simulated cell's data has exact times, which no order of arrival may change.
+    """A source for the simulated cell, which takes each arrival time from the data's own time.
 
-    Data that is read before its `/clock` message would otherwise seem a whole window early.
+    The simulated times are exact, and the order of arrival must not change them. Data that is read
+    before its `/clock` message would otherwise seem a whole window early.
     """
 
     def _push(self, item: EventBatch | Frame) -> None:

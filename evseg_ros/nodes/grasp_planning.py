@@ -1,4 +1,4 @@
-"""An answer as MoveIt's `GraspPlanning` gives it. Importing this needs `moveit_msgs`."""
+"""Converts an answer into a response of MoveIt's `GraspPlanning`. It needs `moveit_msgs`."""
 
 from geometry_msgs.msg import PoseStamped, Vector3, Vector3Stamped
 from moveit_msgs.msg import Grasp, GripperTranslation, MoveItErrorCodes
@@ -48,7 +48,8 @@ def _grasp(offer: Offer, head: Header) -> Grasp:
     def translation(sign: int) -> GripperTranslation:
         x, y, z = (sign * offer.pose[:3, 2]).tolist()
         direction = Vector3Stamped(header=head, vector=Vector3(x=x, y=y, z=z))
-        # A shorter way could start or end among the objects.
+        # The minimum is the full distance, because a shorter move could start or end among the
+        # objects.
         length_m = float(offer.approach_m)
         return GripperTranslation(
             direction=direction, desired_distance=length_m, min_distance=length_m

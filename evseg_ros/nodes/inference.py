@@ -1,4 +1,4 @@
-"""The `inference` node: windows in, masks and grasps out."""
+"""The `inference` node, which takes windows and publishes masks and grasps."""
 
 import time
 from collections import deque
@@ -11,7 +11,7 @@ from rclpy.node import Node
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.health import Health, Problem
-from evseg_ros.nodes.diagnostics import Lookback
+from evseg_ros.nodes.diagnostics import CountHistory
 from evseg_ros.nodes.inputs import NodeInputs
 from evseg_ros.nodes.mount import MountPublisher
 from evseg_ros.nodes.outputs import Output
@@ -38,11 +38,13 @@ def _events_topic(settings: Settings) -> str:
 
 
 class InferenceJob:
+    """The work of the `inference` node. It runs the pipeline in a thread of its own."""
+
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._settings = node, settings
         self._outputs = {name: Output(node, name) for name in RESULTS}
         self._prompts = PromptTopics(node)
-        # The work runs outside the executor, which must keep receiving.
+        # The pipeline runs outside the executor, which must keep receiving messages.
         self._pool = ThreadPoolExecutor(1)
         self._perception: Perception | None = None
         self._active: tuple[NodeInputs, Future[None]] | None = None
@@ -60,9 +62,9 @@ class InferenceJob:
     def activate(self) -> None:
         assert self._perception
         rig = Rig(_events_topic(self._settings))
-        # The simulated cell waits for the results, so they in turn can wait for a late map.
+        # The simulated cell waits for the results, so there the results can wait for a late map.
         is_live = self._settings.source != SIM
-        # First, as it may refuse a file.
+        # The pipeline is made first, because it may refuse a file that the settings name.
         self._pipeline = Pipeline(
             self._settings, perception=self._perception, rig=rig, is_live=is_live
         )
@@ -70,16 +72,17 @@ class InferenceJob:
         self._prompts.perception = self._perception
         self._problem: Problem | None = None
         self._windows = self._objects = 0
-        self._lookback = Lookback(0)
-        # Of recent windows, in ms: their age as they were published, and the work on them.
+        self._count_history = CountHistory(0)
+        # For each recent window, this holds its age when its masks were published and the time
+        # spent on it, both in ms.
         self._times_ms: deque[tuple[float, float]] = deque(maxlen=_TIMED_WINDOWS)
-        # Of the windows that still wait for TF.
-        self._stamps_ns: deque[int] = deque()
-        self._located: Result | None = None
+        # These are the stamps of the windows whose grasps still wait for TF.
+        self._waiting_stamps_ns: deque[int] = deque()
+        self._newest_with_grasps: Result | None = None
         self._mount = MountPublisher(self._node, self._settings, rig.poses)
-        intake = NodeInputs(self._node, self._settings, rig)
-        self._active = intake, self._pool.submit(self._work, intake)
-        self._planner.answering.activate(self._pipeline.grasping)
+        inputs = NodeInputs(self._node, self._settings, rig)
+        self._active = inputs, self._pool.submit(self._work, inputs)
+        self._planner.requests.activate(self._pipeline.grasping)
 
     def deactivate(self) -> None:
         active, self._active, self._prompts.perception = self._active, None, None
@@ -87,14 +90,14 @@ class InferenceJob:
             self._mount.close()
             active[0].close()
             active[1].result()
-            self._planner.answering.deactivate()
+            self._planner.requests.deactivate()
 
     def clean_up(self) -> None:
         self._perception = None
 
-    def take(self, parcel: WindowMessage) -> None:
+    def take(self, message: WindowMessage) -> None:
         if self._active:
-            self._active[0].take(parcel)
+            self._active[0].take(message)
 
     def raise_any_crash(self) -> None:
         self._planner.raise_any_crash()
@@ -104,7 +107,7 @@ class InferenceJob:
     def health(self) -> dict[str, Health]:
         assert self._active
         assert self._perception
-        earlier, seconds = self._lookback.swap(self._windows)
+        earlier, seconds = self._count_history.swap(self._windows)
         values: dict[str, object] = {
             "provider": self._perception.provider,
             "windows": self._windows,
@@ -112,7 +115,7 @@ class InferenceJob:
             "objects": self._objects,
             "prompts_refused": self._prompts.refused,
         }
-        # A copy, because the other thread appends.
+        # The deque is copied, because the inference thread appends to it.
         if times_ms := self._times_ms.copy():
             for name, times in zip(("latency", "work"), zip(*times_ms, strict=True), strict=True):
                 ranked = sorted(times)
@@ -125,57 +128,64 @@ class InferenceJob:
         }
 
     def _must_hurry(self) -> bool:
-        """A robot needs its masks on time. A replay should rather give those of an offline run."""
+        """Says whether a window should go on without waiting for a late detection.
+
+        A robot needs its masks on time. In simulated time, it is better to give the same masks as
+        an offline run, so windows wait until the backlog starts to fill.
+        """
         active, is_replay = self._active, self._node.get_parameter("use_sim_time").value
         return not (is_replay and active) or active[0].backlog.is_filling
 
-    def _work(self, intake: NodeInputs) -> None:
-        while parcel := intake.backlog.get():
+    def _work(self, inputs: NodeInputs) -> None:
+        while message := inputs.backlog.get():
             try:
-                self._step(parcel)
+                self._step(message)
             except EvsegError as error:
                 self._problem = Problem("refused", str(error), is_fatal=True)
 
-    def _step(self, parcel: WindowMessage) -> None:
+    def _step(self, message: WindowMessage) -> None:
         started = time.perf_counter()
-        self._mount.camera_frame = parcel.window.frame_id
-        for located in self._pipeline.step(parcel.window, partial(self._publish_masks, parcel)):
-            self._publish_grasps(located, self._stamps_ns.popleft())
-        result, age_ms = self._newest
+        self._mount.camera_frame = message.window.frame_id
+        publish_masks = partial(self._publish_masks, message)
+        for with_grasps in self._pipeline.step(message.window, publish_masks):
+            self._publish_grasps(with_grasps, self._waiting_stamps_ns.popleft())
+        result, age_ms = self._newest_masks
         # The overlay does not wait for TF, so it shows the newest grasps that there are.
-        if newest := self._located:
+        if newest := self._newest_with_grasps:
             in_metres = "grasps", "best_grasp", "map", "situation"
             result = replace(result, **{name: getattr(newest, name) for name in in_metres})
-        topic, draw = overlay_message(result, parcel.stamp_ns)
-        self._outputs[topic].offer(draw)
+        topic, draw = overlay_message(result, message.stamp_ns)
+        self._outputs[topic].publish_if_subscribed(draw)
         self._problem = Problem("stale", _STALE) if result.stale else None
         self._windows, self._objects = self._windows + 1, len(result.objects)
         self._pipeline.perception.catch_up()
         self._times_ms.append((age_ms, 1000 * (time.perf_counter() - started)))
 
-    def _publish_masks(self, parcel: WindowMessage, result: Result) -> None:
-        self._prompts.note(parcel.stamp_ns, result)
-        self._newest = result, (self._node.get_clock().now().nanoseconds - parcel.stamp_ns) / 1e6
-        for topic, build in pixel_messages(result, parcel.stamp_ns):
-            self._outputs[topic].offer(build)
-        self._stamps_ns.append(parcel.stamp_ns)
+    def _publish_masks(self, message: WindowMessage, result: Result) -> None:
+        self._prompts.note(message.stamp_ns, result)
+        age_ms = (self._node.get_clock().now().nanoseconds - message.stamp_ns) / 1e6
+        self._newest_masks = result, age_ms
+        for topic, build in pixel_messages(result, message.stamp_ns):
+            self._outputs[topic].publish_if_subscribed(build)
+        self._waiting_stamps_ns.append(message.stamp_ns)
 
     def _publish_grasps(self, result: Result, stamp_ns: int) -> None:
         for topic, build in grasp_messages(result, stamp_ns, self._settings):
-            self._outputs[topic].offer(build)
-        self._located = result
+            self._outputs[topic].publish_if_subscribed(build)
+        self._newest_with_grasps = result
         self._planner.note(result, stamp_ns)
 
     def _grasp_health(self) -> Health:
-        health, result = self._pipeline.grasping.health, self._located
+        health, result = self._pipeline.grasping.health, self._newest_with_grasps
         if result is None:
             return health
-        is_news = result.missing and not health.problems
+        has_other_cause = result.missing and not health.problems
         values: dict[str, object] = {
             "grasps": len(result.grasps),
             "map_points": len(result.map.points),
-            "windows_waiting_for_tf": len(self._stamps_ns),
+            "windows_waiting_for_tf": len(self._waiting_stamps_ns),
         }
         if not health.problems:
             values |= {f"object_{key}": text for key, text in result.reasons.items() if text}
-        return health | Health([Problem("no grasp", result.missing)] if is_news else [], values)
+        problems = [Problem("no grasp", result.missing)] if has_other_cause else []
+        return health | Health(problems, values)

@@ -1,4 +1,4 @@
-"""All that the inference node takes in while it is active: windows, and TF."""
+"""Receives the inputs of the active inference node, which are windows and TF."""
 
 import time
 from functools import partial
@@ -7,8 +7,8 @@ from rclpy.node import Node
 
 from evseg_ros.health import Health, Problem
 from evseg_ros.nodes.backlog import Backlog
-from evseg_ros.nodes.diagnostics import Lookback
-from evseg_ros.nodes.sources import QUIET_AFTER_S
+from evseg_ros.nodes.diagnostics import CountHistory
+from evseg_ros.nodes.sources import SILENCE_TIMEOUT_S
 from evseg_ros.nodes.subscriptions import Subscriptions, SubscriptionSpec
 from evseg_ros.output.topics import WINDOWS
 from evseg_ros.sensor.definitions import TF_TYPE
@@ -22,56 +22,64 @@ WINDOWS_TOPIC = "windows"
 WINDOWS_DEPTH = 40
 
 _TF_DEPTH = 200
-# TF gathers for this long between reads. While no windows come, nothing is waiting for it.
-_TF_REST_S, _IDLE_TF_REST_S = 0.015, 1.0
+# TF messages are left to gather for this long between reads. The pause is longer while no windows
+# come, because nothing is then waiting for TF.
+_TF_PAUSE_S, _IDLE_TF_PAUSE_S = 0.015, 1.0
 
 
 class NodeInputs:
-    """Fills its `backlog`, and the rig. A replay takes only `/tf_static` from outside."""
+    """The inference node's subscriptions, which put windows in `backlog` and TF in the rig.
+
+    A replayed recording brings its own TF, so only `/tf_static` is then subscribed to.
+    """
 
     def __init__(self, node: Node, settings: SynchronizerSettings, rig: Rig) -> None:
         self.backlog, self._rig = Backlog(), rig
         self._decoder, self._subscriptions = MessageDecoder(0), Subscriptions(node)
         self._last_number: int | None = None
-        self._heard_at, self._lost, self._lookback = time.monotonic(), 0, Lookback((0, 0))
-        moving, fixed = tf_topics(settings.tf_topic)
-        for topic in [fixed] + [moving] * (not settings.is_replay):
-            receive = partial(self._take_transforms, is_static=topic == fixed)
+        self._received_at, self._lost, self._count_history = (
+            time.monotonic(),
+            0,
+            CountHistory((0, 0)),
+        )
+        dynamic, static = tf_topics(settings.tf_topic)
+        for topic in [static] + [dynamic] * (not settings.is_replay):
+            receive = partial(self._take_transforms, is_static=topic == static)
             self._subscriptions.add(
                 SubscriptionSpec(
                     topic,
                     _TF_DEPTH,
                     TF_TYPE.__eq__,
                     receive,
-                    wants_past=True,
-                    rest_s=self._tf_rest_s,
+                    wants_latched=True,
+                    pause_s=self._tf_pause_s,
                 )
             )
-        self._remote = None
+        self._remote_windows = None
         if settings.nodes == "inference":
             kind = WINDOWS[WINDOWS_TOPIC].type_name
-            self._remote = self._subscriptions.add(
+            self._remote_windows = self._subscriptions.add(
                 SubscriptionSpec(WINDOWS_TOPIC, WINDOWS_DEPTH, kind.__eq__, self._take_packed)
             )
 
-    def take(self, parcel: WindowMessage) -> None:
-        self._heard_at = time.monotonic()
-        self._lost += max(0, parcel.number - (self._last_number or parcel.number) - 1)
-        self._last_number = parcel.number
-        self._rig.calibration = parcel.calibration or self._rig.calibration
-        for each in parcel.transforms:
-            self._rig.poses.add(each)
-        self.backlog.put(parcel)
+    def take(self, message: WindowMessage) -> None:
+        self._received_at = time.monotonic()
+        self._lost += max(0, message.number - (self._last_number or message.number) - 1)
+        self._last_number = message.number
+        self._rig.calibration = message.calibration or self._rig.calibration
+        for transform in message.transforms:
+            self._rig.poses.add(transform)
+        self.backlog.put(message)
 
     def health(self) -> Health:
         problems, lost, dropped = self._subscriptions.problems, self._lost, self.backlog.dropped
-        (lost_before, dropped_before), _ = self._lookback.swap((lost, dropped))
-        if time.monotonic() - self._heard_at > QUIET_AFTER_S:
+        (lost_before, dropped_before), _ = self._count_history.swap((lost, dropped))
+        if time.monotonic() - self._received_at > SILENCE_TIMEOUT_S:
             text = "no windows come: see the synchronizer's diagnostic"
-            if self._remote and not self._remote.has_publisher:
+            if self._remote_windows and not self._remote_windows.has_publisher:
                 text = (
-                    f"nothing on {self._remote.topic}: launch nodes:=synchronizer with this "
-                    "namespace and ROS_DOMAIN_ID"
+                    f"nothing on {self._remote_windows.topic}: launch nodes:=synchronizer with "
+                    "this namespace and ROS_DOMAIN_ID"
                 )
             problems.append(Problem("silence", text, is_fatal=True))
         if lost > lost_before:
@@ -89,13 +97,13 @@ class NodeInputs:
         self._subscriptions.close()
         self.backlog.close()
 
-    def _tf_rest_s(self) -> float:
-        is_idle = time.monotonic() - self._heard_at > _IDLE_TF_REST_S
-        return _IDLE_TF_REST_S if is_idle else _TF_REST_S
+    def _tf_pause_s(self) -> float:
+        is_idle = time.monotonic() - self._received_at > _IDLE_TF_PAUSE_S
+        return _IDLE_TF_PAUSE_S if is_idle else _TF_PAUSE_S
 
     def _take_packed(self, raw: bytes, type_name: str) -> None:
         self.take(unpack(self._decoder.deserialise(raw, type_name).data.tobytes()))
 
     def _take_transforms(self, raw: bytes, _: str, *, is_static: bool) -> None:
-        for each in self._decoder.decode_transforms(raw, is_static=is_static):
-            self._rig.poses.add(each)
+        for transform in self._decoder.decode_transforms(raw, is_static=is_static):
+            self._rig.poses.add(transform)

@@ -1,4 +1,4 @@
-"""Examines a live graph, for `evseg doctor`."""
+"""Examines the live ROS graph for `evseg doctor`."""
 
 import os
 import time
@@ -15,16 +15,19 @@ from evseg_ros.health import Health, Problem
 from evseg_ros.nodes import diagnostics
 from evseg_ros.nodes.driver import DriverSource, event_topics
 from evseg_ros.nodes.inputs import NodeInputs
-from evseg_ros.nodes.sources import QUIET_AFTER_S
+from evseg_ros.nodes.sources import SILENCE_TIMEOUT_S
 from evseg_ros.pipeline import GraspStage, Result
-from evseg_ros.sensor.drivers import choice_of, how_to_choose, live_events_topic
+from evseg_ros.sensor.drivers import launch_advice, live_events_topic, setting_for_topic
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings
 from evseg_ros.windows.messages import WindowMessage
 
 
 def inspect_graph(settings: Settings) -> dict[str, Health]:
-    """What running nodes of ours say. If there are none, what they would say of the driver."""
+    """Returns the diagnostics of this package's running nodes, by name.
+
+    If none are running, it listens to the driver itself, and reports what the nodes would report.
+    """
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = rclpy.create_node("evseg_doctor", namespace="evseg")
@@ -53,11 +56,11 @@ def _ask_our_nodes(node: Node) -> dict[str, Health]:
                 texts = [] if is_ok else status.message.split(diagnostics.SEPARATOR)
                 reports[status.name] = Health(
                     [Problem(text, text, is_fatal) for text in texts],
-                    {each.key: each.value for each in status.values},
+                    {pair.key: pair.value for pair in status.values},
                 )
 
     subscription = node.create_subscription(DiagnosticArray, diagnostics.TOPIC, receive, 50)
-    _spin_for(node, QUIET_AFTER_S + diagnostics.PERIOD_S)
+    _spin_for(node, SILENCE_TIMEOUT_S + diagnostics.PERIOD_S)
     node.destroy_subscription(subscription)
     return dict(sorted(reports.items()))
 
@@ -69,26 +72,24 @@ def _listen_to_drivers(node: Node, settings: Settings) -> dict[str, Health]:
     if settings.events_topic or wanted in found or not found:
         return {wanted: _listen(node, settings)}
     return {
-        topic: Health([Problem("topic", f"to use this camera, {how_to_choose(topic)}")], {})
-        | _listen(node, settings.model_copy(update=choice_of(topic)))
+        topic: Health([Problem("topic", f"to use this camera, {launch_advice(topic)}")], {})
+        | _listen(node, settings.model_copy(update=setting_for_topic(topic)))
         for topic in found
     }
 
 
 def _listen(node: Node, settings: Settings) -> Health:
-    rig, settings = (
-        Rig(live_events_topic(settings)),
-        settings.model_copy(update={"source": "", "nodes": "both"}),
-    )
+    rig = Rig(live_events_topic(settings))
+    settings = settings.model_copy(update={"source": "", "nodes": "both"})
     grasping = GraspStage(settings, rig)
 
-    def take(parcel: WindowMessage) -> None:
-        rig.calibration = parcel.calibration
-        list(grasping.push(Result.empty(parcel.window)))
+    def take(message: WindowMessage) -> None:
+        rig.calibration = message.calibration
+        list(grasping.push(Result.empty(message.window)))
 
     source = DriverSource(node, settings, take)
     with closing(source), closing(NodeInputs(node, settings, rig)):
-        _spin_for(node, QUIET_AFTER_S)
+        _spin_for(node, SILENCE_TIMEOUT_S)
         return source.health() | grasping.health
 
 

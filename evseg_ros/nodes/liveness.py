@@ -11,9 +11,10 @@ _ASK_EVERY_S, _ANSWER_HOLDS_S = 0.1, 0.5
 
 
 class DriverLiveness:
-    """Asks the node that publishes a topic for no parameters, which any running node answers.
+    """A check that the node that publishes a topic is still running.
 
-    DDS alone would list a killed driver's publisher for another 20 s.
+    It sends that node an empty request for parameters, which any running node answers. DDS alone
+    would go on listing a killed driver's publisher for 20 s.
     """
 
     def __init__(self, node: Node) -> None:
@@ -23,7 +24,10 @@ class DriverLiveness:
         self._asked_at = self._answered_at = -_ANSWER_HOLDS_S
 
     def is_alive(self, topic: str) -> bool:
-        """Call this in every window in which the topic is silent. It never blocks."""
+        """Says whether the driver has answered recently. It never blocks.
+
+        Call it for every window in which the topic is silent, because it also sends the requests.
+        """
         now = time.monotonic()
         if self._request is not None and self._request.done():
             self._request, self._answered_at = None, self._asked_at
@@ -44,7 +48,7 @@ class DriverLiveness:
         services = [
             f"{publisher.node_namespace.rstrip('/')}/{publisher.node_name}/get_parameters"
             for publisher in publishers
-            # DDS names a node so until it has learnt the real name.
+            # DDS gives a node this placeholder name until it has learnt the real one.
             if "_UNKNOWN_" not in publisher.node_name
         ]
         if self._client is None or self._client.srv_name not in services:

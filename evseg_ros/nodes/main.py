@@ -7,7 +7,7 @@ from evseg_ros.errors import run_program
 
 def main() -> int:
     def start() -> int:
-        # Imported here, so that a missing dependency is reported with the interpreter's name.
+        # The import is late, so that a missing dependency is reported with the interpreter's name.
         from evseg_ros.nodes.process import spin
 
         return spin()

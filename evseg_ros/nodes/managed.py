@@ -1,4 +1,4 @@
-"""What both nodes share: parameters, a lifecycle and diagnostics."""
+"""Gives both nodes their lifecycle and their diagnostics."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -12,7 +12,7 @@ from evseg_ros.nodes.rclpy_internals import refuse_impossible_transitions
 
 
 class Job(Protocol):
-    """A node's work. `configure` and `activate` refuse by `EvsegError`."""
+    """The work that a node does. `configure` and `activate` fail by raising `EvsegError`."""
 
     def configure(self) -> None: ...
     def activate(self) -> None: ...
@@ -22,7 +22,7 @@ class Job(Protocol):
 
 
 class ManagedNode(LifecycleNode):  # type: ignore[misc]
-    """Takes its job through ROS's lifecycle."""
+    """A lifecycle node that passes each transition on to its job."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
@@ -32,12 +32,12 @@ class ManagedNode(LifecycleNode):  # type: ignore[misc]
         self._failure: Exception | None = None
         refuse_impossible_transitions(self)
 
-    def take_on(self, job: Job) -> None:
+    def set_job(self, job: Job) -> None:
         self._job = job
         Diagnostics(self, self._health)
 
     def start(self) -> None:
-        """Configures and activates, or raises why not."""
+        """Configures and activates the node, and raises the cause if either step fails."""
         for trigger in (self.trigger_configure, self.trigger_activate):
             if trigger() != TransitionCallbackReturn.SUCCESS:
                 raise self._failure or EvsegError(f"{self.get_name()} could not start")
@@ -65,7 +65,7 @@ class ManagedNode(LifecycleNode):  # type: ignore[misc]
         try:
             for step in steps:
                 step()
-        except Exception as error:  # rclpy would swallow it without a word.
+        except Exception as error:  # rclpy would swallow the error without reporting it.
             self._failure = error
             return TransitionCallbackReturn.FAILURE
         self._state, self._failure = state, None

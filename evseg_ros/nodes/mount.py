@@ -7,7 +7,7 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from evseg_ros.nodes.outputs import message_class
-from evseg_ros.nodes.sources import QUIET_AFTER_S
+from evseg_ros.nodes.sources import SILENCE_TIMEOUT_S
 from evseg_ros.nodes.timers import Timers
 from evseg_ros.sensor.definitions import TF_TYPE, serialise
 from evseg_ros.sensor.drivers import tf_topics
@@ -16,13 +16,13 @@ from evseg_ros.sensor.mount import Mount
 from evseg_ros.sensor.poses import NoPoseError, PoseHistory, Transform
 from evseg_ros.settings import Settings
 
-# Others' links must first have had time to be discovered, and then to be read.
-_WAIT_S = QUIET_AFTER_S + 1.5
+# Before the mount is published, other nodes' transforms need time to be discovered and read.
+_WAIT_S = SILENCE_TIMEOUT_S + 1.5
 _PERIOD_S = 0.5
 
 
 def publish_fixed_link(node: Node, topic: str, link: Transform) -> Publisher:
-    """Latecomers get the link for as long as the returned publisher exists."""
+    """Publishes a static transform, which late subscribers get while the publisher exists."""
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     publisher = node.create_publisher(message_class(TF_TYPE), topic, latched)
     publisher.publish(
@@ -32,7 +32,10 @@ def publish_fixed_link(node: Node, topic: str, link: Transform) -> Publisher:
 
 
 class MountPublisher:
-    """Its owner keeps `camera_frame` up to date, as the driver may name another."""
+    """A timer that publishes the mount for as long as nobody else publishes that link.
+
+    The owner must keep `camera_frame` up to date, because the driver may name another frame.
+    """
 
     def __init__(self, node: Node, settings: Settings, history: PoseHistory) -> None:
         self.camera_frame = settings.camera_frame
@@ -52,7 +55,7 @@ class MountPublisher:
         if time.monotonic() < self._started_at + _WAIT_S:
             return
         link = Transform.from_matrix(mount.frame, camera, mount.pose)
-        # The node hears its own message too. Any other link for the camera is somebody else's.
+        # The node receives its own transform too. Any other link for the camera is somebody else's.
         try:
             is_taken = (
                 mount.is_in_tf(self._history, camera) and self._history.newest(camera) != link

@@ -1,4 +1,4 @@
-"""Publishes messages that are built without ROS."""
+"""Publishes messages that are built as `Fields`, without ROS's message classes."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -31,7 +31,7 @@ class Output:
             qos_overriding_options=QoSOverridingOptions.with_default_policies(),
         )
 
-    def offer(self, build: Callable[[], Fields]) -> None:
-        """Nothing is built while nobody listens."""
+    def publish_if_subscribed(self, build: Callable[[], Fields]) -> None:
+        """Builds and publishes a message, unless the topic has no subscriber."""
         if self._publisher.get_subscription_count():
             self._publisher.publish(serialise(self._type_name, build()))

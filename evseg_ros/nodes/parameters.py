@@ -1,4 +1,4 @@
-"""ROS parameters, derived from the settings."""
+"""Declares the settings as ROS parameters, and reads their values."""
 
 import sys
 from typing import Any
@@ -24,16 +24,18 @@ from evseg_ros.settings import (
     limits_of,
     parse_settings,
 )
-from evseg_ros.settings_file import check_sections, is_ros_parameter, place_of
+from evseg_ros.settings_file import check_sections, is_ros_parameter, locate_setting
 from evseg_ros.source_settings import for_source
 
 
 def settings_from_parameters(sections: dict[Node, type[BaseModel]], notify: Notify) -> Settings:
-    """Reads what the nodes were started with, then declares each node's own section.
+    """Reads the parameters that the nodes were started with, and declares each node's own section.
 
-    The nodes must have declared their overrides automatically, which is how a misspelt name
-    comes to light. A setting counts whichever node it was given to; its own node decides.
-    From then on, setting a parameter tunes the returned settings. `notify` is told of
+    The nodes must have declared their overrides automatically, which is how a misspelt name is
+    found. A setting counts whichever node it was given to. If both nodes were given it, the value
+    of the node that owns it is used.
+
+    From then on, setting a ROS parameter changes the returned settings. `notify` is told of
     settings that the source ignores.
     """
     files = parameter_files()
@@ -50,8 +52,10 @@ def settings_from_parameters(sections: dict[Node, type[BaseModel]], notify: Noti
     try:
         settings = for_source(parse_settings(given), notify)
     except SettingError as error:
-        place = next((each for path in files[::-1] if (each := place_of(error.name, path))), "")
-        if not place or any(each.startswith(f"{error.name}:=") for each in sys.argv):
+        places = (locate_setting(error.name, path) for path in reversed(files))
+        place = next(filter(None, places), "")
+        # A value on the command line overrides the files, so they are then not to blame.
+        if not place or any(argument.startswith(f"{error.name}:=") for argument in sys.argv):
             raise
         raise EvsegError(f"{place}: {error}") from error
 
@@ -80,7 +84,7 @@ def _describe(name: str, field: FieldInfo) -> ParameterDescriptor:
         description=field.description,
         additional_constraints=describe_values(field),
         read_only=name not in TUNABLE,
-        # So that `ros2 param set` takes 1 for 1.0.
+        # Dynamic typing lets `ros2 param set` accept 1 in place of 1.0.
         dynamic_typing=name in TUNABLE,
     )
     if limits := limits_of(field):

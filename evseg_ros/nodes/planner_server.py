@@ -1,6 +1,7 @@
-"""The inference node's topics and services for a planner, which a thread of their own serves.
+"""Serves the inference node's topics and services for a planner, in a thread of their own.
 
-The executor looks at services only now and then, and an answer would hold it up for some windows.
+The executor is not used for them. It checks services only ten times a second, and planning an
+answer would block it for several windows.
 """
 
 import json
@@ -34,15 +35,15 @@ _DEPTH = 2 * MAX_WAITING
 
 
 class PlannerServer:
-    """It replies from its making until it is closed, even while the node is inactive."""
+    """The server for a planner's requests. It replies until closed, even in an inactive node."""
 
     def __init__(self, node: Node, settings: Settings) -> None:
         self._node, self._frame = node, settings.target_frame
-        self.answering = RequestQueue(settings, lambda: node.get_clock().now().nanoseconds)
+        self.requests = RequestQueue(settings, lambda: node.get_clock().now().nanoseconds)
         self._decoder, self._is_closed = MessageDecoder(0), False
-        # Kept, so that a client that DDS has not yet matched still gets its reply.
-        kept = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._replies = node.create_publisher(KeyValue, "reply", kept)
+        # Replies are latched, so that a client that DDS has not yet matched still gets its reply.
+        latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._replies = node.create_publisher(KeyValue, "reply", latched)
         self._offers, self._advice = Output(node, "offers"), Output(node, "scan_advice")
         self._inputs = PrivateWaitSet(node)
         self._inputs.subscribe(KeyValue, "request", _DEPTH, self._take_message)
@@ -52,8 +53,8 @@ class PlannerServer:
         self._running = background_worker(DETECTOR_NICENESS).submit(self._run)
 
     def note(self, result: Result, stamp_ns: int) -> None:
-        self.answering.note(result, stamp_ns)
-        if self.answering.is_waiting:
+        self.requests.note(result, stamp_ns)
+        if self.requests.is_waiting:
             self._inputs.wake()
 
     def raise_any_crash(self) -> None:
@@ -80,8 +81,8 @@ class PlannerServer:
 
     def _run(self) -> None:
         while not self._is_closed:
-            has_served = self.answering.serve_next()
-            self._inputs.wait(0 if has_served else _CHECK_S if self.answering.is_waiting else None)
+            has_served = self.requests.serve_next()
+            self._inputs.wait(0 if has_served else _CHECK_S if self.requests.is_waiting else None)
 
     def _take_message(self, raw: bytes) -> None:
         def respond(key: str, reply: Reply) -> None:
@@ -110,9 +111,9 @@ class PlannerServer:
         def publish_and_respond(reply: Reply) -> None:
             if answer := reply.answer:
                 head = header(reply.stamp_ns, self._frame)
-                self._offers.offer(partial(offers_message, head, answer.offers))
+                self._offers.publish_if_subscribed(partial(offers_message, head, answer.offers))
                 if answer.advice:
-                    self._advice.offer(partial(advice_message, head, answer.advice))
+                    self._advice.publish_if_subscribed(partial(advice_message, head, answer.advice))
             respond(reply)
 
         try:
@@ -120,7 +121,7 @@ class PlannerServer:
         except EvsegError as error:
             respond(Reply({"error": str(error)}))
         else:
-            self.answering.take(request, publish_and_respond)
+            self.requests.take(request, publish_and_respond)
 
     def _as_json(self, reply: Reply) -> str:
         values = reply.values

@@ -1,4 +1,4 @@
-"""Runs the nodes of one process."""
+"""Creates the nodes of one process, and spins them until the process is told to stop."""
 
 import gc
 import threading
@@ -34,25 +34,25 @@ def _spin_until(stopping: threading.Event) -> None:
             node.set_parameters([Parameter("use_sim_time", value=True)])
     cv2.setNumThreads(settings.threads)
     with ExitStack() as started:
-        nodes, inferring = [], None
+        nodes, inference_job = [], None
         if settings.nodes == "synchronizer":
             inference.destroy_node()
         else:
-            inferring = started.enter_context(closing(InferenceJob(inference, settings)))
-            inference.take_on(inferring)
+            inference_job = started.enter_context(closing(InferenceJob(inference, settings)))
+            inference.set_job(inference_job)
             nodes.append(inference)
         if settings.nodes == "inference":
             synchronizer.destroy_node()
         else:
-            hand_over = inferring.take if inferring else None
-            synchronizer.take_on(SynchronizerJob(synchronizer, settings, hand_over))
+            to_inference = inference_job.take if inference_job else None
+            synchronizer.set_job(SynchronizerJob(synchronizer, settings, to_inference))
             nodes.append(synchronizer)
-        _run(nodes, inferring, stopping, autostart=settings.autostart)
+        _run(nodes, inference_job, stopping, autostart=settings.autostart)
 
 
 def _run(
     nodes: list[ManagedNode],
-    inferring: InferenceJob | None,
+    inference_job: InferenceJob | None,
     stopping: threading.Event,
     *,
     autostart: bool,
@@ -63,12 +63,13 @@ def _run(
             executor.add_node(node)
             if autostart:
                 node.start()
-        # Or each full collection would go through all the libraries' objects, and delay a window.
+        # Without this, each full garbage collection would go through all the libraries' objects,
+        # and delay a window.
         gc.freeze()
         while not stopping.is_set():
             executor.turn()
-            if inferring:
-                inferring.raise_any_crash()
+            if inference_job:
+                inference_job.raise_any_crash()
     finally:
         for node in nodes:
             node.stop()

@@ -1,4 +1,4 @@
-"""The tracker's prompt topics."""
+"""Subscribes to the tracker's prompt topics."""
 
 import time
 from collections import deque
@@ -30,12 +30,16 @@ _REFUSAL_SHOWN_S = 5.0
 
 
 class PromptTopics:
-    """Passes prompts to `perception`. `refused` counts those that were not carried out."""
+    """The subscriptions that pass prompts on to `perception`.
+
+    `refused` counts the prompts that were not carried out.
+    """
 
     def __init__(self, node: Node) -> None:
         self._node, self._decoder = node, MessageDecoder(0)
         self.perception: Perception | None = None
-        # Of each recent window: its stamp in ROS nanoseconds, and in sensor microseconds.
+        # For each recent window, this holds its stamp in ROS nanoseconds and in sensor
+        # microseconds.
         self._stamps: deque[tuple[int, int]] = deque(maxlen=PROMPT_REACH_US // WINDOW_US)
         self.refused = 0
         self._refusal, self._refused_at = "", 0.0
@@ -48,7 +52,8 @@ class PromptTopics:
         for name, read in readers.items():
             type_name = PROMPTS[name].type_name
             kind, receive = message_class(type_name), partial(self._receive, type_name, read)
-            # Raw, because rclpy raises from the executor on text that is not UTF-8.
+            # The subscription is raw, because rclpy raises in the executor on text that is not
+            # UTF-8.
             node.create_subscription(kind, name, receive, _QUEUE_DEPTH, raw=True)
 
     @property
@@ -57,7 +62,10 @@ class PromptTopics:
         return Problem("prompt", self._refusal, is_logged=True) if is_recent else None
 
     def note(self, stamp_ns: int, result: Result) -> None:
-        """Call it before the result is published, since a prompt may answer it at once."""
+        """Records a window's stamp and refused prompts.
+
+        Call it before the result is published, because a prompt may refer to that result at once.
+        """
         self._stamps.append((stamp_ns, result.stamp_us))
         for reason in result.refusals:
             self._refuse(reason)
@@ -71,10 +79,11 @@ class PromptTopics:
             self._refuse(str(error))
 
     def _sensor_us(self, header: Any) -> int | None:
+        """Converts a prompt's stamp to sensor time. None means that it is for the next window."""
         stamp_ns = header_stamp_ns(header)
         if stamp_ns == 0 or not self._stamps:
             return None
-        # A copy, because the other thread appends.
+        # The deque is copied, because the inference thread appends to it.
         ros_ns, sensor_us = min(self._stamps.copy(), key=lambda pair: abs(pair[0] - stamp_ns))
         return int(sensor_us + (stamp_ns - ros_ns) // 1000)
 

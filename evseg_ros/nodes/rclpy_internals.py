@@ -1,4 +1,4 @@
-"""All that reaches past rclpy's public interface, so that a release can break only this file."""
+"""Holds all use of rclpy's private interfaces, so that a new rclpy can break only this file."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,18 +22,21 @@ def take_raw_message(subscription: Subscription) -> tuple[bytes, int] | None:
 
 
 def stop_waking_itself(executor: Executor) -> None:
-    """An executor wakes itself after each callback, which only serves other threads."""
+    """Stops an executor from waking itself after each callback, which only other threads need."""
     executor._guard.trigger = lambda: None
 
 
 def refuse_impossible_transitions(node: Node) -> None:
-    """rclpy raises on a transition that the state does not allow, which would end the process."""
+    """Makes the node answer an impossible lifecycle transition with a failure.
+
+    rclpy raises on a transition that the state does not allow, which would end the process.
+    """
     for service in node.services:
         if service.srv_type is ChangeState:
-            service.callback = _answering_failure(service.callback)
+            service.callback = _fail_instead_of_raising(service.callback)
 
 
-def _answering_failure(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _fail_instead_of_raising(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def answer(request: Any, response: Any) -> Any:
         try:
             return change_state(request, response)
@@ -50,9 +53,10 @@ class _HiddenFromExecutors(ReentrantCallbackGroup):  # type: ignore[misc]
 
 
 class PrivateWaitSet:
-    """Lets one thread wait for some of a node's inputs, which its executor then passes over.
+    """A wait set in which one thread waits for some of a node's inputs, in place of the executor.
 
-    A node can have only one executor. This also lets a service reply later than its callback.
+    It is needed because a node can have only one executor. It also lets a service reply after its
+    callback has returned.
     """
 
     def __init__(self, node: Node) -> None:
@@ -71,16 +75,16 @@ class PrivateWaitSet:
     def serve(
         self, kind: type, name: str, take: Callable[[Any, Callable[[Any], None]], None]
     ) -> None:
-        """`take` gets a request, and the function that sends its response."""
+        """Creates a service. `take` gets each request, and a function that sends the response."""
         service = self._node.create_service(kind, name, take, callback_group=self._group)
         self._services.append(service)
 
     def wake(self) -> None:
-        """Ends the present or the next `wait`. Any thread may call it."""
+        """Ends the current or the next `wait`. Any thread may call it."""
         self._guard.trigger()
 
     def wait(self, timeout_s: float | None) -> None:
-        """Waits for any input, and then passes on one from each that has some."""
+        """Waits for input, and then handles one message or request from each input that has any."""
         counts = len(self._subscriptions), 1, 0, 0, len(self._services), 0
         wait_set = rclpy_implementation.WaitSet(*counts, self._node.context.handle)
         wait_set.clear_entities()
@@ -97,7 +101,7 @@ class PrivateWaitSet:
             try:
                 request, header = service.handle.service_take_request(service.srv_type.Request)
             except UnicodeDecodeError:
-                # Its header is lost with it, so it cannot be answered.
+                # The request's header is lost with it, so the request cannot be answered.
                 self._node.get_logger().warning(f"{service.srv_name}: a request is not UTF-8")
                 continue
             if header is not None:

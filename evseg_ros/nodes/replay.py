@@ -1,4 +1,4 @@
-"""Windows from a recording."""
+"""The source of windows that replays a recording."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,14 +25,15 @@ from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import Window
 
-# A loop's first windows are too few to judge it by.
+# Problems are reported only after this many windows of a loop, because fewer are misleading.
 _JUDGED_AFTER_WINDOWS = 20
-# rviz2 needs its fixed frame in TF. The recording's own links could clash with a real robot's.
+# rviz2 needs its fixed frame to exist in TF, so the demo publishes this one link. The recording's
+# own links could clash with those of a real robot.
 _DEMO_LINK = Transform(BASE_FRAME, "evseg_demo_bin", (0, 0, 0), (0, 0, 0, 1))
 
 
 class ReplaySource(Source):
-    """Loops a recording at one window every 25 ms. The windows are those of `evseg run`."""
+    """A source that loops a recording, and delivers the windows of `evseg run` every 25 ms."""
 
     def __init__(self, node: Node, settings: SynchronizerSettings, deliver: Deliver) -> None:
         super().__init__(node, settings, deliver)
@@ -42,7 +43,7 @@ class ReplaySource(Source):
         self._transforms: list[Transform] = []
         self._notices: dict[str, Problem] = {}
         loop = self._loop()
-        # Read now, so that a bad file stops the start.
+        # The first window is read now, so that a bad file stops the node from starting.
         self._windows = chain([next(loop)], loop)
         self._timers.every(WINDOW_S, self._deliver_next)
         self._link = publish_fixed_link(node, STATIC_TF_TOPIC, _DEMO_LINK) if is_demo else None
@@ -53,13 +54,13 @@ class ReplaySource(Source):
             self._node.destroy_publisher(self._link)
 
     def health(self) -> Health:
-        """Of the present loop."""
+        """Returns the health of the current loop through the recording."""
         windows = self._synchronizer.counters.windows
         health = check_whole_stream(self._synchronizer, self._settings)
         problems = health.problems if windows >= _JUDGED_AFTER_WINDOWS else []
         return Health([*self._notices.values(), *problems], health.values)
 
-    def _note(self, notice: str) -> None:
+    def _add_notice(self, notice: str) -> None:
         self._notices[notice] = Problem(notice, notice)
 
     def _deliver_next(self) -> None:
@@ -79,7 +80,7 @@ class ReplaySource(Source):
             self._synchronizer = Synchronizer(self._settings)
 
     def _read(self) -> Iterator[EventBatch | Frame]:
-        for item in read_recording(self._path, self._settings, self._note):
+        for item in read_recording(self._path, self._settings, self._add_notice):
             if isinstance(item, Calibration):
                 self._calibration = item
             elif isinstance(item, Transform):

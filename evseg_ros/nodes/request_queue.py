@@ -17,26 +17,29 @@ WAIT_NS, LONGEST_WAIT_S = 2 * 10**9, 10.0
 MAX_WAITING = 32
 
 # A result that is older than this, by the real clock, means that the windows have stopped.
-_FRESH_S = 0.5
+_MAX_RESULT_AGE_S = 0.5
 _INACTIVE = "the inference node is not active"
 _NO_WINDOWS = "no windows come from the camera: /diagnostics says why"
 
 
 class Reply(NamedTuple):
-    """An `answer` is from the window of `stamp_ns`. Other replies have only `values`."""
+    """The reply to one request.
+
+    An `answer` comes from the window whose stamp is `stamp_ns`. Other replies have only `values`.
+    """
 
     values: dict[str, Any]
     answer: Answer | None = None
     stamp_ns: int = 0
 
 
-class _Noted(NamedTuple):
+class _StampedResult(NamedTuple):
     result: Result
     stamp_ns: int
     at_s: float
 
 
-class _Waiting(NamedTuple):
+class _WaitingRequest(NamedTuple):
     request: Request
     respond: Callable[[Reply], None]
     asked_ns: int
@@ -44,16 +47,21 @@ class _Waiting(NamedTuple):
 
 
 class RequestQueue:
-    """`activate`, `deactivate` and `note` are for the node's threads. One other calls the rest."""
+    """The requests that wait for a result that shows the scene after they were made.
+
+    The node's threads call `activate`, `deactivate` and `note`. The planner server's thread calls
+    the other methods.
+    """
 
     def __init__(self, settings: Settings, now_ns: Callable[[], int]) -> None:
         self._settings, self._now_ns = settings, now_ns
-        # It outlives an activation, so that an offer's id never comes to mean another grasp.
+        # The picker outlives an activation, so that an offer's id never comes to mean another
+        # grasp.
         self._picker = Picker(settings)
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_WaitingRequest] = []
         self._grasping: GraspStage | None = None
-        self._newest: _Noted | None = None
-        # The scan that was last started, and the pipeline that counts it.
+        self._newest: _StampedResult | None = None
+        # This holds the grasp stage in which a scan was last started, and that scan's number.
         self._scan: tuple[GraspStage | None, int] = None, 0
 
     @property
@@ -67,14 +75,16 @@ class RequestQueue:
         self._grasping = self._newest = None
 
     def note(self, result: Result, stamp_ns: int) -> None:
-        self._newest = _Noted(result, stamp_ns, time.monotonic())
+        self._newest = _StampedResult(result, stamp_ns, time.monotonic())
 
     def take(self, request: Request, respond: Callable[[Reply], None]) -> None:
-        """`respond` is called once: now, or from a later `serve_next`."""
+        """Accepts a request. `respond` is called once, either now or from a later `serve_next`."""
         if request.verb not in (ASK, IS_GONE):
             respond(self._carry_out(request))
         elif len(self._waiting) < MAX_WAITING:
-            self._waiting.append(_Waiting(request, respond, self._now_ns(), time.monotonic()))
+            self._waiting.append(
+                _WaitingRequest(request, respond, self._now_ns(), time.monotonic())
+            )
         else:
             respond(self._no_result(request, f"{MAX_WAITING} requests are waiting already"))
 
@@ -106,7 +116,7 @@ class RequestQueue:
             return Reply({"error": str(error)})
         return Reply({})
 
-    def _reply_to(self, waiting: _Waiting) -> Reply | None:
+    def _reply_to(self, waiting: _WaitingRequest) -> Reply | None:
         request, newest = waiting.request, self._newest
         if not self._grasping:
             return self._no_result(request, _INACTIVE)
@@ -114,9 +124,9 @@ class RequestQueue:
             self._now_ns() - waiting.asked_ns > WAIT_NS
             or time.monotonic() - waiting.at_s > LONGEST_WAIT_S
         )
-        objection = self._objection_to(newest, waiting) if newest else _NO_WINDOWS
-        if objection or not newest:
-            return self._no_result(request, objection) if is_overdue else None
+        outdated = self._why_outdated(newest, waiting) if newest else _NO_WINDOWS
+        if outdated or not newest:
+            return self._no_result(request, outdated) if is_overdue else None
         if not (newest.result.situation.is_settled or is_overdue):
             return None
         if request.verb == IS_GONE:
@@ -124,15 +134,15 @@ class RequestQueue:
         answer = self._picker.answer(newest.result, request.object_id, request.class_name)
         return Reply({}, answer, newest.stamp_ns)
 
-    def _objection_to(self, noted: _Noted, waiting: _Waiting) -> str:
-        """Says why this result may show the scene as it was before the request."""
-        if noted.at_s < waiting.at_s or not _is_recent(noted):
+    def _why_outdated(self, stamped: _StampedResult, waiting: _WaitingRequest) -> str:
+        """Says why this result may show the scene from before the request, or returns ""."""
+        if stamped.at_s < waiting.at_s or not _is_recent(stamped):
             return _NO_WINDOWS
-        seen_ns = noted.stamp_ns - round(1e9 * self._settings.time_offset)
+        seen_ns = stamped.stamp_ns - round(1e9 * self._settings.time_offset)
         if seen_ns < waiting.asked_ns:
             behind_s = (self._now_ns() - seen_ns) / 1e9
             return f"the windows are {behind_s:.1f} s old: check use_sim_time and the clocks"
-        if self._scan[0] is self._grasping and noted.result.situation.scan < self._scan[1]:
+        if self._scan[0] is self._grasping and stamped.result.situation.scan < self._scan[1]:
             return "no window has come since the scan was started"
         return ""
 
@@ -142,5 +152,5 @@ class RequestQueue:
         return Reply({}, Answer(State.FAULT, reason), self._now_ns())
 
 
-def _is_recent(noted: _Noted | None) -> bool:
-    return noted is not None and time.monotonic() - noted.at_s < _FRESH_S
+def _is_recent(stamped: _StampedResult | None) -> bool:
+    return stamped is not None and time.monotonic() - stamped.at_s < _MAX_RESULT_AGE_S

@@ -1,4 +1,4 @@
-"""What a planner may ask for, and how that is written as text."""
+"""Defines a planner's requests, and parses them from text."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The `synchronizer` node: a source's windows, stamped in ROS time."""
+"""The `synchronizer` node, which takes windows from a source and passes them on to inference."""
 
 import time
 from dataclasses import replace
@@ -26,7 +26,8 @@ from evseg_ros.windows.messages import WindowMessage, pack
 
 
 def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) -> Source:
-    # Two of them bring dv-processing, whose 12 MB a driver's users are spared.
+    # Two of the sources are imported late. They load dv-processing, which takes 12 MB of memory and
+    # which a driver's users do not need.
     if settings.is_replay:
         from evseg_ros.nodes.replay import ReplaySource
 
@@ -41,12 +42,15 @@ def open_source(node: Node, settings: SynchronizerSettings, deliver: Deliver) ->
 
 
 class SynchronizerJob:
-    """`hand_over` takes each window to an inference node in this process."""
+    """The work of the `synchronizer` node.
+
+    `to_inference` passes each window to the inference node, if that is in the same process.
+    """
 
     def __init__(
-        self, node: Node, settings: SynchronizerSettings, hand_over: Deliver | None
+        self, node: Node, settings: SynchronizerSettings, to_inference: Deliver | None
     ) -> None:
-        self._node, self._settings, self._hand_over = node, settings, hand_over
+        self._node, self._settings, self._to_inference = node, settings, to_inference
         self._event_frame = Output(node, "event_frame")
         self._voxel_grid = Output(node, "voxel_grid")
         self._windows = Output(node, WINDOWS_TOPIC, WINDOWS_DEPTH)
@@ -54,13 +58,13 @@ class SynchronizerJob:
         self._number = self._first_epoch = 0
 
     def configure(self) -> None:
-        """Only checks. The source is opened while it is read."""
+        """Checks the topic names. The source is not opened until the node is activated."""
         settings = self._settings
         topics = [live_events_topic(settings), *live_frame_topics(settings)]
         topics += [*live_calibration_topics(settings), *tf_topics(settings.tf_topic)]
         if topics[0] == topics[1] == NO_TOPIC:
             raise EvsegError(f"events_topic and frames_topic cannot both be {NO_TOPIC}")
-        # A replay's are names in its bag.
+        # A replay's topics are only names in its bag, so ROS need not accept them.
         for topic in () if self._settings.is_replay else topics:
             try:
                 self._node.resolve_topic_name(topic)
@@ -68,7 +72,8 @@ class SynchronizerJob:
                 raise EvsegError(f"{topic!r} is not a valid name for a topic") from error
 
     def activate(self) -> None:
-        # Unlike any epoch before, even of an earlier process that the same inference node heard.
+        # The epoch must differ from every earlier one, even from those of an earlier process that
+        # fed the same inference node.
         self._first_epoch = time.time_ns()
         self._source = open_source(self._node, self._settings, self._deliver)
 
@@ -78,23 +83,27 @@ class SynchronizerJob:
         self._source = None
 
     def clean_up(self) -> None:
-        """`configure` keeps nothing."""
+        """Does nothing, because `configure` keeps nothing."""
 
     def health(self) -> dict[str, Health]:
         assert self._source
         return {"": self._source.health()}
 
-    def _deliver(self, parcel: WindowMessage) -> None:
+    def _deliver(self, message: WindowMessage) -> None:
         self._number += 1
-        window = replace(parcel.window, epoch=self._first_epoch + parcel.window.epoch)
-        parcel = replace(
-            parcel, window=window, number=self._number, stamp_ns=max(0, parcel.stamp_ns)
+        window = replace(message.window, epoch=self._first_epoch + message.window.epoch)
+        message = replace(
+            message, window=window, number=self._number, stamp_ns=max(0, message.stamp_ns)
         )
-        if self._hand_over:
-            self._hand_over(parcel)
-        self._windows.offer(lambda: {"data": np.frombuffer(pack(parcel), np.uint8)})
-        head, bins = header(parcel.stamp_ns, window.frame_id), self._settings.voxel_bins
-        self._event_frame.offer(lambda: image(head, np.dstack(list(window.event_frame)), "32FC2"))
-        self._voxel_grid.offer(
+        if self._to_inference:
+            self._to_inference(message)
+        self._windows.publish_if_subscribed(
+            lambda: {"data": np.frombuffer(pack(message), np.uint8)}
+        )
+        head, bins = header(message.stamp_ns, window.frame_id), self._settings.voxel_bins
+        self._event_frame.publish_if_subscribed(
+            lambda: image(head, np.dstack(list(window.event_frame)), "32FC2")
+        )
+        self._voxel_grid.publish_if_subscribed(
             lambda: image(head, np.dstack(list(window.voxel_grid(bins))), f"32FC{bins}")
         )

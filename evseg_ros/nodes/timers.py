@@ -1,4 +1,4 @@
-"""Timers that end together."""
+"""Groups a node's timers, so that they can be destroyed together."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ class Timers:
         self._timers: list[Timer] = []
 
     def every(self, seconds: float, call: Callable[[], None], *, in_ros_time: bool = False) -> None:
-        """By default on a steady clock, which runs even when `/clock` does not."""
+        """Starts a timer. By default it uses a steady clock, which runs even if `/clock` stops."""
         clock = None if in_ros_time else Clock(clock_type=ClockType.STEADY_TIME)
         self._timers.append(self._node.create_timer(seconds, call, clock=clock))
 

@@ -57,13 +57,14 @@ def write_results(
     video: bool,
     mcap: bool,
 ) -> dict[str, Any]:
-    """Returns the summary, which includes the `notices` that have gathered by the end.
+    """Writes the results into the folder, and returns the summary.
 
-    If `results` fails or is interrupted partway, what came before is kept. Earlier results in the
-    folder are replaced only once the new ones are whole.
+    The summary includes the `notices` that have gathered by the end. If `results` fails or is
+    interrupted partway, what came before is kept. Earlier results in the folder are replaced only
+    once the new ones are complete.
     """
-    replaces = bool(own_results(folder))
-    target = folder / INCOMPLETE if replaces else folder
+    has_earlier_results = bool(own_results(folder))
+    target = folder / INCOMPLETE if has_earlier_results else folder
     writer: _Writer | None = None
     failure: EvsegError | KeyboardInterrupt | None = None
     with ExitStack() as files:
@@ -91,16 +92,18 @@ def write_results(
     }
     with whole_file(target / SUMMARY) as partial:
         partial.write_text(json.dumps(summary, indent=2) + "\n")
-    if failure and replaces:
+    if failure and has_earlier_results:
         raise EvsegError(f"{failure}; the earlier results stay, and the new ones are in {target}")
     if failure:
         raise failure
-    if replaces:
+    if has_earlier_results:
         promote_results(folder)
     return summary
 
 
 class _Writer:
+    """The open files of one run, to which each window's result is added."""
+
     def __init__(
         self,
         folder: Path,
@@ -114,7 +117,7 @@ class _Writer:
         remove_results(folder)
         self._masks = folder / MASKS
         self._masks.mkdir(parents=True, exist_ok=True)
-        # A histogram, which unlike a list does not grow with the recording.
+        # Latencies are kept as a histogram, which unlike a list does not grow with the recording.
         self._latencies_ms: Counter[float] = Counter()
         self.missing, self.windows_with_grasps = "", 0
         self._bag = files.enter_context(new_bag(folder / BAG)) if mcap else None
@@ -129,7 +132,7 @@ class _Writer:
         self._encoded: tuple[Array, bytes] | None = None
 
     def write(self, result: Result) -> None:
-        grasps = {each.id: _describe_grasp(each) for each in result.grasps}
+        grasps = {grasp.id: _describe_grasp(grasp) for grasp in result.grasps}
         line = {
             "stamp_us": result.stamp_us,
             "stale": result.stale,
@@ -138,19 +141,20 @@ class _Writer:
                 for found in result.objects
             ],
             "best": result.best_grasp.id if result.best_grasp else None,
-            "held": [{"id": each, "grasp": grasp} for each, grasp in grasps.items()],
+            "held": [{"id": object_id, "grasp": grasp} for object_id, grasp in grasps.items()],
         }
         self.missing = result.missing
         self.windows_with_grasps += result.best_grasp is not None
         self._latencies_ms[round(result.latency_ms, 2)] += 1
-        # While nothing moves, the pipeline gives the same array again.
+        # While nothing moves, the pipeline returns the same array again, so its PNG is reused.
         if not (self._encoded and self._encoded[0] is result.masks):
             self._encoded = result.masks, encode_labels(result.masks)
         with uninterrupted():
-            # The line comes first, as it is what marks the mask as ours. Python's own encoder
-            # would take five times as long over all the floats.
+            # The line is written before the mask, because the line is what marks the mask file as
+            # ours. pydantic encodes it, as the json module takes five times as long over the
+            # floats.
             self._objects.write(to_json(line) + b"\n")
-            # Each line goes to the disk at once, so that even a killed run keeps them.
+            # Each line is flushed at once, so that even a killed run keeps its lines.
             self._objects.flush()
             write_encoded_image(self._masks / f"{result.stamp_us}.png", self._encoded[1])
             if self._add_to_video:
@@ -160,7 +164,8 @@ class _Writer:
 
     def _write_messages(self, bag: BagWriter, result: Result) -> None:
         stamp_ns = result.window.host_ns
-        # A player sorts by this time, which must not turn back when the recording's clock does.
+        # A bag player sorts messages by this time, so it must not go back when the recording's
+        # clock does.
         self._logged_ns = max(stamp_ns, self._logged_ns + 1000 * WINDOW_US // 2)
         for topic, build in (
             *pixel_messages(result, stamp_ns),

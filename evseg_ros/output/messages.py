@@ -1,4 +1,4 @@
-"""A result as ROS messages, for the nodes and for bags."""
+"""Builds the ROS messages of a result, for the nodes and for bags."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,15 +13,17 @@ from evseg_ros.pipeline import Result, SceneObject
 from evseg_ros.sensor.definitions import Fields, header, image
 from evseg_ros.settings import GraspSettings
 
-# A topic, and how to build its message should anyone want it.
+# A message is a topic and a function that builds its fields, so that a message that nobody
+# subscribes to costs nothing.
 Message = tuple[str, Callable[[], Fields]]
 
-# From sensor_msgs/PointField.
+# This constant is from sensor_msgs/PointField.
 _FLOAT32 = 7
 _POINT_FIELDS = "x", "y", "z", "sigma"
 
 
 def pixel_messages(result: Result, stamp_ns: int) -> Iterator[Message]:
+    """Yields the messages that are in pixels, which need no calibration or TF."""
     head = header(stamp_ns, result.window.frame_id)
     yield "masks", lambda: image(head, result.masks, "mono16")
     for topic, box in (("centroids", _grasp_box), ("detections", _upright_box)):
@@ -34,8 +36,9 @@ def overlay_message(result: Result, stamp_ns: int) -> Message:
 
 
 def grasp_messages(result: Result, stamp_ns: int, settings: GraspSettings) -> Iterator[Message]:
+    """Yields the messages that are in metres, in `target_frame`."""
     head, grasps = header(stamp_ns, settings.target_frame), result.grasps
-    detections = (_grasp(each, stamp_ns, settings) for each in grasps)
+    detections = (_grasp(grasp, stamp_ns, settings) for grasp in grasps)
     yield "grasps", lambda: {"header": head, "detections": detections}
     if result.best_grasp:
         yield (
@@ -51,16 +54,19 @@ def _detections(head: Fields, result: Result, box: Callable[[SceneObject], Field
     detections = [
         {
             "header": head,
-            "id": str(each.id),
-            "bbox": box(each),
+            "id": str(scene_object.id),
+            "bbox": box(scene_object),
             "results": [
                 {
-                    "hypothesis": {"class_id": each.class_name, "score": each.score},
+                    "hypothesis": {
+                        "class_id": scene_object.class_name,
+                        "score": scene_object.score,
+                    },
                     "pose": {"pose": NO_POSE},
                 }
             ],
         }
-        for each in result.objects
+        for scene_object in result.objects
     ]
     return {"header": head, "detections": detections}
 
@@ -82,6 +88,7 @@ def _upright_box(scene_object: SceneObject) -> Fields:
 
 
 def _link_pose(grasp: Grasp, settings: GraspSettings) -> Fields:
+    """Returns the pose of the tool's link, which lies behind the fingertips or the cup's lip."""
     return grasp_pose(grasp, settings.offset_of(grasp.tool))
 
 

@@ -15,39 +15,45 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 _BEST_BGR, _IMPOSSIBLE_BGR = (50, 255, 0), (40, 40, 255)
 _GOLDEN_RATIO = 0.618034
 _FINGER_PX = 4
-# The map's points are shaded from blue at the table to red at this height.
-_HIGHEST_SHADE_M, _LOWEST_DRAWN_M = 0.15, 0.008
-_MOST_POINTS = 5000
+# The map's points are shaded from blue at the table to red at the first of these heights. Points
+# below the second are not drawn.
+_RED_HEIGHT_M, _MIN_DRAWN_HEIGHT_M = 0.15, 0.008
+_MAX_POINTS = 5000
 
 
 def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) -> Array:
-    """BGR uint8, at `scale` times the sensor's size."""
-    canvas = cv2.resize(_backdrop(result.window), None, fx=scale, fy=scale)
-    for each in result.objects:
-        left, top, width, height = each.outline.box
-        mask = (result.masks[top : top + height, left : left + width] == each.id).view(np.uint8)
+    """Returns the overlay as a BGR uint8 picture, at `scale` times the sensor's size."""
+    canvas = cv2.resize(_background(result.window), None, fx=scale, fy=scale)
+    for scene_object in result.objects:
+        left, top, width, height = scene_object.outline.box
+        mask = (result.masks[top : top + height, left : left + width] == scene_object.id).view(
+            np.uint8
+        )
         mask = cv2.resize(mask, None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
         patch = canvas[top * scale :, left * scale :][: len(mask), : mask.shape[1]]
-        colour = colour_of(each.id)
+        colour = colour_of(scene_object.id)
         cv2.copyTo(cv2.add(patch // 2, (*(part / 2 for part in colour), 0)), mask, patch)
         contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(patch, contours, -1, colour)
     if with_grasps:
         _draw_map(canvas, result, scale)
     grasps = {grasp.id: grasp for grasp in result.grasps} if with_grasps else {}
-    for found in result.objects:
-        middle = _scaled(np.array(found.outline.grasp.point), scale)
+    for scene_object in result.objects:
+        middle = _scaled(np.array(scene_object.outline.grasp.point), scale)
         x, y = np.rint(middle).astype(int).tolist()
-        grasp, label = grasps.get(found.id), f"{found.id} {found.class_name}".strip()
+        grasp, label = (
+            grasps.get(scene_object.id),
+            f"{scene_object.id} {scene_object.class_name}".strip(),
+        )
         if grasp and not grasp.score:
             cv2.drawMarker(canvas, (x, y), _IMPOSSIBLE_BGR, cv2.MARKER_TILTED_CROSS, 9 * scale, 2)
         elif grasp and grasp.fingers_px is not None:
-            is_best = result.best_grasp is not None and result.best_grasp.id == found.id
+            is_best = result.best_grasp is not None and result.best_grasp.id == scene_object.id
             label += " best" * is_best
             fingers = _scaled(grasp.fingers_px, scale)
             _draw_fingers(canvas, fingers, scale, _BEST_BGR if is_best else _WHITE, 1 + is_best)
         elif with_grasps:
-            _draw_fingers(canvas, _scaled(_fingers_on_mask(found), scale), scale, _WHITE, 1)
+            _draw_fingers(canvas, _scaled(_fingers_on_mask(scene_object), scale), scale, _WHITE, 1)
             cv2.circle(canvas, (x, y), 1 + scale, _WHITE, -1, cv2.LINE_AA)
         write_on(canvas, label, (x + 5 * with_grasps, y - 5 * with_grasps))
     if result.stale:
@@ -60,7 +66,10 @@ def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) ->
 
 
 def _draw_map(canvas: Array, result: Result, scale: int) -> None:
-    """Draws what stands above the table. Only a settled result knows where its camera is."""
+    """Draws the map's points that stand above the table.
+
+    Nothing is drawn until the camera rests, because only then does a result have the camera's view.
+    """
     checks, table = result.situation.checks, result.map.table
     if not checks or table is None:
         return
@@ -69,13 +78,13 @@ def _draw_map(canvas: Array, result: Result, scale: int) -> None:
         (p - to_target[:3, 3]) @ to_target[:3, :3] for p in (result.map.points, table)
     )
     heights_m = points[:, 2] - corners[:, 2].mean()
-    raised = np.flatnonzero(heights_m > _LOWEST_DRAWN_M)
-    raised = raised[:: len(raised) // _MOST_POINTS + 1]
+    raised = np.flatnonzero(heights_m > _MIN_DRAWN_HEIGHT_M)
+    raised = raised[:: len(raised) // _MAX_POINTS + 1]
     if not len(raised):
         return
     pixels = checks.view.pixels(points[raised].T[:, None].astype(np.float32))[0]
     x, y = np.rint(_scaled(pixels, scale) - (scale - 1) / 2).astype(int).T
-    shades = (255 * heights_m[raised] / _HIGHEST_SHADE_M).clip(0, 255).astype(np.uint8)
+    shades = (255 * heights_m[raised] / _RED_HEIGHT_M).clip(0, 255).astype(np.uint8)
     colours = cv2.applyColorMap(shades[None], cv2.COLORMAP_TURBO)[0]
     height, width = canvas.shape[:2]
     is_inside = (x >= 0) & (x <= width - scale) & (y >= 0) & (y <= height - scale)
@@ -83,8 +92,8 @@ def _draw_map(canvas: Array, result: Result, scale: int) -> None:
         canvas[y[is_inside] + down, x[is_inside] + right] = colours[is_inside]
 
 
-def _backdrop(window: Window) -> Array:
-    """The frame, with the window's events tinted into it."""
+def _background(window: Window) -> Array:
+    """Returns the window's frame as BGR, tinted wherever the window has events."""
     if window.frame is None:
         canvas: Array = np.full((*window.size.shape, 3), 40, np.uint8)
     else:
@@ -100,7 +109,7 @@ def _backdrop(window: Window) -> Array:
 
 
 def colour_of(object_id: int) -> tuple[float, ...]:
-    """BGR."""
+    """Returns a BGR colour for an id. Consecutive ids get very different hues."""
     return tuple(255 * part for part in colorsys.hsv_to_rgb(object_id * _GOLDEN_RATIO % 1, 0.8, 1))
 
 
@@ -125,5 +134,6 @@ def _draw_fingers(
 
 
 def write_on(canvas: Array, text: str, origin: tuple[int, int]) -> None:
+    """Draws white text with a black shadow, which can be read on any background."""
     for (x, y), colour in (((origin[0] + 1, origin[1] + 1), _BLACK), (origin, _WHITE)):
         cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

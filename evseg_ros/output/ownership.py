@@ -13,7 +13,7 @@ from evseg_ros.sensor.bag_files import BagFiles
 
 MASKS, OBJECTS, SUMMARY = "masks", "objects.jsonl", "summary.json"
 VIDEO, BAG = "overlay.mp4", "bag"
-# A run that is to replace earlier results is written here until it is whole.
+# A run that will replace earlier results is written to this subfolder until it is complete.
 INCOMPLETE = "incomplete"
 NAMESPACE = "/evseg"
 
@@ -27,14 +27,15 @@ def own_results(folder: Path) -> list[Path]:
         return []
     summary = _json(folder / SUMMARY)
     files = [folder / MASKS / f"{stamp_us}.png" for stamp_us in stamps]
-    # Earlier releases did not list these, and an interrupted run has no summary at all.
+    # Without a list of files, both are assumed. The summaries of earlier releases have no list, and
+    # an interrupted run has no summary at all.
     written = summary.get("files", (VIDEO, BAG))
     if VIDEO in written:
         files.append(folder / VIDEO)
     if BAG in written and _is_own_bag(folder / BAG):
         files += [folder / BAG / name for name in _BAG_FILES]
     files += [folder / SUMMARY] * ("format_version" in summary and "windows" in summary)
-    # This comes last, as it is what shows that the others are ours.
+    # This file is listed last, and so removed last, because it shows that the others are ours.
     files.append(folder / OBJECTS)
     is_linked = {parent: parent.is_symlink() for parent in (folder / MASKS, folder / BAG)}
     return [f for f in files if f.is_file() and not (f.is_symlink() or is_linked.get(f.parent))]
@@ -43,7 +44,7 @@ def own_results(folder: Path) -> list[Path]:
 def check_replaceable(
     folder: Path, names: Iterable[str], inputs: Collection[Path], *, overwrite: bool
 ) -> None:
-    """Refuses unless writing these names into the folder would lose only our own results."""
+    """Raises `EvsegError` unless writing `names` into the folder would replace only our results."""
     earlier, unfinished = own_results(folder), own_results(folder / INCOMPLETE)
     ours = {*earlier, *unfinished}
     needed = [folder / name for name in (MASKS, OBJECTS, SUMMARY, *names)]
@@ -55,16 +56,16 @@ def check_replaceable(
             )
     if earlier and not overwrite:
         raise EvsegError(f"{folder} already holds results; --overwrite replaces them")
-    doomed = {place for file in ours for place in (file.resolve(), file.resolve().parent)}
-    doomed.discard(folder.resolve())
-    if needed_input := next((path for path in inputs if path.resolve() in doomed), None):
+    to_be_replaced = {place for file in ours for place in (file.resolve(), file.resolve().parent)}
+    to_be_replaced.discard(folder.resolve())
+    if needed_input := next((path for path in inputs if path.resolve() in to_be_replaced), None):
         raise EvsegError(f"{needed_input} is an input, and would be replaced: choose another --out")
 
 
 def remove_results(folder: Path) -> None:
     for file in own_results(folder):
         file.unlink()
-    # A killed run leaves these half written.
+    # A killed run leaves half-written files, which are removed too.
     masks = [
         file
         for file in folder.glob(f"{MASKS}/*")
@@ -74,13 +75,13 @@ def remove_results(folder: Path) -> None:
         file.unlink(missing_ok=True)
     shutil.rmtree(partial_name(folder / BAG), ignore_errors=True)
     for name in (MASKS, BAG):
-        # Whatever else is in there stays, and so does its folder.
+        # A folder that still holds other files stays.
         with suppress(OSError):
             (folder / name).rmdir()
 
 
 def promote_results(folder: Path) -> None:
-    """Puts the finished run from `INCOMPLETE` in the place of the earlier one."""
+    """Moves the finished run out of `INCOMPLETE`, in place of the earlier results."""
     remove_results(folder)
     for name in (OBJECTS, MASKS, VIDEO, BAG, SUMMARY):
         if (folder / INCOMPLETE / name).exists():
@@ -90,7 +91,7 @@ def promote_results(folder: Path) -> None:
 
 
 def _files_at(path: Path) -> Iterable[Path]:
-    """What a killed run leaves half written does not count."""
+    """Lists the files at or under a path, except those that a killed run left half written."""
     if path.is_symlink() or path.is_file():
         return [path]
     files = (file for file in path.rglob("*") if file.is_symlink() or not file.is_dir())
@@ -98,7 +99,10 @@ def _files_at(path: Path) -> Iterable[Path]:
 
 
 def _stamps(objects: Path) -> list[int] | None:
-    """Returns None unless the file has our lines. A killed run may have cut its last one short."""
+    """Returns the stamps in an `objects.jsonl`, or None if evseg did not write the file.
+
+    A killed run may have cut the last line short, so reading stops quietly at a bad line.
+    """
     stamps = []
     with suppress(OSError, ValueError, KeyError, TypeError), objects.open("rb") as file:
         for line in map(json.loads, file):

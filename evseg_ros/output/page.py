@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, with line plots."""
+"""Writes self-contained HTML pages, and prepares line plots and pictures for them."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,10 @@ Points = Sequence[tuple[float, float]]
 
 @dataclass(frozen=True)
 class Plot:
-    """`lines` are by name, with both coordinates as shares of the axes' ends."""
+    """A line plot.
+
+    `lines` maps names to points, whose x and y are shares of `x_end` and `y_end`.
+    """
 
     title: str
     x_label: str
@@ -30,7 +33,7 @@ class Plot:
 
 
 def plot(title: str, x_label: str, lines: Mapping[str, Points], y_end: float = 0) -> Plot:
-    """Both axes start at zero. A long line is averaged down."""
+    """Makes a plot whose axes start at zero. A long line is averaged down to fewer points."""
     means = {
         name: np.array(
             [part.mean(axis=0) for part in np.array_split(points, min(len(points), _MAX_POINTS))]
@@ -51,7 +54,7 @@ def embedded_jpeg(picture: Array) -> str:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """Every value is escaped, so names from users' files stay text."""
+    """Renders a template to a file. Every value is escaped, so users' text stays text."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""An answer to a planner, as JSON and as messages. The client reads the JSON back."""
+"""Converts an answer for a planner to JSON and to messages, and reads the JSON back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -8,7 +8,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.picking.answers import Answer, Offer, ScanAdvice, State
-from evseg_ros.sensor.definitions import Fields, pose
+from evseg_ros.sensor.definitions import Fields, pose_fields
 from evseg_ros.sensor.poses import matrix_of, quaternion_of
 
 
@@ -32,7 +32,7 @@ def answer_from_json(reply: Mapping[str, Any]) -> Answer:
 
 
 def pose_to_json(matrix: Array) -> list[float]:
-    """The position's x, y and z, and then the orientation's x, y, z and w."""
+    """Returns the position's x, y and z, followed by the orientation's x, y, z and w."""
     return [*matrix[:3, 3].tolist(), *quaternion_of(matrix)]
 
 
@@ -43,7 +43,7 @@ def pose_from_json(numbers: Sequence[float]) -> Array:
 def offers_message(head: Fields, offers: Sequence[Offer]) -> Fields:
     detections = []
     for offer in offers:
-        link = _pose_fields(offer.pose)
+        link = pose_fields(offer.pose[:3, 3], quaternion_of(offer.pose))
         hypothesis = {"class_id": offer.tool, "score": offer.score}
         size = {"x": offer.opening, "y": offer.width, "z": offer.approach_m}
         detections.append(
@@ -59,10 +59,5 @@ def offers_message(head: Fields, offers: Sequence[Offer]) -> Fields:
 
 def advice_message(head: Fields, advice: ScanAdvice) -> Fields:
     half_yaw = np.arctan2(advice.direction[1], advice.direction[0]) / 2
-    position, orientation = pose(advice.target, (0, 0, np.sin(half_yaw), np.cos(half_yaw)))
-    return {"header": head, "pose": {"position": position, "orientation": orientation}}
-
-
-def _pose_fields(matrix: Array) -> Fields:
-    position, orientation = pose(matrix[:3, 3], quaternion_of(matrix))
-    return {"position": position, "orientation": orientation}
+    orientation = 0, 0, np.sin(half_yaw), np.cos(half_yaw)
+    return {"header": head, "pose": pose_fields(advice.target, orientation)}

@@ -14,7 +14,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 @contextmanager
 def new_video(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Array], None]]:
-    """Yields a function that adds a BGR picture for one window."""
+    """Yields a function that adds one window's BGR picture to the video."""
     with whole_file(path) as partial:
         writer = cv2.VideoWriter(
             str(partial), cv2.VideoWriter.fourcc(*"mp4v"), 1e6 / WINDOW_US, size

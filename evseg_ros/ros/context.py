@@ -23,8 +23,8 @@ def parameter_files() -> list[Path]:
 
 @contextmanager
 def ros_context() -> Iterator[threading.Event]:
-    """Yields an event that is set once the process is told to stop."""
-    # rclpy's own handlers would end the context while another thread still publishes.
+    """Starts ROS, and yields an event that is set once the process is told to stop."""
+    # rclpy's own signal handlers would end the context while another thread still publishes.
     stopping = threading.Event()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: stopping.set())
@@ -38,6 +38,7 @@ def ros_context() -> Iterator[threading.Event]:
         yield stopping
     finally:
         rclpy.shutdown()
-        # Python drops its handlers as it exits, and launch may repeat the terminal's signal.
+        # Python drops its signal handlers as it exits, and `ros2 launch` may repeat the terminal's
+        # signal, which would then kill the process.
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)

@@ -11,44 +11,45 @@ import numpy as np
 
 from evseg_ros.errors import Notify, warn
 from evseg_ros.files import whole_file
-from evseg_ros.sensor.aedat4_repair import Inspection
+from evseg_ros.sensor.aedat4_repair import DamageScan
 from evseg_ros.sensor.data import EventBatch, Frame, Size, make_events, sensor_size
 
 
 def read_aedat4(path: Path, notify: Notify = warn) -> Iterator[EventBatch | Frame]:
-    """Yields all in the order that a camera would have delivered it.
+    """Yields the file's events and frames in the order in which a camera would deliver them.
 
     `notify` is told if the file is cut short, or has damaged packets, which are left out.
     """
-    inspection = Inspection(path)
+    scan = DamageScan(path)
     first_us = last_us = None
     with tempfile.TemporaryDirectory() as scratch:
-        readable = inspection.readable(Path(scratch))
-        for item in _items(dv.io.MonoCameraRecording(str(readable))):
-            last_us = _ready_us(item)
+        readable = scan.readable(Path(scratch))
+        for item in _merged_streams(dv.io.MonoCameraRecording(str(readable))):
+            last_us = _delivery_us(item)
             first_us = last_us if first_us is None else first_us
             yield item
-    if damaged := inspection.damaged:
+    if damaged := scan.damaged:
         notify(
             f"{len(damaged)} damaged packets were left out, the first at byte {damaged[0].start}"
         )
-    if not inspection.is_closed and first_us is not None and last_us is not None:
+    if not scan.is_closed and first_us is not None and last_us is not None:
         notify(
             f"{path.name} was not closed, or is cut short: all that can be read is used, and ends "
             f"at {(last_us - first_us) / 1e6:.2f} s"
         )
 
 
-def _items(recording: dv.io.MonoCameraRecording) -> Iterator[EventBatch | Frame]:
+def _merged_streams(recording: dv.io.MonoCameraRecording) -> Iterator[EventBatch | Frame]:
     streams: list[Iterator[EventBatch | Frame]] = []
     if recording.isEventStreamAvailable():
         streams.append(_events(recording))
     if recording.isFrameStreamAvailable():
         streams.append(map(frame_from_dv, iter(recording.getNextFrame, None)))
-    return heapq.merge(*streams, key=_ready_us)
+    return heapq.merge(*streams, key=_delivery_us)
 
 
-def _ready_us(item: EventBatch | Frame) -> int:
+def _delivery_us(item: EventBatch | Frame) -> int:
+    # A camera can deliver a frame only once its exposure has ended.
     return item.exposure_end_us if isinstance(item, Frame) else int(item.events["t_us"][0])
 
 
@@ -65,14 +66,14 @@ def batch_from_dv(store: dv.EventStore, size: Size) -> EventBatch:
 
 
 def frame_from_dv(frame: dv.Frame) -> Frame:
-    """Its stamp is the start of its exposure, and its colours are BGR."""
+    """Converts a dv-processing frame, which is BGR and is stamped with its exposure's start."""
     exposure_us = frame.exposure // timedelta(microseconds=1)
     pixels = frame.image if frame.image.ndim == 2 else frame.image[..., 2::-1]
     return Frame.from_pixels(pixels, frame.timestamp + exposure_us // 2, exposure_us)
 
 
 def write_aedat4(path: Path, size: Size, items: Iterable[EventBatch | Frame]) -> None:
-    """Events must be in order of time. Frames keep their top 8 bits."""
+    """Writes events, which must be in order of time, and the top 8 bits of each frame."""
     config = dv.io.MonoCameraWriter.Config("evseg", dv.CompressionType.ZSTD_HIGH)
     config.addEventStream(tuple(size))
     config.addFrameStream(tuple(size))
@@ -86,7 +87,7 @@ def write_aedat4(path: Path, size: Size, items: Iterable[EventBatch | Frame]) ->
             for t_us, x, y, on in item.events.tolist():
                 store.push_back(t_us, x, y, bool(on))
             writer.writeEvents(store)
-        # It has no close method, and writes its index as it is destroyed.
+        # The writer has no close method. It writes the file's index when it is destroyed.
         del writer
 
 

@@ -1,7 +1,7 @@
 """Finds the damage in an aedat4 file, and copies the rest into a file that dv-processing can read.
 
-dv-processing refuses a file whose index is cut off, and never returns from a damaged LZ4 packet,
-not even for Ctrl-C.
+dv-processing refuses a file whose index is cut off. On a damaged LZ4 packet it hangs, and even
+Ctrl-C does not stop it.
 """
 
 import struct
@@ -30,7 +30,8 @@ def _decompress_zstd(packet: bytes) -> bytes:
     return zstandard.decompress(packet, _MAX_PACKET_BYTES)
 
 
-# The header gives the compression as an index into this list.
+# The file's header gives its compression as an index into this list: none, then two levels of LZ4,
+# then two of Zstandard.
 _DECODERS: list[Callable[[bytes], bytes]] = [
     _check_size_prefix,
     *[lz4.frame.decompress] * 2,
@@ -38,8 +39,12 @@ _DECODERS: list[Callable[[bytes], bytes]] = [
 ]
 
 
-class Inspection:
-    """`damaged` has the bytes of each bad packet. `is_closed` says that the index is whole."""
+class DamageScan:
+    """A check of every packet in an aedat4 file.
+
+    `damaged` lists the byte range of each bad packet. `is_closed` is true if the file ends with a
+    complete index.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, size = path, path.stat().st_size
@@ -50,7 +55,7 @@ class Inspection:
             self._read_header(file.read(min(int.from_bytes(file.read(4), "little"), size)))
             end = self._index_at if 0 < self._index_at < size else size
             self._packets_end = file.tell()
-            # Each packet has a stream id and a length before it.
+            # Each packet is preceded by a stream id and a length, of 4 bytes each.
             while (start := file.tell()) + 8 <= end:
                 _, length = struct.unpack("<iI", file.read(8))
                 if length > min(end - start - 8, _MAX_PACKET_BYTES):
@@ -63,7 +68,11 @@ class Inspection:
             self.is_closed = self._packets_end == end < size and self._is_intact(index)
 
     def readable(self, scratch: Path) -> Path:
-        """Returns the file itself, or a copy in this folder with neither damage nor an index."""
+        """Returns the path of a file that dv-processing can read.
+
+        That is the file itself if possible. Otherwise it is a copy in the folder `scratch`, without
+        the damaged packets and without an index.
+        """
         if not self.damaged and (self.is_closed or self._index_at == _NO_INDEX):
             return self._path
         copy = scratch / self._path.name
@@ -78,7 +87,10 @@ class Inspection:
         return copy
 
     def _read_header(self, header: bytes) -> None:
-        """The header is a flatbuffer, which leaves out fields that have their default value."""
+        """Reads the compression and the position of the index from the file's header.
+
+        The header is a flatbuffer, which leaves out fields that have their default value.
+        """
         (table,) = struct.unpack_from("<I", header)
         offsets_at = table - struct.unpack_from("<i", header, table)[0] + 4
         compression, index = struct.unpack_from("<2H", header, offsets_at)

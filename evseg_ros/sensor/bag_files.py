@@ -18,15 +18,19 @@ ROS1_SUFFIXES = ".bag", ".bag.active"
 BAG_SUFFIXES = ".mcap", ".db3", *ROS1_SUFFIXES
 
 _METADATA = "metadata.yaml"
-# Recorders number the parts of a split bag. ROS 1's may also put each part's date in its name.
+# Recorders number the parts of a split bag. The ROS 1 recorder may also put the date of each part
+# in its name. The groups are the bag's name, the part's number and the suffix.
 _PART_NAME = re.compile(r"(.*?)(?:_?\d{4}(?:-\d\d){5})?_(\d+)(\.mcap|\.db3|\.bag)(?:\.active)?")
-# The next part starts within this long of the last one's end.
-_SEAM_NS = 2 * 10**9
+# In a split bag, each part starts within this time after the end of the part before it.
+_MAX_PART_GAP_NS = 2 * 10**9
 _REPAIR_TOOLS = {".mcap": "mcap recover", ".db3": "sqlite3 FILE .recover", ".bag": "rosbag reindex"}
 
 
 def is_bag(path: Path) -> bool:
-    """A folder is a bag if it has ROS 2's metadata, or the parts of one recording."""
+    """Says whether a path is a bag.
+
+    A folder is a bag if it has a ROS 2 metadata file, or if it holds the parts of one recording.
+    """
     if not path.is_dir():
         return path.name.endswith(BAG_SUFFIXES)
     if (path / _METADATA).exists():
@@ -36,9 +40,10 @@ def is_bag(path: Path) -> bool:
 
 
 class BagFiles:
-    """`types` maps each topic that has messages to its message type.
+    """The files of one bag, read as a single sequence of serialised messages.
 
-    `notify` is told of each file that could be read only in part, or not at all.
+    `types` maps each non-empty topic to its message type. `notify` is told of each file that could
+    be read only in part, or not at all.
     """
 
     def __init__(self, path: Path, notify: Notify = warn) -> None:
@@ -57,14 +62,17 @@ class BagFiles:
         self.types = {topic: kind for part in self._parts for topic, kind in part.types.items()}
 
     def messages(self, topics: Container[str]) -> Iterator[tuple[str, int, bytes]]:
-        """Yields each one's topic, time of receipt and bytes, in the order recorded."""
+        """Yields the topic, time of receipt in ns and bytes of each message, in recorded order."""
         for part in self._parts:
             for message in part.messages(topics, self._notify):
                 yield message.topic, message.received_ns, message.raw
 
 
 class _Part:
-    """One file, or the folder of a compressed bag. `span_ns` has its first and last time."""
+    """One file of a bag, or the whole folder of a compressed bag.
+
+    `span_ns` holds the times of its first and last message.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, self.ros1 = path, path.name.endswith(ROS1_SUFFIXES)
@@ -78,12 +86,13 @@ class _Part:
                 self.types = {c.topic: c.msgtype for c in reader.connections if c.msgcount}
                 self.span_ns = reader.start_time, reader.end_time
             self._is_indexed = not has_journal(path)
-        except Exception as error:  # Damaged files make the readers raise all sorts.
+        except Exception as error:  # Damaged files make the readers raise many kinds of error.
             cause = cause_of(error)
         if not self._is_indexed:
-            self._survey(cause)
+            self._scan_without_index(cause)
 
     def messages(self, topics: Container[str], notify: Notify) -> Iterator[Message]:
+        """Reads through the index, and salvages the remaining messages if that fails."""
         read_until_ns = -1
         if self._is_indexed:
             with suppress(Exception), self._open(self._path) as reader:
@@ -103,7 +112,8 @@ class _Part:
             f"{self._path.name} {state}: all that can be read is used, and ends at {seconds:.2f} s"
         )
 
-    def _survey(self, cause: str) -> None:
+    def _scan_without_index(self, cause: str) -> None:
+        """Finds the topics and the time span by reading every message that can be salvaged."""
         first_ns = last_ns = None
         for message in salvage(self._path):
             self.types[message.topic] = message.type_name
@@ -122,7 +132,10 @@ def _bag_files(folder: Path) -> list[Path]:
 
 
 def _are_parts(files: list[Path]) -> bool:
-    """Numbered takes have such names too, but only parts follow each other without a break."""
+    """Says whether these files are the parts of one split bag.
+
+    Separate recordings may be numbered too, but only parts follow each other without a break.
+    """
     names = [name for file in files if (name := _PART_NAME.fullmatch(file.name))]
     if len(files) == 1:
         # A lone ROS 1 file is a recording with a name of its own.
@@ -134,20 +147,26 @@ def _are_parts(files: list[Path]) -> bool:
         with suppress(EvsegError):
             if (part := _Part(file)).types:
                 spans_ns[int(name[2])] = part.span_ns
-    seams_ns = [
+    gaps_ns = [
         spans_ns[later][0] - spans_ns[earlier][1]
         for earlier, later in pairwise(sorted(spans_ns))
         if later == earlier + 1
     ]
     is_numbered_once = len({int(name[2]) for name in names}) == len(names)
-    return is_numbered_once and all(-_SEAM_NS // 20 < seam < _SEAM_NS for seam in seams_ns)
+    return is_numbered_once and all(
+        -_MAX_PART_GAP_NS // 20 < gap < _MAX_PART_GAP_NS for gap in gaps_ns
+    )
 
 
 def _parts_of(folder: Path, notify: Notify) -> list[Path]:
-    """A bag's files are opened one by one, as real metadata can lack the name of their format."""
+    """Lists the parts of the bag in this folder.
+
+    The files are opened one by one, because the metadata of real bags can lack the name of the
+    storage format.
+    """
     metadata = folder / _METADATA
     if not metadata.exists():
-        # ROS 1 has none, and a ROS 2 recorder that was killed leaves none.
+        # A ROS 1 bag has no metadata file, and a ROS 2 recorder that was killed leaves none.
         return _bag_files(folder)
     try:
         info = YAML(typ="safe").load(metadata.read_bytes())["rosbag2_bagfile_information"]
@@ -160,7 +179,8 @@ def _parts_of(folder: Path, notify: Notify) -> list[Path]:
             raise EvsegError(f"{problem}, and there is no .mcap or .db3 file beside it") from None
         notify(f"{problem}, so the files are read without it; `ros2 bag reindex` writes a new one")
         return files
-    # Newer recorders write the metadata as they go, and a killed one leaves its last file out.
+    # Newer recorders write the metadata while they record. If one is killed, the metadata does not
+    # list its last file.
     stems = {name[1] for file in listed if (name := _PART_NAME.fullmatch(file.name))}
     named = ((file, _PART_NAME.fullmatch(file.name)) for file in _bag_files(folder))
     unlisted = [file for file, name in named if name and name[1] in stems and file not in listed]

@@ -1,4 +1,4 @@
-"""Writes ROS 2 bags, as MCAP."""
+"""Writes ROS 2 bags in the MCAP format."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from evseg_ros.files import whole_folder
 from evseg_ros.sensor.definitions import typestore
 from evseg_ros.sensor.drivers import STATIC_TF_TOPIC
 
-# The newest whose metadata has its QoS in the form that Humble has.
+# This is the newest bag version whose metadata stores QoS in the form that Humble reads.
 _BAG_VERSION: Final = 8
 _NEVER = QosTime(0, 0)
 _LATCHED = Qos(
@@ -37,6 +37,8 @@ _LATCHED = Qos(
 
 
 class BagWriter:
+    """An open bag that takes serialised messages, and adds each topic when it is first used."""
+
     def __init__(self, writer: rosbag2.Writer) -> None:
         self.folder = Path(writer.path)
         self._writer = writer
@@ -55,7 +57,7 @@ class BagWriter:
 
 @contextmanager
 def new_bag(folder: Path) -> Iterator[BagWriter]:
-    """The folder appears only once the bag is whole."""
+    """Yields a writer for a new bag. The folder appears only once the bag is complete."""
     with whole_folder(folder) as partial:
         writer = rosbag2.Writer(
             partial, version=_BAG_VERSION, storage_plugin=rosbag2.StoragePlugin.MCAP

@@ -32,18 +32,20 @@ from evseg_ros.sensor.messages import (
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import InputSettings
 
-# If so many of a topic's first messages are all bad, the topic as a whole cannot be read.
-_HOPELESS_AFTER = 10
+# If this many of a topic's first messages are all bad, the whole topic counts as unreadable.
+_MAX_BAD_FIRST_MESSAGES = 10
 
 
 class Bag(BagFiles):
+    """A bag whose camera, calibration and TF topics can be chosen from the settings."""
+
     def __init__(self, path: Path, notify: Notify = warn) -> None:
         super().__init__(path, notify)
         self.event_topics = [topic for topic, kind in self.types.items() if is_events_type(kind)]
         self.image_topics = [topic for topic, kind in self.types.items() if is_image_type(kind)]
 
     def images(self, topic: str) -> Iterator[tuple[int, int, Array]]:
-        """Yields each image's stamp, time of receipt and pixels."""
+        """Yields each image's header stamp and time of receipt, both in ns, and its pixels."""
         decoder = MessageDecoder(0, ros1=self.ros1)
         for _, received_ns, raw in self.messages([topic]):
             message = decoder.deserialise(raw, self.types[topic])
@@ -56,20 +58,27 @@ class Bag(BagFiles):
             return events, choose_topic("frames_topic", settings.frames_topic, self.image_topics)
         if events:
             return events, self._first_of(frame_topics(events), self.image_topics)
-        # With no events there is nothing to mix up, so any camera's frames will do.
-        pictures = [topic for topic in self.image_topics if not is_own_image(topic)]
-        raw = [topic for topic in pictures if self.types[topic] == IMAGE_TYPE]
-        return "", choose_topic("frames_topic", "", raw or pictures)
+        # Without events, two cameras cannot be mixed up, so any camera's frames will do.
+        candidates = [topic for topic in self.image_topics if not is_own_image(topic)]
+        raw = [topic for topic in candidates if self.types[topic] == IMAGE_TYPE]
+        return "", choose_topic("frames_topic", "", raw or candidates)
 
     def calibration_topic(self, asked: str, events: str, frames: str) -> str:
-        """Unasked, it takes only the camera's own, as another camera's would give wrong grasps."""
+        """Chooses the calibration topic, or returns an empty string if there is none.
+
+        Unless a topic is `asked` for, only the camera's own is taken, because another camera's
+        calibration would give wrong grasps.
+        """
         choices = [topic for topic, kind in self.types.items() if kind == CAMERA_INFO_TYPE]
         if asked:
             return choose_topic("camera_info_topic", asked, choices)
         return self._first_of(calibration_topics(events, frames), choices)
 
     def tf_topics(self, asked: str) -> tuple[str, str]:
-        """Chooses one robot's topics, because two robots often have the same frame names."""
+        """Chooses the dynamic and the static TF topic. Either may be an empty string.
+
+        Only one robot's topics are taken, because two robots often have the same frame names.
+        """
         named = {absolute(topic): topic for topic, kind in self.types.items() if kind == TF_TYPE}
         robots = sorted({topic.removesuffix("_static") for topic in named})
         if not asked:
@@ -78,8 +87,8 @@ class Bag(BagFiles):
             )
         if not (chosen := choose_topic("tf_topic", asked, robots)):
             return "", ""
-        moving, fixed = tf_topics(chosen)
-        return named.get(moving, ""), named.get(fixed) or named.get(STATIC_TF_TOPIC, "")
+        dynamic, static = tf_topics(chosen)
+        return named.get(dynamic, ""), named.get(static) or named.get(STATIC_TF_TOPIC, "")
 
     @staticmethod
     def _first_of(wanted: list[str], present: list[str]) -> str:
@@ -88,7 +97,7 @@ class Bag(BagFiles):
 
 
 def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iterator[Item]:
-    """Yields all in the order recorded. `notify` is told of whatever is left out."""
+    """Yields the bag's decoded data in recorded order. `notify` is told of what is left out."""
     bag = Bag(path, notify)
     events, frames = bag.camera_topics(settings)
     if not events and not frames:
@@ -97,31 +106,35 @@ def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iter
     if not (frames or settings.frames_topic) and (others := foreign_images(bag.image_topics)):
         notify(passed_over(others))
     info = bag.calibration_topic(settings.camera_info_topic, events, frames)
-    moving, fixed = bag.tf_topics(settings.tf_topic)
+    dynamic, static = bag.tf_topics(settings.tf_topic)
     stamps_start = stamps_exposure_start(bag.types.get(events, ""))
     decoder = MessageDecoder(settings.exposure_us, stamps_start=stamps_start, ros1=bag.ros1)
-    tally = _Tally(essential={events, frames})
-    for topic, received_ns, raw in bag.messages({events, frames, info, moving, fixed}):
+    counts = _DecodeCounts(essential={events, frames})
+    for topic, received_ns, raw in bag.messages({events, frames, info, dynamic, static}):
         try:
             items: list[Item]
-            if topic in (moving, fixed):
-                items = [*decoder.decode_transforms(raw, is_static=topic == fixed)]
+            if topic in (dynamic, static):
+                items = [*decoder.decode_transforms(raw, is_static=topic == static)]
             elif topic == info:
                 items = [decoder.decode_calibration(raw)]
             else:
                 items = [
-                    tally.check_size(topic, decoder.decode(raw, bag.types[topic], received_ns))
+                    counts.check_size(topic, decoder.decode(raw, bag.types[topic], received_ns))
                 ]
         except EvsegError as error:
-            tally.note_bad(topic, error)
+            counts.note_bad(topic, error)
         else:
-            tally.good[topic] += 1
+            counts.good[topic] += 1
             yield from items
-    tally.finish(notify)
+    counts.finish(notify)
 
 
-class _Tally:
-    """Counts the messages that could not be decoded. A few must not end a run."""
+class _DecodeCounts:
+    """The number of good and bad messages on each topic.
+
+    A few bad messages must not end a run. A run fails only if an `essential` topic has no good
+    ones.
+    """
 
     def __init__(self, essential: set[str]) -> None:
         self.good: Counter[str] = Counter()
@@ -138,7 +151,7 @@ class _Tally:
     def note_bad(self, topic: str, error: EvsegError) -> None:
         self._first_errors.setdefault(topic, error)
         self._bad[topic] += 1
-        if self._bad[topic] >= _HOPELESS_AFTER:
+        if self._bad[topic] >= _MAX_BAD_FIRST_MESSAGES:
             self._refuse_if_all_bad(topic)
 
     def finish(self, notify: Notify) -> None:
@@ -153,7 +166,10 @@ class _Tally:
 
 
 def choose_topic(setting: str, asked: str, choices: list[str]) -> str:
-    """Returns the topic to read, or an empty string."""
+    """Returns the one topic among `choices` to read, or an empty string if there is none.
+
+    `asked` is the value of the setting named `setting`. An unknown or ambiguous choice is refused.
+    """
     if asked == NO_TOPIC:
         return ""
     matches = [topic for topic in choices if not asked or absolute(topic) == absolute(asked)]

@@ -1,4 +1,4 @@
-"""Reads the calibration files of ROS, Kalibr, OpenCV and dv-processing, and one-line ones."""
+"""Reads calibration files from ROS, Kalibr, OpenCV and dv-processing, and one-line text files."""
 
 import re
 from pathlib import Path
@@ -15,14 +15,15 @@ from evseg_ros.sensor.drivers import are_of_one_camera
 from evseg_ros.settings import GraspSettings
 
 _MAX_FILE_BYTES = 1 << 20
-_KINDS = "ROS's camera_calibration, Kalibr, OpenCV or dv-processing"
-# OpenCV's samples and tutorials each have their own names, here without case and underscores.
+_KNOWN_TOOLS = "ROS's camera_calibration, Kalibr, OpenCV or dv-processing"
+# OpenCV's samples and tutorials each use their own key names. They are listed here in lower case
+# and without underscores.
 _MATRIX_NAMES = "cameramatrix", "k", "mtx"
 _DISTORTION_NAMES = "distortioncoefficients", "distcoeffs", "distcoeff", "d", "dist"
 
 
 def configured_lens(settings: GraspSettings, camera_topic: str) -> Calibration | None:
-    """Returns the lens that the settings hold or name, which beats the driver's."""
+    """Returns the calibration that the settings hold or name, which overrides the driver's."""
     if settings.calibration_file:
         return read_calibration(Path(settings.calibration_file), camera_topic)
     if not any(settings.lens_size):
@@ -37,7 +38,11 @@ def configured_lens(settings: GraspSettings, camera_topic: str) -> Calibration |
 
 
 def read_calibration(path: Path, camera_topic: str = "") -> Calibration:
-    """Any topic of the camera chooses it among those of a Kalibr file."""
+    """Reads and checks a calibration file.
+
+    If a Kalibr file holds several cameras, `camera_topic` chooses one. It may be any topic of that
+    camera.
+    """
     path = path.expanduser()
     try:
         if not path.is_file():
@@ -54,7 +59,7 @@ def read_calibration(path: Path, camera_topic: str = "") -> Calibration:
 def _parse(path: Path, data: bytes, camera_topic: str) -> Calibration:
     suffix, text = path.suffix.lower(), data.decode("utf-8-sig", errors="replace")
     if not (text := "\n".join(text.splitlines()).strip()):
-        raise EvsegError(f"the file is empty, and so not as {_KINDS} writes it")
+        raise EvsegError(f"the file is empty, and so not as {_KNOWN_TOOLS} writes it")
     if suffix in (".json", ".xml"):
         return _from_opencv(text) or _read_dv(path)
     if suffix == ".txt" and ":" not in re.sub("#.*", "", text):
@@ -64,7 +69,7 @@ def _parse(path: Path, data: bytes, camera_topic: str) -> Calibration:
             return calibration
         raise EvsegError("OpenCV cannot parse it, or finds no camera_matrix and distortion in it")
     try:
-        # OpenCV's first line is not valid YAML, and people copy it into files of their own.
+        # OpenCV's `%YAML:1.0` line is not valid YAML, and people copy it into their own files.
         document = YAML(typ="safe", pure=True).load(re.sub(rb"%YAML:.*", b"", data))
         if isinstance(document, dict) and "cam0" in document:
             return _from_kalibr(document, camera_topic)
@@ -72,9 +77,9 @@ def _parse(path: Path, data: bytes, camera_topic: str) -> Calibration:
     except YAMLError as error:
         raise EvsegError(f"not valid YAML ({cause_of(error)})") from error
     except KeyError as error:
-        raise EvsegError(f"lacks {error}; expected a file from {_KINDS}") from error
+        raise EvsegError(f"lacks {error}; expected a file from {_KNOWN_TOOLS}") from error
     except (TypeError, ValueError, AttributeError) as error:
-        raise EvsegError(f"not as {_KINDS} writes it ({error})") from error
+        raise EvsegError(f"not as {_KNOWN_TOOLS} writes it ({error})") from error
 
 
 def _matrix(fx: float, fy: float, cx: float, cy: float) -> tuple[float, ...]:
@@ -113,7 +118,7 @@ def _from_kalibr(document: dict[str, Any], camera_topic: str) -> Calibration:
 
 
 def _from_one_line(text: str) -> Calibration:
-    """The event camera data sets of the University of Zurich have this form."""
+    """Parses `fx fy cx cy k1 k2 p1 p2 [k3]`, as in the University of Zurich's event data sets."""
     words = re.sub("#.*", "", text).replace(", ", " ").split()
     try:
         numbers = [float(word) for word in (words[0].split(",") if len(words) == 1 else words)]
@@ -148,12 +153,12 @@ def _from_opencv(text: str) -> Calibration | None:
 
 
 def _read_dv(path: Path) -> Calibration:
-    # It is large, and most users need it for nothing else.
+    # dv-processing is imported late because it is large, and most users need it for nothing else.
     import dv_processing as dv
 
     try:
         cameras = dv.camera.CalibrationSet.LoadFromFile(str(path)).getCameraCalibrations()
-    except Exception as error:  # Its parsers raise all sorts.
+    except Exception as error:  # Its parsers raise many kinds of error.
         raise EvsegError(
             f"not a dv-processing calibration, nor an OpenCV one ({cause_of(error)})"
         ) from error

@@ -1,4 +1,4 @@
-"""Reads a DAVIS camera through dv-processing, and finds it again after an unplug."""
+"""Reads a DAVIS camera through dv-processing, and reconnects after it was unplugged."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,21 +11,25 @@ from evseg_ros.sensor.aedat4 import batch_from_dv, frame_from_dv
 from evseg_ros.sensor.data import EventBatch, Frame, sensor_size
 
 _RETRY_S = 1.0
-# So that a poll returns, however much has piled up.
+# This limit makes a poll return, however much data has piled up.
 _MAX_READS = 20
 
 
 def connected_cameras() -> dict[str, dv.io.camera.USBDevice.DeviceDescriptor]:
-    """The DAVIS cameras on USB, by serial number."""
+    """Returns the DAVIS cameras on USB, by serial number."""
     return {
-        each.serialNumber: each
-        for each in dv.io.camera.discover()
-        if each.cameraModel.name.startswith("DAVIS")
+        device.serialNumber: device
+        for device in dv.io.camera.discover()
+        if device.cameraModel.name.startswith("DAVIS")
     }
 
 
 def open_davis(serial: str, exposure_us: int, frame_interval_us: int | None) -> dv.io.InputBase:
-    """An empty `serial` means the only one. No interval means no frames."""
+    """Opens and starts a camera.
+
+    An empty `serial` means the only connected camera. Without a `frame_interval_us`, frames are
+    turned off.
+    """
     cameras = connected_cameras()
     if not cameras:
         raise EvsegError("no DAVIS camera is on USB: plug it in, and install its udev rule")
@@ -43,7 +47,11 @@ def open_davis(serial: str, exposure_us: int, frame_interval_us: int | None) -> 
 
 
 class Camera:
-    """`open_input` gives what cameras and recordings share. `problem` says why it is shut."""
+    """A camera that is opened again whenever it fails.
+
+    `open_input` opens a camera, or a recording, which has the same interface. While the camera is
+    closed, `problem` says why. `connections` counts how often it has been opened.
+    """
 
     def __init__(self, open_input: Callable[[], dv.io.InputBase]) -> None:
         self._open_input = open_input
@@ -53,7 +61,7 @@ class Camera:
         self.connections = 0
 
     def poll(self) -> Iterator[EventBatch | Frame]:
-        """What has come since the last call."""
+        """Yields the events and frames that have arrived since the last call."""
         try:
             if self._input is None and time.monotonic() >= self._retry_at:
                 self._input, self.problem = self._open_input(), ""
@@ -61,18 +69,18 @@ class Camera:
             if self._input is not None:
                 yield from _read(self._input)
         except EvsegError as error:
-            self._lose(str(error))
-        except Exception as error:  # Its C++ exceptions come as all sorts.
-            self._lose(
+            self._disconnect(str(error))
+        except Exception as error:  # C++ exceptions arrive as many kinds of error.
+            self._disconnect(
                 f"the camera failed ({cause_of(error)}): check its cable and udev rule, "
                 "and that no other program has it"
             )
 
     def close(self) -> None:
-        # It has no close method, and frees the device as it is destroyed.
+        # The input has no close method. It frees the device when it is destroyed.
         self._input = None
 
-    def _lose(self, problem: str) -> None:
+    def _disconnect(self, problem: str) -> None:
         self.close()
         self.problem, self._retry_at = problem, time.monotonic() + _RETRY_S
 

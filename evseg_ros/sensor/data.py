@@ -1,4 +1,7 @@
-"""What every source is decoded into. All times are microseconds on the sensor's clock."""
+"""Defines the events and frames that every source is decoded into.
+
+Times that end in `_us` are microseconds on the sensor's clock.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,17 +16,19 @@ EVENT_DTYPE = np.dtype([("t_us", "<i8"), ("x", "<u2"), ("y", "<u2"), ("on", "u1"
 MAX_SENSOR_SIDE = 2048
 MAX_MESSAGE_EVENTS = 1 << 22
 
-# numpy copies structured arrays field by field, and opaque ones many times faster.
+# numpy copies structured arrays field by field. It copies opaque records many times faster.
 _OPAQUE_EVENT = np.dtype((np.void, EVENT_DTYPE.itemsize))
-_PLACE = np.dtype({"names": ["place"], "formats": ["<u4"], "offsets": [8], "itemsize": 16})
+# This view of an event reads its x and y together, as one 32-bit number.
+_PACKED_XY = np.dtype({"names": ["xy"], "formats": ["<u4"], "offsets": [8], "itemsize": 16})
 
-# glibc gives large blocks back to the system, and mapping them anew for each window took a third of
-# the decoding time. Once it has freed a block of this size, it keeps smaller ones. See mallopt(3).
+# glibc gives large blocks back to the system, and mapping them anew for each window would take a
+# third of the decoding time. Once glibc has freed a block of this size, it keeps smaller blocks for
+# reuse. See mallopt(3).
 np.empty(12 << 20, np.uint8)
 
 
 class Size(NamedTuple):
-    """Pixels, in OpenCV's order."""
+    """The size of a picture in pixels, in OpenCV's order. `shape` gives numpy's order."""
 
     width: int
     height: int
@@ -40,7 +45,7 @@ DAVIS346 = Size(346, 260)
 
 
 def sensor_size(width: int, height: int) -> Size:
-    """A size that came from outside, checked before anything is allocated for it."""
+    """Checks a size that came from a message or a file, before anything is allocated for it."""
     size = Size(int(width), int(height))
     if min(size) < 1 or max(size) > MAX_SENSOR_SIDE:
         raise EvsegError(f"sensor size {size} is outside 1 to {MAX_SENSOR_SIDE} pixels a side")
@@ -48,7 +53,7 @@ def sensor_size(width: int, height: int) -> Size:
 
 
 class Arrival(NamedTuple):
-    """When data reached the computer, in ROS time, and the `frame_id` that it came with."""
+    """The ROS time at which data reached the computer, and the `frame_id` that it came with."""
 
     host_ns: int
     frame_id: str = ""
@@ -56,9 +61,10 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True)
 class EventBatch:
-    """Events as they arrived together: an (N,) array of `EVENT_DTYPE`.
+    """Events that arrived together.
 
-    `packets_lost` is how many the driver numbered between the last one and this.
+    `events` is an (N,) array of `EVENT_DTYPE`. `packets_lost` is the number of packets that the
+    driver's sequence numbers show to be missing just before this batch.
     """
 
     events: Array
@@ -69,7 +75,11 @@ class EventBatch:
 
 @dataclass(frozen=True)
 class Frame:
-    """An APS frame: (H, W) or RGB (H, W, 3), uint16 at full scale, linear in light."""
+    """An intensity (APS) frame.
+
+    `image` is (H, W) grey or (H, W, 3) RGB. Its values use the full uint16 range, and are linear in
+    light.
+    """
 
     image: Array
     mid_exposure_us: int
@@ -78,7 +88,10 @@ class Frame:
 
     @classmethod
     def from_pixels(cls, pixels: Array, mid_exposure_us: int, exposure_us: int = 0) -> "Frame":
-        """Accepts 8-bit pixels too, which go into the top bits as the drivers' own do."""
+        """Makes a frame from 8-bit or 16-bit pixels.
+
+        8-bit values go into the top bits, which is where the drivers put theirs.
+        """
         image = pixels.astype(np.uint16)
         if pixels.itemsize == 1:
             image <<= 8
@@ -94,7 +107,7 @@ class Frame:
 
 
 def shifted(item: EventBatch | Frame, shift_us: int) -> EventBatch | Frame:
-    """The same, later on the sensor's clock."""
+    """Returns a copy of the batch or frame that is `shift_us` later on the sensor's clock."""
     if isinstance(item, Frame):
         return replace(item, mid_exposure_us=item.mid_exposure_us + shift_us)
     return replace(item, events=shifted_events(item.events, shift_us))
@@ -112,16 +125,16 @@ def make_events(t_us: Array, x: Array, y: Array, on: Array) -> Array:
     return events
 
 
-def events_at(t_us: Array, places: Array, on: Array) -> Array:
-    """As `make_events`, for x and y in the form of `places_of`."""
+def make_packed_events(t_us: Array, xy: Array, on: Array) -> Array:
+    """Makes events like `make_events`, from x and y in the form that `packed_xy` gives."""
     events = np.zeros(len(t_us), EVENT_DTYPE)
-    events["t_us"], places_of(events)[:], events["on"] = t_us, places, on
+    events["t_us"], packed_xy(events)[:], events["on"] = t_us, xy, on
     return events
 
 
-def places_of(events: Array) -> Array:
-    """Each event's x and y as one number, `y << 16 | x`, which is half the work to move."""
-    return np.asarray(events.view(_PLACE)["place"])
+def packed_xy(events: Array) -> Array:
+    """Returns a view of each event's x and y as `y << 16 | x`, which is half the work to copy."""
+    return np.asarray(events.view(_PACKED_XY)["xy"])
 
 
 def join_events(parts: Sequence[Array]) -> Array:

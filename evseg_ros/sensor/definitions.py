@@ -1,4 +1,7 @@
-"""ROS message types without ROS. Bags often store no definitions, or unparsable ones."""
+"""Defines and serialises ROS message types without ROS.
+
+The definitions are kept here because bags often store none, or ones that cannot be parsed.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -11,13 +14,13 @@ from rosbags.typesys.store import Typestore
 
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 PACKET_TYPE = "event_camera_msgs/msg/EventPacket"
-# Before 2023, the same message had this name.
+# Before 2023, the `EventPacket` message had this name.
 OLD_PACKET_TYPE = "event_array_msgs/msg/EventArray"
 COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 TF_TYPE = "tf2_msgs/msg/TFMessage"
 
-# A message as nested dictionaries. What is left out is zero or empty.
+# A message is written as nested dictionaries. A field that is left out is zero or empty.
 Fields = Mapping[str, Any]
 
 _HEADER = "std_msgs/Header header"
@@ -61,7 +64,7 @@ def typestore(*, ros1: bool) -> Typestore:
 
 
 def serialise(type_name: str, fields: Fields) -> bytes:
-    """As CDR, which a publisher and a bag both take."""
+    """Serialises a message as CDR, which both a publisher and a bag accept."""
     return bytes(typestore(ros1=False).serialize_cdr(_builder(type_name)(fields), type_name))
 
 
@@ -71,7 +74,7 @@ def header(stamp_ns: int, frame_id: str) -> Fields:
 
 
 def image(head: Fields, pixels: Any, encoding: str) -> Fields:
-    """From (H, W) or (H, W, C) pixels."""
+    """Returns the fields of an `Image` message for (H, W) or (H, W, C) pixels."""
     height, width = pixels.shape[:2]
     data = np.ascontiguousarray(pixels).view(np.uint8).ravel()
     size = {"height": height, "width": width, "step": len(data) // height}
@@ -79,11 +82,18 @@ def image(head: Fields, pixels: Any, encoding: str) -> Fields:
 
 
 def pose(position: Any, orientation: Any) -> tuple[Fields, Fields]:
+    """Returns the fields of a `Point` and of a `Quaternion`, which is given as x, y, z, w."""
     return dict(zip("xyz", position, strict=True)), dict(zip("xyzw", orientation, strict=True))
+
+
+def pose_fields(position: Any, orientation: Any) -> Fields:
+    """Returns the fields of a `Pose` message."""
+    return dict(zip(("position", "orientation"), pose(position, orientation), strict=True))
 
 
 @cache
 def _builder(type_name: str) -> Callable[[Fields], Any]:
+    """Returns a function that turns `Fields` into the rosbags message of this type."""
     kind = typestore(ros1=False).types[type_name]
     parts = {name: _field(*what) for name, what in typestore(ros1=False).fielddefs[type_name][1]}
     defaults = {name: default for name, (_, default) in parts.items()}
@@ -91,7 +101,7 @@ def _builder(type_name: str) -> Callable[[Fields], Any]:
 
 
 def _field(form: Nodetype, detail: Any) -> tuple[Callable[[Any], Any], Any]:
-    """How to convert a value for this field, and its default."""
+    """Returns a function that converts a value for this field, and the field's default."""
     if form == Nodetype.NAME:
         return _builder(detail), _builder(detail)({})
     if form == Nodetype.BASE:
@@ -101,4 +111,4 @@ def _field(form: Nodetype, detail: Any) -> tuple[Callable[[Any], Any], Any]:
         default = np.zeros(length if form == Nodetype.ARRAY else 0, inner[0])
         return lambda values: np.asarray(values, default.dtype), default
     convert, _ = _field(inner_form, inner)
-    return lambda values: [convert(each) for each in values], []
+    return lambda values: [convert(value) for value in values], []

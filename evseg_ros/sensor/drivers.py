@@ -1,4 +1,4 @@
-"""The topic names that DAVIS346 drivers use, and which of them belong to one camera."""
+"""Knows the topic names of the DAVIS346 drivers, and which topics belong to one camera."""
 
 from typing import NamedTuple
 
@@ -16,10 +16,10 @@ DRIVER_TOPICS = {
     "dvs": Topics("/dvs/events", "/dvs/image_raw"),
 }
 
-# As `frames_topic`, this turns frames off.
+# Setting a topic to this value turns that input off.
 NO_TOPIC = "none"
 TF_TOPIC, STATIC_TF_TOPIC = "/tf", "/tf_static"
-# Where `evseg simulate` puts true masks, and `evseg evaluate` looks for them.
+# `evseg simulate` writes the true masks to this topic, and `evseg evaluate` reads them from it.
 TRUTH_TOPIC = "/truth/masks"
 # This is the ROS time at which a simulated sensor's clock reads zero. Any date would do.
 START_NS = 1_800_000_000 * 10**9
@@ -36,14 +36,14 @@ def absolute(topic: str) -> str:
 
 
 def camera_info_beside(topic: str) -> str:
-    """Where ROS's convention, and each of these drivers, puts a camera's calibration."""
+    """Returns the `camera_info` topic in this topic's namespace, where ROS drivers publish it."""
     return _beside(topic.removesuffix(_COMPRESSED), "camera_info")
 
 
 def frame_topics(events_topic: str) -> list[str]:
-    """Lists the topics that hold the frames of these events' own camera, the best first.
+    """Lists the topics that may hold the frames of these events' camera, the best first.
 
-    Live and in bags, no other topic is fused unless the user names it.
+    Live and in bags, frames from any other topic are used only if the user names it.
     """
     is_at_root = absolute(events_topic).count("/") == 1
     raw = [_beside(events_topic, name) for name in (_DV_FRAMES if is_at_root else _ALL_FRAMES)]
@@ -66,18 +66,23 @@ def are_of_one_camera(topic: str, other: str) -> bool:
 
 
 def is_own_image(topic: str) -> bool:
-    """A bag that was recorded beside the running node holds its images, and perhaps true masks."""
+    """Says whether a topic holds images that this package made, and not a camera's frames.
+
+    A bag that was recorded beside the running node holds its images, and perhaps true masks.
+    """
     return topic.removesuffix(_COMPRESSED).endswith(_OWN_IMAGES)
 
 
 def foreign_images(image_topics: list[str]) -> list[str]:
-    """Leaves out our own images, and the compressed copies of others."""
+    """Filters out this package's own images, and compressed copies of topics that are listed."""
     raw = (topic.removesuffix(_COMPRESSED) for topic in image_topics)
-    kept = (t for t, r in zip(image_topics, raw, strict=True) if t == r or r not in image_topics)
+    pairs = zip(image_topics, raw, strict=True)
+    kept = (topic for topic, original in pairs if topic == original or original not in image_topics)
     return [topic for topic in kept if not is_own_image(topic)]
 
 
 def passed_over(topics: list[str]) -> str:
+    """Returns the notice that tells the user that these image topics are not used."""
     return (
         f"passed over {', '.join(topics)}, which may be a viewer's or another camera's: if it has "
         "this camera's frames, name it as frames_topic"
@@ -106,21 +111,21 @@ def live_calibration_topics(settings: SynchronizerSettings) -> list[str]:
 
 
 def tf_topics(chosen: str) -> tuple[str, str]:
-    """Returns the topics of the moving and of the fixed links."""
-    moving = absolute(chosen or TF_TOPIC)
-    return moving, f"{moving}_static"
+    """Returns the dynamic and the static TF topic for the setting `tf_topic`."""
+    dynamic = absolute(chosen or TF_TOPIC)
+    return dynamic, f"{dynamic}_static"
 
 
-def choice_of(events_topic: str) -> dict[str, str]:
-    """The setting that makes the nodes read this topic."""
+def setting_for_topic(events_topic: str) -> dict[str, str]:
+    """Returns the setting that makes the nodes read this events topic, as {name: value}."""
     drivers = {topics.events: name for name, topics in DRIVER_TOPICS.items()}
     if events_topic in drivers:
         return {"driver": drivers[events_topic]}
     return {"events_topic": events_topic}
 
 
-def how_to_choose(events_topic: str) -> str:
-    ((name, value),) = choice_of(events_topic).items()
+def launch_advice(events_topic: str) -> str:
+    ((name, value),) = setting_for_topic(events_topic).items()
     return f"launch with {name}:={value}"
 
 

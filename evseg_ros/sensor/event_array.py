@@ -1,4 +1,4 @@
-"""Decodes a serialised `EventArray` through strided views, never building an object an event."""
+"""Decodes a serialised `EventArray` through strided views, without an object for each event."""
 
 import struct
 
@@ -13,8 +13,9 @@ _CDR_EVENT_BYTES = 16
 
 
 def decode_event_array(raw: bytes, *, ros1: bool = False) -> tuple[EventBatch, str]:
-    """The events, and the header's `frame_id`."""
-    # Both start with 12 bytes: a sequence number or the CDR preamble, then the stamp.
+    """Returns the message's events, and the `frame_id` of its header."""
+    # Both formats start with 12 bytes: a ROS 1 sequence number or the CDR preamble, and then the
+    # stamp.
     order = "<" if ros1 or raw[1:2] != b"\0" else ">"
     try:
         (name_bytes,) = struct.unpack_from(f"{order}I", raw, 12)
@@ -37,9 +38,10 @@ def decode_event_array(raw: bytes, *, ros1: bool = False) -> tuple[EventBatch, s
 
     t_us = field("u4", 4).astype(np.int64)
     t_us *= 1_000_000
-    # numpy divides with vector instructions only what lies together.
+    # numpy divides with vector instructions only in a contiguous array, hence the copy.
     t_us += field("u4", 8).astype(np.uint32) // np.uint32(1000)
-    # In CDR each field aligns on its own, so after the first event x and y sit 2 bytes earlier.
+    # CDR aligns each field on its own, so in every event but the first, x and y sit 2 bytes
+    # earlier.
     shift = 0 if ros1 else 2
     events = make_events(t_us, field("u2", -shift), field("u2", 2 - shift), field("u1", 12) != 0)
     events["x"][0], events["y"][0] = struct.unpack_from(f"{order}2H", raw, start)

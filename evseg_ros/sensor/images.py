@@ -15,8 +15,8 @@ from evseg_ros.sensor.data import sensor_size
 
 _ENCODING = re.compile(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|16)")
 _SYNONYMS = {"8UC1": "mono8", "16UC1": "mono16", "8UC3": "bgr8", "16UC3": "bgr16"}
-# OpenCV names a mosaic by its second row and column, and ROS by its first.
-_MOSAICS = {
+# OpenCV names a Bayer pattern by its second row and column, and ROS names it by its first.
+_BAYER_PATTERNS = {
     "bayer_rggb": cv2.COLOR_BayerBG2RGB,
     "bayer_bggr": cv2.COLOR_BayerRG2RGB,
     "bayer_gbrg": cv2.COLOR_BayerGR2RGB,
@@ -25,7 +25,10 @@ _MOSAICS = {
 
 
 def decode_pixels(message: Any) -> Array:
-    """(H, W) or RGB (H, W, 3), of 8 or 16 bits. `rosbags-image` would misread padded rows."""
+    """Returns an image message's pixels, as (H, W) grey or (H, W, 3) RGB, of 8 or 16 bits.
+
+    The library `rosbags-image` is not used, because it misreads padded rows.
+    """
     if hasattr(message, "format"):
         return _decompress(message.format, message.data)
     match = _ENCODING.fullmatch(_SYNONYMS.get(message.encoding, message.encoding))
@@ -54,13 +57,17 @@ def decode_pixels(message: Any) -> Array:
 
 
 def _demosaiced(pixels: Array, layout: str) -> Array:
-    if layout not in _MOSAICS or min(pixels.shape) < 3:
+    if layout not in _BAYER_PATTERNS or min(pixels.shape) < 3:
         return pixels
-    return cv2.cvtColor(pixels.astype(pixels.dtype.newbyteorder("=")), _MOSAICS[layout])
+    return cv2.cvtColor(pixels.astype(pixels.dtype.newbyteorder("=")), _BAYER_PATTERNS[layout])
 
 
 def _decompress(description: str, data: Array) -> Array:
-    """image_transport's description is like "rgb8; jpeg compressed bgr8", or just "jpeg"."""
+    """Decodes a JPEG or PNG image.
+
+    `description` is image_transport's `format` field, such as "rgb8; jpeg compressed bgr8" or just
+    "jpeg".
+    """
     try:
         # Only the header is read here, so that a huge picture is refused before it takes memory.
         with warnings.catch_warnings():

@@ -1,4 +1,4 @@
-"""Turns serialised ROS messages into what the pipeline takes, live or from a bag."""
+"""Decodes serialised ROS messages, live or from a bag, into the data that the pipeline takes."""
 
 from dataclasses import replace
 from typing import Any
@@ -27,12 +27,15 @@ MAX_MESSAGE_BYTES = 64 << 20
 
 _MAX_TRANSPORT_NS = 10**9
 _MAX_FRAME_ID_CHARACTERS = 256
-# A larger step in `seq` is another driver's count, or damage.
+# A larger step in `seq` is not packet loss. It comes from another driver's count, or from damage.
 _MAX_LOST_PACKETS = 1_000_000
 
 
 def is_events_type(type_name: str) -> bool:
-    """Several packages define `EventArray`, all but the oldest with one layout."""
+    """Says whether a message type holds events.
+
+    Several packages define an `EventArray`. All but `OLD_PACKET_TYPE` have the same layout.
+    """
     return type_name == PACKET_TYPE or type_name.endswith("/EventArray")
 
 
@@ -41,12 +44,19 @@ def is_image_type(type_name: str) -> bool:
 
 
 def stamps_exposure_start(events_type: str) -> bool:
-    """The dv drivers stamp a frame with the start of its exposure; the others with the middle."""
+    """Says whether the driver that sends this type of events stamps frames at exposure start.
+
+    The dv drivers do so. The other drivers stamp a frame with the middle of its exposure.
+    """
     return events_type.startswith("dv_ros")
 
 
 class MessageDecoder:
-    """Decodes one camera's topics."""
+    """A decoder for the topics of one camera.
+
+    Image messages carry no exposure time, so `exposure_us` supplies it. `stamps_start` says that a
+    frame's stamp is the start of its exposure, and not the middle.
+    """
 
     def __init__(self, exposure_us: int, *, stamps_start: bool = False, ros1: bool = False) -> None:
         self.stamps_start = stamps_start
@@ -56,7 +66,7 @@ class MessageDecoder:
         self._last_seq: int | None = None
 
     def decode(self, raw: bytes, type_name: str, received_ns: int) -> EventBatch | Frame:
-        """`received_ns` is the ROS time at which the message came."""
+        """Decodes events or an image. `received_ns` is the ROS time at which the message came."""
         if not is_image_type(type_name) and type_name not in (PACKET_TYPE, OLD_PACKET_TYPE):
             _check_length(raw)
             batch, frame_id = decode_event_array(raw, ros1=self._ros1)
@@ -71,8 +81,8 @@ class MessageDecoder:
             raise EvsegError("big-endian event packets are not supported")
         size = sensor_size(message.width, message.height)
         events = self._packets.decode(message.encoding, message.events, message.time_base, size)
-        # The driver's own stamp is earlier, and so better. One from long ago, as in a replayed
-        # bag, says nothing about today's clock.
+        # The driver's own stamp is earlier than the time of receipt, and so closer to the truth.
+        # But a stamp from long ago, as in a replayed bag, says nothing about today's clock.
         is_recent = 0 <= received_ns - stamp_ns < _MAX_TRANSPORT_NS
         arrival = _arrival(stamp_ns if is_recent else received_ns, frame_id)
         lost = 0 if self._last_seq is None else message.seq - self._last_seq - 1
@@ -84,15 +94,15 @@ class MessageDecoder:
 
     def decode_transforms(self, raw: bytes, *, is_static: bool) -> list[Transform]:
         transforms = []
-        for each in self.deserialise(raw, TF_TYPE).transforms:
-            shift, turn = each.transform.translation, each.transform.rotation
+        for stamped in self.deserialise(raw, TF_TYPE).transforms:
+            translation, rotation = stamped.transform.translation, stamped.transform.rotation
             transforms.append(
                 Transform(
-                    each.header.frame_id,
-                    each.child_frame_id,
-                    (shift.x, shift.y, shift.z),
-                    (turn.x, turn.y, turn.z, turn.w),
-                    None if is_static else header_stamp_ns(each.header),
+                    stamped.header.frame_id,
+                    stamped.child_frame_id,
+                    (translation.x, translation.y, translation.z),
+                    (rotation.x, rotation.y, rotation.z, rotation.w),
+                    None if is_static else header_stamp_ns(stamped.header),
                 )
             )
         return transforms
@@ -101,25 +111,25 @@ class MessageDecoder:
         _check_length(raw)
         read = self._store.deserialize_ros1 if self._ros1 else self._store.deserialize_cdr
         try:
-            # The reader slices off the header, which would copy all of a `bytes`.
+            # The reader slices off the CDR header. That would copy a `bytes`, but not a view.
             return read(memoryview(raw), type_name)
         except Exception as error:  # The generated readers raise whatever the bad bytes cause.
             raise EvsegError(f"malformed {type_name} of {len(raw)} bytes") from error
 
 
 def transform_fields(link: Transform, stamp_ns: int) -> Fields:
-    """Returns the TF message that `decode_transforms` reads."""
-    shift, turn = pose(link.position, link.orientation)
+    """Returns the fields of a TF message that holds this one transform."""
+    translation, rotation = pose(link.position, link.orientation)
     stamped = {
         "header": header(stamp_ns, link.parent),
         "child_frame_id": link.child,
-        "transform": {"translation": shift, "rotation": turn},
+        "transform": {"translation": translation, "rotation": rotation},
     }
     return {"transforms": [stamped]}
 
 
 def _arrival(host_ns: int, frame_id: str) -> Arrival:
-    # It is copied into every output.
+    # The `frame_id` is checked because it is copied into every output message.
     if len(frame_id) > _MAX_FRAME_ID_CHARACTERS or not frame_id.isprintable():
         raise EvsegError(f"a frame_id is not text of up to {_MAX_FRAME_ID_CHARACTERS} characters")
     return Arrival(host_ns, frame_id)

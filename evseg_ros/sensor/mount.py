@@ -1,18 +1,17 @@
-"""The camera's mount as the settings give it, and how TF's own link compares."""
+"""Reads the camera's mount from the settings, and compares it with the mount that TF gives."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from transforms3d.quaternions import quat2mat
 
 from evseg_ros.arrays import Array
-from evseg_ros.sensor.poses import PoseHistory
+from evseg_ros.sensor.poses import PoseHistory, matrix_of
 from evseg_ros.settings import GraspSettings
 
 
 @dataclass(frozen=True)
 class Mount:
-    """`pose` is the camera's in `frame`."""
+    """The hand-eye transform and its tolerances. `pose` is the camera's 4x4 pose in `frame`."""
 
     frame: str
     pose: Array
@@ -23,17 +22,19 @@ class Mount:
     def of(cls, settings: GraspSettings) -> "Mount | None":
         if not settings.mount_frame:
             return None
-        pose, (*axis, w) = np.eye(4), settings.mount_orientation
-        pose[:3, :3], pose[:3, 3] = quat2mat((w, *axis)), settings.mount_position
+        pose = matrix_of(settings.mount_position, settings.mount_orientation)
         frame = settings.mount_frame.removeprefix("/")
         return cls(frame, pose, settings.mount_tolerance, settings.mount_angle_tolerance)
 
     def is_in_tf(self, history: PoseHistory, camera_frame: str) -> bool:
-        """Says whether publishing it would give the camera a second parent, or close a loop."""
+        """Says whether publishing the mount would give the camera a second parent, or a TF loop."""
         return bool(history.newest(camera_frame)) or history.is_below(self.frame, camera_frame)
 
     def disagreement(self, history: PoseHistory, camera_frame: str, stamp_ns: int) -> str:
-        """Returns an empty string if TF agrees, or lacks the link. It may raise `NoPoseError`."""
+        """Describes how TF disagrees with this mount. It may raise `NoPoseError`.
+
+        The result is an empty string if TF agrees within the tolerances, or has no such link.
+        """
         if not self.is_in_tf(history, camera_frame):
             return ""
         remedy = "grasps use the settings' mount, so correct TF, or calibrate again"

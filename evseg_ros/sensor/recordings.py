@@ -21,7 +21,8 @@ def read_recording(
 ) -> Iterator[Item]:
     """Streams a recording. Every failure is an `EvsegError` that names the file.
 
-    `notify` gets a line for whatever is left out, such as a damaged part or a viewer's pictures.
+    `notify` gets one line for each thing that is left out, such as a damaged part or an image topic
+    that may not be the camera's.
     """
     with blaming(path):
         is_empty = True
@@ -34,7 +35,7 @@ def read_recording(
 
 
 def recordings_in(path: Path) -> list[Path]:
-    """Lists the recordings in a folder of them. Any other path is given back as it is."""
+    """Lists the recordings in a folder of recordings. For any other path, it lists that path."""
     if not path.is_dir() or is_bag(path):
         return [path]
     visible = (child for child in path.iterdir() if not child.name.startswith("."))
@@ -47,9 +48,12 @@ def recording_name(path: Path) -> str:
 
 
 def for_recording(settings: Settings, path: Path) -> Settings:
-    """Names the bag's events topic, by which a calibration file's camera is chosen."""
+    """Returns the settings with `events_topic` taken from the bag, if a calibration file is set.
+
+    That topic chooses the camera in a calibration file that holds several.
+    """
     if settings.calibration_file and not settings.events_topic and is_bag(path):
-        # Reading the recording will say what is wrong with it.
+        # Errors are ignored here, because reading the recording will report them.
         with suppress(EvsegError, OSError):
             events, _ = Bag(path, lambda _: None).camera_topics(settings)
             return settings.model_copy(update={"events_topic": events})
@@ -63,7 +67,7 @@ def blaming(path: Path) -> Iterator[None]:
         yield
     except EvsegError as error:
         raise EvsegError(f"{path}: {error}") from error
-    except Exception as error:  # Damaged files make the readers raise all sorts.
+    except Exception as error:  # Damaged files make the readers raise many kinds of error.
         raise EvsegError(
             f"{path}: damaged, cut short or of another format ({cause_of(error)})"
         ) from error

@@ -1,4 +1,4 @@
-"""What is known of the camera's lens and whereabouts."""
+"""Holds what is known of the camera's calibration and pose."""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,9 +10,10 @@ Item = EventBatch | Frame | Calibration | Transform
 
 
 class Rig:
-    """One thread may feed it while another reads it.
+    """The camera's latest calibration, and the recent TF history.
 
-    `camera_topic` tells this camera from others in a calibration file that holds several.
+    One thread may update it while another reads it. `camera_topic` chooses this camera in a
+    calibration file that holds several.
     """
 
     def __init__(self, camera_topic: str = "") -> None:
@@ -21,7 +22,7 @@ class Rig:
         self.poses = PoseHistory()
 
     def sift(self, items: Iterable[Item]) -> Iterator[EventBatch | Frame]:
-        """Takes in calibration and transforms, and passes on the rest."""
+        """Stores the calibrations and transforms, and yields the events and frames."""
         for item in items:
             if isinstance(item, Calibration):
                 self.calibration = item

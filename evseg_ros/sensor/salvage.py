@@ -1,7 +1,7 @@
-"""Reads what is left of a bag's file without its index, as after its recorder was killed.
+"""Reads what is left of a bag's file without using its index, as after a recorder was killed.
 
-Each reader yields messages in the order in which they were written. It passes over a damaged
-stretch where the format allows that, and otherwise stops there.
+Each reader yields messages in the order in which they were written. It skips a damaged stretch
+where the format allows that, and otherwise stops there.
 """
 
 import io
@@ -21,8 +21,9 @@ from rosbags.typesys.msg import normalize_msgtype
 _MAX_RECORD_BYTES = 1 << 30
 _ROS1_SIGNATURE = b"#ROSBAG V2.0\n"
 _SQLITE_JOURNALS = "-wal", "-journal"
-# After a damaged page of a database, rows are tried up to two to the power of this further on.
-_MOST_DOUBLINGS = 24
+# To get past a damaged page of a database, the reader skips rows. It doubles the distance after
+# each failure, up to this many times.
+_MAX_SKIP_DOUBLINGS = 24
 
 
 class Message(NamedTuple):
@@ -33,7 +34,7 @@ class Message(NamedTuple):
 
 
 def salvage(path: Path) -> Iterator[Message]:
-    # Damaged bytes make the parsers raise all sorts, and any of them marks the end.
+    # Damaged bytes make the parsers raise many kinds of error, and any of them marks the end.
     with suppress(Exception):
         yield from _READERS.get(path.suffix, _read_ros1)(path)
 
@@ -73,12 +74,13 @@ def _read_sqlite(path: Path) -> Iterator[Message]:
     with tempfile.TemporaryDirectory() as scratch:
         address = f"{path.resolve().as_uri()}?immutable=1"
         if has_journal(path):
-            # SQLite writes the journal into the database, which must not happen to the user's.
+            # SQLite merges the journal into the database, so it must work on a copy of the user's
+            # files.
             for file in (path, *_journals(path)):
                 shutil.copyfile(file, Path(scratch, file.name))
             address = Path(scratch, path.name).as_uri()
         with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
-            # Otherwise SQLite refuses a file that is shorter than its header says.
+            # Without this, SQLite refuses a file that is shorter than its header says.
             database.execute("PRAGMA writable_schema = ON")
             yield from _rows(database)
 
@@ -87,7 +89,7 @@ def _rows(database: sqlite3.Connection) -> Iterator[Message]:
     topics = {row[0]: row[1:] for row in database.execute("SELECT id, name, type FROM topics")}
     query = "SELECT id, topic_id, timestamp, data FROM messages WHERE id > ? ORDER BY id LIMIT 1"
     last_id = failures = 0
-    while failures < _MOST_DOUBLINGS:
+    while failures < _MAX_SKIP_DOUBLINGS:
         try:
             row = database.execute(query, (last_id + 2**failures - 1,)).fetchone()
         except sqlite3.DatabaseError:
@@ -112,7 +114,10 @@ def _read_ros1(path: Path) -> Iterator[Message]:
 
 
 def _ros1_records(file: BinaryIO, connections: dict[int, tuple[str, str]]) -> Iterator[Message]:
-    """A chunk that was still open has a length of zero, so its records follow it in the file."""
+    """Yields the messages among these records, and among the records in each chunk.
+
+    A chunk that was never closed has a length of zero, so its records follow it in the file.
+    """
     while True:
         header = ros1.Header.read(file)
         kind = header.get_uint8("op")

@@ -1,13 +1,14 @@
-"""The synchroniser's account of what it was given."""
+"""Defines the counters that account for every event and frame that the synchroniser is given."""
 
 from dataclasses import dataclass
 
 
 @dataclass
 class Counters:
-    """`events` is always the sum of the four counts below it.
+    """Running totals for one stream.
 
-    What is lost never arrived. What is dropped arrived, but could not be used.
+    `events` is always the sum of the events dropped, filtered, windowed and waiting. Lost data
+    never arrived. Dropped data arrived, but could not be used.
     """
 
     events: int = 0

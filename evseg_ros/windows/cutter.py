@@ -9,18 +9,20 @@ from evseg_ros.windows.counters import Counters
 from evseg_ros.windows.queues import EventQueue, FrameQueue, deadline_us
 from evseg_ros.windows.window import WINDOW_US
 
-# How far one stream may run ahead, in time or in events, before the other is given up on.
-_PATIENCE_US = 600_000
-_PATIENCE_EVENTS = 4_000_000
+# One stream may run this far ahead, in time or in events, before windows stop waiting for the other
+# stream.
+_MAX_LEAD_US = 600_000
+_MAX_LEAD_EVENTS = 4_000_000
 MAX_WAITING_EVENTS = 8_000_000
-# Live, the same in ticks of the timer.
+# Live, waiting is also limited in timer ticks of 25 ms. These are the waits for the first frame,
+# for one silent stream, and for any data at all before the timer closes windows alone.
 _FIRST_FRAME_TICKS = 3
 _SILENT_TICKS = 4
 _STALLED_TICKS = 8
 
 
 class Cut(NamedTuple):
-    """A closed window's span, its unfiltered events and its frame."""
+    """A closed window before filtering: its time span, its events and its frame."""
 
     start_us: int
     end_us: int
@@ -29,11 +31,14 @@ class Cut(NamedTuple):
 
 
 class WindowCutter:
-    """Takes events and frames whose times never jump, and knows nothing of the sensor's clock.
+    """The queues of events and frames, and the rules for closing windows from them.
 
-    A window closes when both streams have passed it. With `live`, it also closes when the frames'
-    pace shows that no better frame is due, or when `tick` finds a stream silent. The events have
-    come up to `events_until_us`, and the two streams together up to `latest_us`.
+    It takes data whose times never jump, and knows nothing of the sensor's own clock. A window
+    closes when both streams have passed it. With `live`, it also closes when the frame rate shows
+    that no better frame is due, or when `tick` finds a stream silent.
+
+    `events_until_us` is the time that the events have reached, and `latest_us` is the time that
+    either stream has reached.
     """
 
     def __init__(self, counters: Counters, *, live: bool) -> None:
@@ -41,17 +46,18 @@ class WindowCutter:
         self._events, self._frames = EventQueue(), FrameQueue()
         self._start_us: int | None = None
         self.closed_until_us = self.events_until_us = self.latest_us = 0
-        self._is_anchored = self._is_stalled = False
+        self._has_closed_a_window = self._is_stalled = False
         self._ticks_without_events = self._ticks_without_frames = 0
 
     @property
     def events_waiting(self) -> int:
         return self._events.count
 
-    def make_room(self, t_us: int, *, for_frame: bool) -> int:
-        """Moves the open window's start to take in data of this time, if it may move.
+    def admit_time(self, t_us: int, *, for_frame: bool) -> int:
+        """Moves the open window's start to include data of this time, if the start may move.
 
-        Returns the delay that the data needs, which is zero unless the timer has passed it.
+        Returns how many microseconds the data must be delayed by. That is zero unless the timer has
+        already closed the window that the data belongs to.
         """
         if for_frame:
             # A frame belongs to the window that ends with it.
@@ -60,17 +66,18 @@ class WindowCutter:
             self._start_us = self.events_until_us = self.latest_us = t_us
             self._ticks_without_events = self._ticks_without_frames = 0
         if self._is_stalled:
-            # The timer has been closing windows. Pick up where the data resumes, in phase.
+            # The timer has been closing windows. Skip whole windows, so that they stay in phase, up
+            # to where the data resumes.
             skipped_us = (t_us - self._start_us) // WINDOW_US * WINDOW_US
             self._start_us += max(skipped_us, 0)
             self._is_stalled = False
             return max(-skipped_us, 0)
-        if not self._is_anchored:
+        if not self._has_closed_a_window:
             self._start_us = max(min(self._start_us, t_us), self.closed_until_us or -(1 << 62))
         return 0
 
     def add_events(self, events: Array, reached_us: int) -> None:
-        """The events are in order of time, and show that the clock has reached `reached_us`."""
+        """Queues events that are in order of time, and show that the clock is at `reached_us`."""
         assert self._start_us is not None
         self._ticks_without_events, t_us = 0, events["t_us"]
         late = t_us.searchsorted(self._start_us) if t_us[0] < self._start_us else 0
@@ -93,12 +100,13 @@ class WindowCutter:
     def close_ready(self) -> Iterator[Cut]:
         while self._start_us is not None and self._has_its_frame(self._start_us):
             end_us, frame = self._frames.plan(self._start_us)
-            patience_us = 0 if self._ticks_without_events >= _SILENT_TICKS else _PATIENCE_US
-            if self.events_until_us < end_us and self.latest_us < end_us + patience_us:
+            max_lead_us = 0 if self._ticks_without_events >= _SILENT_TICKS else _MAX_LEAD_US
+            if self.events_until_us < end_us and self.latest_us < end_us + max_lead_us:
                 return
             yield self._close(end_us, frame)
 
     def tick(self) -> Iterator[Cut]:
+        """Counts one tick of the live timer, and closes the windows that need wait no longer."""
         self._ticks_without_events += 1
         self._ticks_without_frames += 1
         frames_overdue = self._ticks_without_frames - self._frames.period_us // WINDOW_US
@@ -120,35 +128,33 @@ class WindowCutter:
             yield self._close(*self._frames.plan(self._start_us))
 
     def stall(self) -> Iterator[Cut]:
-        """Flushes, and lets the next data skip the windows up to its own."""
+        """Flushes the windows. The next data then skips any empty windows before its own."""
         yield from self.flush()
         self._is_stalled = True
 
     def restart(self) -> Iterator[Cut]:
-        """Flushes, and lets the next data start the windows anew."""
+        """Flushes the windows. The next data then starts a new sequence of windows."""
         yield from self.flush()
         self._start_us, self._frames = None, FrameQueue()
-        self._is_anchored = self._is_stalled = False
+        self._has_closed_a_window = self._is_stalled = False
 
     def _has_its_frame(self, start_us: int) -> bool:
-        """Whether no frame that this window could use is still to come."""
-        deadline, newest, period_us = (
-            deadline_us(start_us),
-            self._frames.newest,
-            self._frames.period_us,
-        )
+        """Says whether the window that starts here can stop waiting for a better frame."""
+        deadline = deadline_us(start_us)
+        newest, period_us = self._frames.newest, self._frames.period_us
         # Live, the next frame is trusted not to come more than a tenth of a period early.
         next_in_us = period_us * 9 // 10 if self._live else 0
         return (
             (newest is not None and newest.exposure_end_us + next_in_us > deadline)
             or self._ticks_without_frames >= self._ticks_to_wait_for_a_frame()
-            or self.latest_us > deadline + _PATIENCE_US
-            or self._events.count > _PATIENCE_EVENTS
+            or self.latest_us > deadline + _MAX_LEAD_US
+            or self._events.count > _MAX_LEAD_EVENTS
         )
 
     def _ticks_to_wait_for_a_frame(self) -> int:
         if self._frames.newest is None:
-            # Frames may be off, and the first windows must not pile up past the backlog.
+            # Frames may be turned off. A longer wait would close so many windows at once that they
+            # would overflow the inference node's backlog.
             return _FIRST_FRAME_TICKS
         period_us = self._frames.period_us
         return _SILENT_TICKS + period_us // WINDOW_US if period_us else _STALLED_TICKS
@@ -157,5 +163,5 @@ class WindowCutter:
         assert self._start_us is not None
         cut = Cut(self._start_us, end_us, self._events.take_before(end_us), frame)
         self._start_us = self.closed_until_us = end_us
-        self._is_anchored = True
+        self._has_closed_a_window = True
         return cut

@@ -4,9 +4,9 @@ from evseg_ros.windows.window import WINDOW_US
 
 
 class Epochs:
-    """An epoch lasts from one jump of the sensor's clock to the next, and has a `number`.
+    """The current epoch, which lasts from one jump of the sensor's clock to the next.
 
-    The stream's time is the sensor's plus `shift_us`.
+    `number` counts the epochs. The stream's time is the sensor's time plus `shift_us`.
     """
 
     def __init__(self) -> None:

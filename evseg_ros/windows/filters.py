@@ -1,4 +1,7 @@
-"""Hot-pixel and noise filters. Each judges a window alone, so neither needs to warm up."""
+"""Filters out hot pixels and noise, and tells motion from noise.
+
+Each filter looks at one window alone, so neither needs time to warm up.
+"""
 
 import cv2
 import numpy as np
@@ -7,20 +10,22 @@ from evseg_ros.arrays import Array
 from evseg_ros.sensor.data import Size
 from evseg_ros.windows.window import Window, pixel_indices
 
-# A pixel on a thin line fires 4 times its neighbours' mean, and one of a hot pair 8 times.
+# A pixel on a thin line fires 4 times as often as the mean of its neighbours, and one of two
+# adjacent hot pixels fires 8 times as often. This ratio lies between the two.
 _HOT_RATIO = 5
 _HOT_MARGIN_EVENTS = 4
-_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _MIN_MOTION_EVENTS = 40
 _BLOCK_PX = 16
-# The variance over the mean of blocks' counts: 1 for noise, and 2 once only its pairs are left.
+# Dispersion is the variance of the blocks' event counts over their mean. It is 1 for noise, and 2
+# for filtered noise, of which only pairs are left.
 _MIN_MOTION_DISPERSION = 4
 
 
 def filter_events(
     events: Array, size: Size, *, hot_pixels: bool = True, noise: bool = True
 ) -> Array:
-    """Removes pixels that fire far more than their neighbours, and those that fire alone."""
+    """Drops the events of pixels that fire far more than their neighbours, or that fire alone."""
     if len(events) == 0 or not (hot_pixels or noise):
         return events
     # With a blank border, every pixel has its eight neighbours at the same offsets.
@@ -32,22 +37,24 @@ def filter_events(
     keep = counts > 0
     keep[hot] = False
     if noise:
-        # A hot pixel is no company for its neighbours.
-        keep &= cv2.dilate(keep.view(np.uint8).reshape(padded.shape), _RING).view(bool).ravel()
+        # Hot pixels are already removed, so they do not count as active neighbours.
+        keep &= (
+            cv2.dilate(keep.view(np.uint8).reshape(padded.shape), _NEIGHBOURS).view(bool).ravel()
+        )
     return events.compress(keep[first:].take(indices))
 
 
 def _hot_pixels(counts: Array, width: int) -> Array:
-    """Returns indices into these flattened counts, whose border is blank."""
-    # Few pixels fire often enough to be looked at.
+    """Returns the hot pixels, as indices into the flattened `counts`, whose border is blank."""
+    # Only the few pixels that fire often enough need their neighbours summed.
     busy = np.flatnonzero(counts > _HOT_MARGIN_EVENTS)
-    rows, columns = np.nonzero(_RING)
-    around = counts.take(np.add.outer((rows - 1) * width + columns - 1, busy)).sum(axis=0)
-    return np.asarray(busy[counts[busy] > around * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS])
+    rows, columns = np.nonzero(_NEIGHBOURS)
+    neighbour_counts = counts.take(np.add.outer((rows - 1) * width + columns - 1, busy)).sum(axis=0)
+    return np.asarray(busy[counts[busy] > neighbour_counts * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS])
 
 
 def shows_motion(window: Window) -> bool:
-    """Whether its events gather in places, as edges make them, or fall evenly like noise."""
+    """Says whether a window's events cluster, as moving edges make them, unlike even noise."""
     if len(window.events) < _MIN_MOTION_EVENTS:
         return False
     rows, columns = (side // _BLOCK_PX for side in window.size.shape)

@@ -1,8 +1,8 @@
-"""What the synchroniser hands to inference, and its form between computers.
+"""Defines the message that takes a window to the inference node, and its serialised form.
 
-The bytes are a signature, the length of a JSON label, the label, and one LZ4 block. The block holds
-planes of bytes, which compress far better than whole values: two of the events' steps in time,
-three of their places, and two of the frame.
+The bytes are a signature, the length of a JSON header, that header, and one LZ4 block. The block
+holds byte planes, which compress far better than whole values. Two planes hold the time steps
+between events, three hold the events' x, y and polarity, and two hold the frame.
 """
 
 from dataclasses import dataclass
@@ -28,9 +28,11 @@ _Time = Annotated[int, Field(gt=-(1 << 62), lt=1 << 62)]
 
 @dataclass(frozen=True)
 class WindowMessage:
-    """`stamp_ns` is for the outputs' headers. The synchronizer node sets `number`, from 1 up.
+    """A window, with what the inference node needs besides.
 
-    `transforms` are those that a replayed recording has given since the last parcel.
+    `stamp_ns` is the stamp for the outputs' headers. The synchronizer node counts `number` up from
+    1, so that lost messages show. `transforms` are those that a replayed recording has given since
+    the previous message.
     """
 
     window: Window
@@ -40,9 +42,9 @@ class WindowMessage:
     number: int = 0
 
 
-class _Label(BaseModel, ser_json_inf_nan="constants"):
+class _Header(BaseModel, ser_json_inf_nan="constants"):
     number: int
-    # A header holds 31 bits of seconds.
+    # The stamp of a ROS header holds 31 bits of seconds.
     stamp_ns: Annotated[int, Field(ge=0, lt=10**9 << 31)]
     start_us: _Time
     span_us: Annotated[int, Field(gt=0, le=_MAX_SPAN_US)]
@@ -51,17 +53,18 @@ class _Label(BaseModel, ser_json_inf_nan="constants"):
     host_ns: int
     frame_id: Annotated[str, Field(max_length=256)]
     events: Annotated[int, Field(ge=0, le=MAX_WINDOW_EVENTS)]
-    # Whether it has colour, the middle of its exposure, and the exposure.
+    # This says whether the frame has colour, and gives its mid-exposure and exposure times in
+    # microseconds.
     frame: tuple[bool, _Time, _Time] | None
     calibration: Calibration | None
     transforms: tuple[Transform, ...]
 
 
-def pack(parcel: WindowMessage) -> bytes:
-    window, frame, events = parcel.window, parcel.window.frame, parcel.window.events
-    label = _Label(
-        number=parcel.number,
-        stamp_ns=parcel.stamp_ns,
+def pack(message: WindowMessage) -> bytes:
+    window, frame, events = message.window, message.window.frame, message.window.events
+    header = _Header(
+        number=message.number,
+        stamp_ns=message.stamp_ns,
         start_us=window.start_us,
         span_us=window.end_us - window.start_us,
         size=window.size,
@@ -70,16 +73,20 @@ def pack(parcel: WindowMessage) -> bytes:
         frame_id=window.frame_id,
         events=len(events),
         frame=(frame.image.ndim == 3, frame.mid_exposure_us, frame.exposure_us) if frame else None,
-        calibration=parcel.calibration,
-        transforms=parcel.transforms,
+        calibration=message.calibration,
+        transforms=message.transforms,
     ).model_dump_json()
-    # A step back wraps, and wraps again in the sum that undoes it.
+    # A step back in time wraps around in 16 bits, and wraps back in the sum that `unpack` takes.
     steps = np.diff(events["t_us"], prepend=window.start_us).astype("<u2")
-    places = (events["on"].astype("<u4") << _SIDE_BITS | events["y"]) << _SIDE_BITS | events["x"]
-    planes = [_planes(steps, 2), _planes(places, 3), _planes(frame.image, 2) if frame else b""]
-    head = label.encode()
+    addresses = (events["on"].astype("<u4") << _SIDE_BITS | events["y"]) << _SIDE_BITS | events["x"]
+    planes = [
+        _split_planes(steps, 2),
+        _split_planes(addresses, 3),
+        _split_planes(frame.image, 2) if frame else b"",
+    ]
+    header_bytes = header.encode()
     block = lz4.block.compress(b"".join(planes), store_size=False)
-    return b"".join([_SIGNATURE, len(head).to_bytes(4, "little"), head, block])
+    return b"".join([_SIGNATURE, len(header_bytes).to_bytes(4, "little"), header_bytes, block])
 
 
 def unpack(raw: bytes) -> WindowMessage:
@@ -88,9 +95,9 @@ def unpack(raw: bytes) -> WindowMessage:
     start = len(_SIGNATURE) + 4
     end = start + int.from_bytes(raw[start - 4 : start], "little")
     try:
-        label = _Label.model_validate_json(raw[start:end])
-        size, count = sensor_size(*label.size), label.events
-        samples = size.width * size.height * (3 if label.frame[0] else 1) if label.frame else 0
+        header = _Header.model_validate_json(raw[start:end])
+        size, count = sensor_size(*header.size), header.events
+        samples = size.width * size.height * (3 if header.frame[0] else 1) if header.frame else 0
         length = 5 * count + 2 * samples
         block = np.frombuffer(lz4.block.decompress(raw[end:], max(length, 1)), np.uint8)
     except (ValidationError, lz4.block.LZ4BlockError) as error:
@@ -98,36 +105,38 @@ def unpack(raw: bytes) -> WindowMessage:
     if len(block) != length:
         raise EvsegError(f"a window of {len(raw)} bytes is not as long as it says")
 
-    offsets_us = _values(block[: 2 * count], 2, "<u2").cumsum(dtype=np.uint16)
-    places, side = _values(block[2 * count : 5 * count], 3, "<u4"), (1 << _SIDE_BITS) - 1
-    x, y, on = places & side, places >> _SIDE_BITS & side, places >> 2 * _SIDE_BITS
-    for values, limit in ((offsets_us, label.span_us), (x, size.width), (y, size.height), (on, 2)):
+    offsets_us = _join_planes(block[: 2 * count], 2, "<u2").cumsum(dtype=np.uint16)
+    addresses, side = _join_planes(block[2 * count : 5 * count], 3, "<u4"), (1 << _SIDE_BITS) - 1
+    x, y, on = addresses & side, addresses >> _SIDE_BITS & side, addresses >> 2 * _SIDE_BITS
+    for values, limit in ((offsets_us, header.span_us), (x, size.width), (y, size.height), (on, 2)):
         if values.max(initial=0) >= limit:
             raise EvsegError("a window has events outside its time or its sensor")
     frame = None
-    if label.frame:
-        has_colour, middle_us, exposure_us = label.frame
-        pixels = _values(block[5 * count :], 2, "<u2")
+    if header.frame:
+        has_colour, middle_us, exposure_us = header.frame
+        pixels = _join_planes(block[5 * count :], 2, "<u2")
         frame = Frame(pixels.reshape(size.shape + (3,) * has_colour), middle_us, exposure_us)
     window = Window(
-        label.start_us,
-        label.start_us + label.span_us,
+        header.start_us,
+        header.start_us + header.span_us,
         size,
-        make_events(offsets_us.astype(np.int64) + label.start_us, x, y, on),
+        make_events(offsets_us.astype(np.int64) + header.start_us, x, y, on),
         frame,
-        label.epoch,
-        label.host_ns,
-        label.frame_id,
+        header.epoch,
+        header.host_ns,
+        header.frame_id,
     )
-    return WindowMessage(window, label.stamp_ns, label.calibration, label.transforms, label.number)
+    return WindowMessage(
+        window, header.stamp_ns, header.calibration, header.transforms, header.number
+    )
 
 
-def _planes(values: Array, count: int) -> bytes:
-    """The lowest byte of every value, then the next."""
+def _split_planes(values: Array, count: int) -> bytes:
+    """Returns the first `count` byte planes: the lowest byte of every value, and so on up."""
     return values.ravel().view(np.uint8).reshape(-1, values.itemsize).T[:count].tobytes()
 
 
-def _values(planes: Array, count: int, dtype: str) -> Array:
+def _join_planes(planes: Array, count: int, dtype: str) -> Array:
     values = np.zeros(len(planes) // count, dtype)
     columns = values.view(np.uint8).reshape(-1, values.itemsize).T
     for column, plane in zip(columns, planes.reshape(count, len(values)), strict=False):

@@ -1,4 +1,4 @@
-"""Events and frames that wait for their windows to close."""
+"""Queues the events and frames that wait for their windows to close."""
 
 from collections import deque
 from itertools import pairwise
@@ -10,7 +10,7 @@ from evseg_ros.sensor.data import Frame, join_events
 from evseg_ros.windows.window import MAX_FRAME_AGE_US, WINDOW_US
 
 _MAX_FRAMES = 256
-_PACE_TOLERANCE_US = 1_000
+_PERIOD_TOLERANCE_US = 1_000
 
 
 class EventQueue:
@@ -19,7 +19,7 @@ class EventQueue:
         self._batches: list[Array] = []
 
     def add(self, events: Array) -> None:
-        """The events must be in order of time."""
+        """Adds events, which must be in order of time."""
         self._batches.append(events)
         self.count += len(events)
 
@@ -45,7 +45,8 @@ class FrameQueue:
     def __init__(self) -> None:
         self._frames: deque[Frame] = deque(maxlen=_MAX_FRAMES)
         self._exposure_ends_us: deque[int] = deque(maxlen=5)
-        # The shortest recent interval, which a lost frame cannot stretch. Zero if unknown.
+        # The frame period is the shortest recent interval, because a lost frame cannot lengthen
+        # that. It is zero while unknown.
         self.period_us = 0
 
     @property
@@ -53,12 +54,12 @@ class FrameQueue:
         return self._frames[-1] if self._frames else None
 
     def lost_before(self, frame: Frame) -> int:
-        """How many whole beats of a steady pace are missing between the newest and this."""
+        """Returns how many frames of a steady rate are missing just before this frame."""
         if len(self._exposure_ends_us) < 3 or self.period_us <= 0:
             return 0
-        beats = (frame.exposure_end_us - self._exposure_ends_us[-1]) / self.period_us
-        is_on_a_beat = abs(beats - round(beats)) * self.period_us <= _PACE_TOLERANCE_US
-        return max(round(beats) - 1, 0) if is_on_a_beat else 0
+        periods = (frame.exposure_end_us - self._exposure_ends_us[-1]) / self.period_us
+        is_in_phase = abs(periods - round(periods)) * self.period_us <= _PERIOD_TOLERANCE_US
+        return max(round(periods) - 1, 0) if is_in_phase else 0
 
     def add(self, frame: Frame) -> None:
         self._frames.append(frame)
@@ -66,9 +67,9 @@ class FrameQueue:
         self.period_us = min((b - a for a, b in pairwise(self._exposure_ends_us)), default=0)
 
     def plan(self, start_us: int) -> tuple[int, Frame | None]:
-        """Where the window that starts here ends, and the frame that it uses."""
+        """Returns the end of the window that starts here, and the frame that the window uses."""
         end_us = start_us + WINDOW_US
-        # Keeps the frame to use, and the one before it, which gives the frames' pace.
+        # This keeps the frame to use and the one before it, which gives the frame interval.
         while len(self._frames) > 2 and self._frames[2].exposure_end_us <= deadline_us(start_us):
             self._frames.popleft()
         usable = [f for f in self._frames if f.exposure_end_us <= deadline_us(start_us)]
@@ -76,11 +77,15 @@ class FrameQueue:
             return end_us, None
         middle_us = usable[-1].mid_exposure_us
         interval_us = middle_us - usable[-2].mid_exposure_us if len(usable) > 1 else 0
-        if abs(interval_us - WINDOW_US) <= _PACE_TOLERANCE_US and middle_us > start_us:
+        # If frames come at the window rate, the window ends at the frame's mid-exposure.
+        if abs(interval_us - WINDOW_US) <= _PERIOD_TOLERANCE_US and middle_us > start_us:
             end_us = max(middle_us, start_us + WINDOW_US // 2)
         return end_us, usable[-1]
 
 
 def deadline_us(start_us: int) -> int:
-    """A window may use frames whose exposure ends by half a window after its own end."""
+    """Returns the time by which a frame's exposure must end, for the window that starts here.
+
+    That is half a window after the window's own end.
+    """
     return start_us + WINDOW_US + WINDOW_US // 2

@@ -1,4 +1,4 @@
-"""Judges a stream by what its synchroniser has counted."""
+"""Finds the problems of a stream from its synchroniser's counters."""
 
 from dataclasses import asdict, astuple
 
@@ -9,27 +9,30 @@ from evseg_ros.windows.counters import Counters
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US
 
-# What a DAVIS346 can send, for each of its pixels.
-_PEAK_HZ = 12e6 / (346 * 260)
+# This is a DAVIS346's peak event rate, divided by its number of pixels.
+_PEAK_PIXEL_HZ = 12e6 / (346 * 260)
 _HIGH_LOAD = 0.5
-# A frame at the very start or end of a stream can miss by chance.
+# A frame at the very start or end of a stream can be dropped or lost by chance.
 _FRAMES_TOLERATED = 2
 _EVENTS_TOLERATED = 0.01
-_FRAMES_ON = (
+_ENABLE_FRAMES_ADVICE = (
     "turn frames on (libcaer_driver: aps_enabled, as in config/libcaer_driver.yaml), "
     "or set frames_topic"
 )
-_LARGE_MESSAGES = "with Fast DDS, start the driver with config/fastdds.xml"
+_LARGE_MESSAGES_ADVICE = "with Fast DDS, start the driver with config/fastdds.xml"
 
 
 def check_stream(
     synchronizer: Synchronizer, earlier: Counters, seconds: float, *, wants_frames: bool = True
 ) -> Health:
-    """Counts are totals. Rates and problems are of the `seconds` since the `earlier` counts."""
+    """Returns the stream's figures and problems.
+
+    The counts are totals. The rates and problems cover the `seconds` since the `earlier` counters.
+    """
     now, seconds = synchronizer.counters, max(seconds, 1e-3)
     new = Counters(*(a - b for a, b in zip(astuple(now), astuple(earlier), strict=True)))
     width, height = synchronizer.size or (1, 1)
-    load = new.events / seconds / (_PEAK_HZ * width * height)
+    load = new.events / seconds / (_PEAK_PIXEL_HZ * width * height)
     skew_s = _scaled(synchronizer.frame_skew_us, 1e-6)
     values = asdict(now) | {
         "sensor": str(synchronizer.size or "unknown"),
@@ -44,7 +47,7 @@ def check_stream(
     findings = {
         "no frames": (
             wants_frames and new.events and not new.frames,
-            f"no frames, so only what moves can be seen: {_FRAMES_ON}",
+            f"no frames, so only what moves can be seen: {_ENABLE_FRAMES_ADVICE}",
         ),
         "frames dropped": (
             new.frames_dropped > _FRAMES_TOLERATED,
@@ -55,12 +58,12 @@ def check_stream(
         "frames lost": (
             new.frames_lost > _FRAMES_TOLERATED,
             f"{new.frames_lost} frames were lost on the way: publish them reliably, or, "
-            f"{_LARGE_MESSAGES}",
+            f"{_LARGE_MESSAGES_ADVICE}",
         ),
         "packets lost": (
             new.packets_lost,
             f"{new.packets_lost} event packets were lost on the way: free some CPU, or, "
-            f"{_LARGE_MESSAGES}",
+            f"{_LARGE_MESSAGES_ADVICE}",
         ),
         "events dropped": (
             new.events_dropped > _EVENTS_TOLERATED * new.events,
@@ -83,7 +86,7 @@ def check_stream(
 
 
 def check_whole_stream(synchronizer: Synchronizer, settings: InputSettings) -> Health:
-    """A recording, on its own clock."""
+    """Checks a whole recording, with rates measured on the recording's own clock."""
     seconds = synchronizer.counters.windows * WINDOW_US / 1e6
     wants_frames = settings.frames_topic != NO_TOPIC
     return check_stream(synchronizer, Counters(), seconds, wants_frames=wants_frames)

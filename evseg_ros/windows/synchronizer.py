@@ -21,11 +21,13 @@ MAX_WINDOW_EVENTS = 2_000_000
 
 
 class Synchronizer:
-    """The windows depend on the data alone, not on how it was split up or interleaved.
+    """The stage that turns one camera's events and frames into windows.
 
+    The windows depend on the data alone, and not on how it was split up or interleaved.
     `FrameStampCheck`, `Timeline` and `Epochs` repair the data's times, in that order.
     `WindowCutter` then closes the windows, which are filtered, and stamped by `RosClock`.
-    Each method is a generator, and does its work only as it is consumed.
+
+    Each public method is a generator, and does its work only as it is consumed.
     """
 
     def __init__(self, settings: WindowSettings | None = None, *, live: bool = False) -> None:
@@ -54,7 +56,7 @@ class Synchronizer:
         return self._frame_stamps.skew_us
 
     def cut(self, items: Iterable[EventBatch | Frame]) -> Iterator[Window]:
-        """All the windows of a finite stream, including those read before it failed."""
+        """Yields all windows of a finite stream. If it fails, those read so far come first."""
         try:
             for item in items:
                 yield from self.push(item)
@@ -64,13 +66,16 @@ class Synchronizer:
         yield from self.finish()
 
     def push(self, item: EventBatch | Frame) -> Iterator[Window]:
-        """An item of the wrong size is counted as dropped, and refused."""
-        yield from self._fit_size(item)
+        """Takes one batch or frame, and yields the windows that it closes.
+
+        An item of the wrong size is counted as dropped, and raises `EvsegError`.
+        """
+        yield from self._check_size(item)
         admitted: Iterable[Array | Frame | Jump | Gap] = ()
         if isinstance(item, EventBatch):
-            if len(events := self._on_the_sensor(item)):
+            if len(events := self._events_within_sensor(item)):
                 admitted = self._timeline.admit_events(events)
-        elif self._frame_stamps.runs_away(
+        elif self._frame_stamps.is_running_ahead(
             item, self._timeline.reached_us, self.clock.sensor_offset_ns
         ):
             self._counters.frames_dropped += 1
@@ -82,21 +87,25 @@ class Synchronizer:
                 yield from self._restart(part.start_us)
             elif isinstance(part, Gap):
                 if self._live:
-                    # It is too late for the windows in between.
-                    yield from map(self._window, self._cutter.stall())
+                    # Live, it is too late to publish the empty windows of the gap.
+                    yield from map(self._finish_window, self._cutter.stall())
             else:
                 self._add(part, item.arrival)
-                yield from map(self._window, self._cutter.close_ready())
+                yield from map(self._finish_window, self._cutter.close_ready())
 
     def tick(self) -> Iterator[Window]:
-        """Live only, every 25 ms. Counting ticks means that a stall of our own is not silence."""
-        yield from map(self._window, self._cutter.tick())
+        """Yields the windows that silence closes. Call it every 25 ms, and only when live.
+
+        Silence is counted in ticks and not in seconds, so that a stall of this process does not
+        look like a silent camera.
+        """
+        yield from map(self._finish_window, self._cutter.tick())
 
     def finish(self) -> Iterator[Window]:
         self._timeline.finish()
-        yield from map(self._window, self._cutter.flush())
+        yield from map(self._finish_window, self._cutter.flush())
 
-    def _fit_size(self, item: EventBatch | Frame) -> Iterator[Window]:
+    def _check_size(self, item: EventBatch | Frame) -> Iterator[Window]:
         frames, events = (1, 0) if isinstance(item, Frame) else (0, len(item.events))
         self._counters.frames += frames
         self._counters.events += events
@@ -111,7 +120,7 @@ class Synchronizer:
             yield from self._restart(self._timeline.reached_us)
         self.size = item.size
 
-    def _on_the_sensor(self, batch: EventBatch) -> Array:
+    def _events_within_sensor(self, batch: EventBatch) -> Array:
         events, (width, height) = batch.events, batch.size
         if events["x"].max(initial=0) < width and events["y"].max(initial=0) < height:
             return events
@@ -139,21 +148,26 @@ class Synchronizer:
             frame = replace(frame, mid_exposure_us=frame.mid_exposure_us + shift_us)
         self._cutter.add_frame(frame)
         if arrival:
-            events_flow = self._timeline.events_flow
-            self.clock.note_frame(self._cutter.latest_us, arrival.host_ns, events_flow=events_flow)
+            are_events_flowing = self._timeline.are_events_flowing
+            self.clock.note_frame(
+                self._cutter.latest_us, arrival.host_ns, are_events_flowing=are_events_flowing
+            )
 
     def _shift_for(self, sensor_us: int, *, for_frame: bool) -> int:
-        """Makes room for data of this time, and returns the shift that puts it there."""
+        """Returns the shift from sensor time to stream time for data of this time.
+
+        The shift grows if the timer has already closed the window that the data belongs to.
+        """
         epochs = self._epochs
-        epochs.postpone(self._cutter.make_room(sensor_us + epochs.shift_us, for_frame=for_frame))
+        epochs.postpone(self._cutter.admit_time(sensor_us + epochs.shift_us, for_frame=for_frame))
         return epochs.shift_us
 
     def _restart(self, sensor_us: int) -> Iterator[Window]:
-        yield from map(self._window, self._cutter.restart())
+        yield from map(self._finish_window, self._cutter.restart())
         self._epochs.begin_next(sensor_us, self._cutter.closed_until_us)
         self.clock = RosClock(self._epochs)
 
-    def _window(self, cut: Cut) -> Window:
+    def _finish_window(self, cut: Cut) -> Window:
         assert self.size is not None
         raw, settings = cut.events, self._settings
         if (count := len(raw)) > MAX_WINDOW_EVENTS:

@@ -5,10 +5,10 @@ from evseg_ros.inference.proposals import MaskCandidates
 from evseg_ros.settings import Settings
 
 
-def admitted(presence, *scores, left=20):
+def admitted(gate, *scores, left=20):
     logits = np.full((len(scores), 64, 88), -5, np.float32)
     logits[:, 20:30, left : left + 10] = 5
-    candidates = presence.admit(MaskCandidates(np.array(scores, np.float32), logits))
+    candidates = gate.admit(MaskCandidates(np.array(scores, np.float32), logits))
     assert len(candidates.logits) == len(candidates.scores)
     return len(candidates.scores)
 
@@ -27,5 +27,5 @@ def test_an_object_at_the_pictures_edge_counts_for_less():
 
 
 def test_a_view_does_not_blink_when_its_score_wavers():
-    presence = EmptySceneGate(Settings(scene_threshold=0.55))
-    assert [admitted(presence, score) for score in (0.5, 0.6, 0.5, 0.3, 0.5)] == [0, 1, 1, 0, 0]
+    gate = EmptySceneGate(Settings(scene_threshold=0.55))
+    assert [admitted(gate, score) for score in (0.5, 0.6, 0.5, 0.3, 0.5)] == [0, 1, 1, 0, 0]

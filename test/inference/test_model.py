@@ -47,7 +47,7 @@ def test_cuda_never_falls_back_unasked():
 
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
-    """Stands in for onnxruntime-gpu: it notes what it is asked, and computes on the CPU."""
+    """Stands in for onnxruntime-gpu. It records what it is asked, and computes on the CPU."""
     gpu = SimpleNamespace(broken=[], absent=[], chains=[], kinds=set(), devices={}, uploads=[])
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [TENSORRT, CUDA, CPU])
@@ -123,8 +123,8 @@ def test_the_trackers_features_stay_on_the_device(gpu):
 
     options = gpu.chains[0][TENSORRT]
     graph = onnx.load(shipped_file(EGMM_MODEL)).graph
-    varying = {each.name for each in graph.input if each.type.tensor_type.shape.dim[1].dim_param}
-    largest = dict(each.split(":") for each in options["trt_profile_max_shapes"].split(","))
+    varying = {value.name for value in graph.input if value.type.tensor_type.shape.dim[1].dim_param}
+    largest = dict(profile.split(":") for profile in options["trt_profile_max_shapes"].split(","))
     assert (largest.keys(), largest["masks"]) == (varying, "1x50x52x72")
     caches = [chain[TENSORRT]["trt_engine_cache_path"] for chain in gpu.chains]
     assert len(set(caches)) == len(caches)

@@ -1,4 +1,4 @@
-"""Nodes apart, cameras side by side, and a camera without a driver."""
+"""Tests nodes in separate processes, two cameras side by side, and a camera without a driver."""
 
 import sys
 from dataclasses import replace
@@ -33,7 +33,7 @@ def test_nodes_apart_give_the_same_masks_and_outlive_each_other(graph):
         diagnostics.clear()
         graph.start(nodes="synchronizer", use_sim_time="true")
         publishers = connect(graph, LIBCAER)
-        # It says so once it has discovered this lap's synchronizer.
+        # The inference node reports this once it has discovered this lap's synchronizer.
         graph.wait_until(lambda: "no windows come" in warnings(diagnostics))
         graph.spin_for(0.5)
         masks.clear()
@@ -42,8 +42,8 @@ def test_nodes_apart_give_the_same_masks_and_outlive_each_other(graph):
         is_same = same_but_for_ids if lap else np.array_equal
         assert all(is_same(pixels(a, np.uint16), b) for a, b in zip(masks, expected, strict=False))
         assert graph.interrupt() == 0
-        for each in publishers.values():
-            graph.node.destroy_publisher(each)
+        for publisher in publishers.values():
+            graph.node.destroy_publisher(publisher)
     diagnostics.clear()
     graph.wait_until(lambda: values(diagnostics, "/evseg/inference"))
     counts = values(diagnostics, "/evseg/inference")

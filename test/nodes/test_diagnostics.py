@@ -1,4 +1,4 @@
-"""Which problems reach the log."""
+"""Tests which problems reach the log."""
 
 from unittest.mock import Mock
 

@@ -1,4 +1,4 @@
-"""`grasp_seg` in a process of its own, over real DDS."""
+"""Tests `grasp_seg` in a process of its own, over real DDS."""
 
 from itertools import islice, pairwise
 
@@ -70,17 +70,17 @@ def test_a_subscriber_gets_what_evseg_run_gives(graph, tmp_path, wire_format):
         assert np.array_equal(pixels(mask, np.uint16), truth)
         assert mask.header == grasps.header == boxes.header
         assert mask.header.frame_id == (driver.frame_id or "event_camera")
-        for each, grasp, box in zip(
+        for described, grasp, box in zip(
             line["objects"], grasps.detections, boxes.detections, strict=True
         ):
-            assert grasp.id == box.id == str(each["id"])
-            centre, wanted = grasp.bbox.center, each["grasp_px"]
+            assert grasp.id == box.id == str(described["id"])
+            centre, wanted = grasp.bbox.center, described["grasp_px"]
             found = centre.position.x, centre.position.y, centre.theta, grasp.bbox.size_x
             assert found == pytest.approx(
                 (*wanted["point"], wanted["angle"], wanted["width"]), abs=0.01
             )
-            assert box.bbox.size_x == np.ptp(np.nonzero(truth == each["id"])[1]) + 1
-            assert box.results[0].hypothesis.score == pytest.approx(each["score"], abs=0.001)
+            assert box.bbox.size_x == np.ptp(np.nonzero(truth == described["id"])[1]) + 1
+            assert box.results[0].hypothesis.score == pytest.approx(described["score"], abs=0.001)
 
 
 def test_bad_messages_and_silence_are_survived_and_reported(graph):
@@ -163,7 +163,9 @@ def test_the_tracker_obeys_each_kind_of_prompt(graph):
     prompts = {name: graph.publisher(f"/evseg/prompt/{name}", kind) for name, kind in kinds.items()}
     graph.start(driver="dv", mode="egmm", auto_seed="false", use_sim_time="true")
     publishers = connect(graph, driver)
-    graph.wait_until(lambda: all(each.get_subscription_count() for each in prompts.values()))
+    graph.wait_until(
+        lambda: all(publisher.get_subscription_count() for publisher in prompts.values())
+    )
     mirror = Synchronizer(live=True)
 
     def labels_after(windows):

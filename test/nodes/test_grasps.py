@@ -1,4 +1,4 @@
-"""Grasps in metres over real DDS."""
+"""Tests grasps in metres over real DDS."""
 
 import subprocess
 import sys
@@ -46,7 +46,7 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
         topic: graph.publisher(topic, kind, latched=topic in latched)
         for topic, kind in {message[:2] for message in messages}
     }
-    # Once only, and before the node starts.
+    # The latched messages are published only once, before the node starts.
     for topic, _, raw in messages:
         if topic in latched:
             publishers[topic].publish(raw)
@@ -71,18 +71,21 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
         graph.wait_until(lambda due=due: len(masks) >= due)
     graph.wait_until(lambda: len(grasps) > 40 and len(markers) > 40)
 
-    live, offline = grasps[40], {str(each["id"]): each["grasp"] for each in lines[40]["objects"]}
+    live, offline = (
+        grasps[40],
+        {str(described["id"]): described["grasp"] for described in lines[40]["objects"]},
+    )
     assert (stamp_ns(live), live.header.frame_id) == (stamp_ns(masks[40]), "base_link")
-    assert {each.id for each in live.detections} == offline.keys() != set()
-    for each in live.detections:
-        expected, (result,) = offline[each.id], each.results
-        assert xyz(each.bbox.center.position) == pytest.approx(expected["position"], abs=0.003)
-        link = np.add(xyz(each.bbox.center.position), (0, 0, 0.1))
+    assert {detection.id for detection in live.detections} == offline.keys() != set()
+    for detection in live.detections:
+        expected, (result,) = offline[detection.id], detection.results
+        assert xyz(detection.bbox.center.position) == pytest.approx(expected["position"], abs=0.003)
+        link = np.add(xyz(detection.bbox.center.position), (0, 0, 0.1))
         assert xyz(result.pose.pose.position) == pytest.approx(link)
-        assert each.bbox.size.y == pytest.approx(expected["width"], abs=0.002)
+        assert detection.bbox.size.y == pytest.approx(expected["width"], abs=0.002)
         assert result.hypothesis.class_id == "triangulation"
         assert np.linalg.eigvalsh(result.pose.covariance.reshape(6, 6)).min() > 0
-    offered = {stamp_ns(each): each.pose for each in best}
+    offered = {stamp_ns(message): message.pose for message in best}
     assert offered[stamp_ns(live)] == live.detections[0].results[0].pose.pose
     assert min(offered) > stamp_ns(grasps[5])
     kinds = Counter(marker.ns for marker in markers[40].markers)
@@ -98,9 +101,9 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
 
 def test_the_example_takes_only_a_grasp_that_is_fresh(graph):
     def detection(name, stamp):
-        each = Detection3D(id=name, results=[ObjectHypothesisWithPose()])
-        each.header.stamp, each.results[0].hypothesis.score = stamp.to_msg(), 0.9
-        return each
+        message = Detection3D(id=name, results=[ObjectHypothesisWithPose()])
+        message.header.stamp, message.results[0].hypothesis.score = stamp.to_msg(), 0.9
+        return message
 
     publisher = graph.publisher("/evseg/grasps", GRASPS)
     before = graph.node.get_clock().now()
@@ -109,11 +112,11 @@ def test_the_example_takes_only_a_grasp_that_is_fresh(graph):
         while example.poll() is None:
             now = graph.node.get_clock().now()
             late = [detection("late", before)]
-            for stamp, each in (
+            for stamp, detections in (
                 (before, late),
                 (now, [detection("held", before), detection("fresh", now)]),
             ):
-                grasps = Detection3DArray(detections=each)
+                grasps = Detection3DArray(detections=detections)
                 grasps.header.stamp = stamp.to_msg()
                 publisher.publish(grasps)
                 time.sleep(0.02)

@@ -1,4 +1,4 @@
-"""The real launch command, wherever ROS 2's `launch` and this package are installed."""
+"""Tests the real launch command, wherever ROS 2's `launch` and this package are installed."""
 
 import shutil
 

@@ -1,4 +1,4 @@
-"""Damage, loss, large messages and more than the computer can take."""
+"""Tests damaged, lost and large messages, and more data than the computer can process."""
 
 import os
 import signal
@@ -54,7 +54,9 @@ def test_damaged_messages_on_every_input_never_end_the_node(graph):
     messages.append(("/evseg/prompt/mask", IMAGE, mask_message(0, np.zeros((260, 346), "u1"))))
     for topic, kind, _ in messages[2:]:
         publishers[topic] = graph.publisher(topic, kind)
-    graph.wait_until(lambda: all(each.get_subscription_count() for each in publishers.values()))
+    graph.wait_until(
+        lambda: all(publisher.get_subscription_count() for publisher in publishers.values())
+    )
 
     rng = np.random.default_rng(0)
     for _ in range(60):
@@ -79,7 +81,7 @@ def test_a_flood_is_shed_and_counted_and_output_catches_up(graph):
     graph.start(driver="dvs")
     driver = replace(LIBCAER, name="dvs", events_topic="/dvs/events", frames_topic="/dvs/image_raw")
     events, rng = connect(graph, driver)[driver.events_topic], np.random.default_rng(0)
-    # A second at 12 M events/s, most of which finds the node not looking.
+    # This is one second at 12 M events/s. The node is stopped for most of it.
     packets, size = 250, 48_000
     for seq in range(packets):
         batch = EventBatch(
@@ -105,7 +107,7 @@ def test_a_flood_is_shed_and_counted_and_output_catches_up(graph):
 
 
 def slowed(module, owner, method):
-    """The nodes' program, with a method that takes 0.2 s longer."""
+    """Returns a program that runs the nodes with one method slowed by 0.2 s."""
     return f"""
 import sys, time
 from evseg_ros.{module} import {owner} as Slow
@@ -129,7 +131,7 @@ def test_slow_windows_drop_the_oldest(graph):
     graph.start(program=(sys.executable, "-c", program), source=CLIP)
     graph.wait_until(lambda: counted(diagnostics, "windows_dropped", "inference") > 60)
     graph.wait_until(lambda: len(masks) > 2)
-    # Were they queued, the masks would be those of windows in a row.
+    # If windows were queued and not dropped, these masks would be from consecutive windows.
     assert stamp_ns(masks[-1]) - stamp_ns(masks[-2]) > 100e6
     assert "windows were dropped to keep up" in warnings(diagnostics)
     assert graph.interrupt() == 0
@@ -138,7 +140,7 @@ def test_slow_windows_drop_the_oldest(graph):
 
 @pytest.mark.parametrize("reliability", ["RELIABLE", "BEST_EFFORT"])
 def test_no_colour_frame_is_lost(graph, reliability):
-    """A best-effort driver needs the shipped Fast DDS profile. The real ones are reliable."""
+    """A best-effort driver needs the shipped Fast DDS profile. The real drivers are reliable."""
     diagnostics = graph.listen("/diagnostics", DIAGNOSTICS)
     graph.start()
     driver = f"""
@@ -165,7 +167,7 @@ time.sleep(60)
     )
 
     def arrived():
-        """A busy computer may skip some, which is not the transport's fault."""
+        """Counts skipped frames too, since a busy computer is not the transport's fault."""
         return counted(diagnostics, "frames") + counted(diagnostics, "messages_skipped")
 
     graph.wait_until(lambda: arrived() == 60)
@@ -180,7 +182,7 @@ def test_a_bag_that_pauses_and_loops_gives_the_same_masks_each_time(graph):
     graph.wait_until(clock.get_subscription_count)
 
     def with_clock(items):
-        """At under half the rate, with one long pause."""
+        """Publishes `/clock` for each item, at under half speed and with one long pause."""
         for index, item in enumerate(items):
             clock.publish(
                 Clock(clock=Time(nanoseconds=1000 * (HOST_US + arrival_us(item))).to_msg())
@@ -190,7 +192,8 @@ def test_a_bag_that_pauses_and_loops_gives_the_same_masks_each_time(graph):
 
     mirror, lap = Synchronizer(live=True), list(islice(endless(), 2 * len(demo_start())))
     play(graph, publishers, LIBCAER, with_clock(lap), masks, mirror)
-    # Were the clock to turn back before the lap's last packet is read, that would date from it.
+    # If the clock turned back before the lap's last packet was read, that packet would get the new
+    # time as its arrival.
     graph.wait_until(lambda: counted(diagnostics, "events") == mirror.counters.events)
     play(graph, publishers, LIBCAER, with_clock(lap), masks, mirror)
     restart = next(i for i in range(1, len(masks)) if stamp_ns(masks[i]) < stamp_ns(masks[i - 1]))

@@ -1,4 +1,4 @@
-"""Lifecycles and parameters."""
+"""Tests the nodes' lifecycles and parameters."""
 
 import pytest
 

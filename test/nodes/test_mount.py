@@ -1,4 +1,4 @@
-"""The mount of a rig file, on `/tf_static`."""
+"""Tests how the mount in a rig file is published on `/tf_static`."""
 
 from dataclasses import replace
 

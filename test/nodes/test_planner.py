@@ -1,4 +1,4 @@
-"""A planner's requests over real DDS, with the demo as the scene."""
+"""Tests a planner's requests over real DDS, with the demo as the scene."""
 
 import json
 import time
@@ -23,11 +23,11 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.picking.answers import State
 
 TEXT, TRIGGER = "diagnostic_msgs/msg/KeyValue", "std_srvs/srv/Trigger"
-KEPT = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LATCHED = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def ask_until(state, ask):
-    """The demo plays in a loop, so a request may fall between two of its scans."""
+    """Asks until the answer has this state, as a request may fall between two loops of the demo."""
     deadline = time.monotonic() + 40
     while (answer := ask()).state is not state:
         assert time.monotonic() < deadline, answer
@@ -36,7 +36,7 @@ def ask_until(state, ask):
 
 def test_a_client_asks_reports_and_checks(graph):
     published, links = graph.listen("/evseg/offers", "vision_msgs/msg/Detection3DArray"), []
-    graph.node.create_subscription(TFMessage, "/tf_static", links.append, KEPT)
+    graph.node.create_subscription(TFMessage, "/tf_static", links.append, LATCHED)
     graph.start(source="demo", large_model="none")
     with closing(RosPerceiver()) as perceiver:
         assert (perceiver.frame, perceiver.tools) == ("base_link", ["jaws"])
@@ -93,7 +93,7 @@ def test_an_inactive_node_and_bad_text_get_replies(graph):
     requests.publish(KeyValue(key="a", value="pick it up"))
     requests.publish(KeyValue(key="b", value="ask 3"))
     requests.publish(serialize_message(KeyValue(key="c", value="ask ~")).replace(b"~", b"\xff"))
-    graph.node.create_subscription(KeyValue, "/evseg/reply", heard.append, KEPT)
+    graph.node.create_subscription(KeyValue, "/evseg/reply", heard.append, LATCHED)
     graph.wait_until(lambda: len(heard) == 3)
     replies = {message.key: json.loads(message.value) for message in heard}
     assert "is not a request: send ask" in replies["a"]["error"]

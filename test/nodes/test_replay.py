@@ -1,4 +1,4 @@
-"""A bag through the live node, and the same bag offline."""
+"""Compares a bag that is played through the live node with the same bag processed offline."""
 
 import json
 
@@ -57,7 +57,7 @@ def test_a_replay_in_sim_time_scores_as_the_offline_run_does(graph, tmp_path):
         assert main(["evaluate", str(source), "--out", str(tmp_path / name), *more]) == 0
         overall = json.loads((tmp_path / name / "report.json").read_text())["models"][0]["overall"]
         kept = "labelled_windows", "miou", "boundary_f", "j_and_f", "id_switches", "windows_missed"
-        figures.append([overall[each] for each in kept])
+        figures.append([overall[key] for key in kept])
     assert figures[0] == figures[1]
     assert figures[0][0] == 20
 

@@ -1,4 +1,4 @@
-"""Which result a request may be answered from. These need no ROS."""
+"""Tests which result a request may be answered from. These tests need no ROS."""
 
 import json
 from dataclasses import replace
@@ -9,7 +9,7 @@ import pytest
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.grasping.situation import Situation
-from evseg_ros.nodes import request_queue as answering
+from evseg_ros.nodes import request_queue
 from evseg_ros.nodes.request_queue import MAX_WAITING, WAIT_NS, RequestQueue
 from evseg_ros.nodes.requests import Request, parse_request
 from evseg_ros.output.replies import answer_from_json, answer_to_json
@@ -27,26 +27,26 @@ def settled():
 
 
 class Node:
-    """Has both clocks, and moves them by hand."""
+    """A stand-in for the node, whose ROS clock and real clock are both moved by hand."""
 
     def __init__(self, monkeypatch):
         self.ros_ns, self.real_s, self.replies = 10**12, 100.0, []
-        monkeypatch.setattr(answering, "time", self)
-        self.answering = RequestQueue(Settings(), lambda: self.ros_ns)
-        self.answering.activate(GraspStage(Settings(), Rig()))
+        monkeypatch.setattr(request_queue, "time", self)
+        self.requests = RequestQueue(Settings(), lambda: self.ros_ns)
+        self.requests.activate(GraspStage(Settings(), Rig()))
 
     def monotonic(self):
         return self.real_s
 
     def send(self, text):
-        self.answering.take(parse_request(text), self.replies.append)
-        self.answering.serve_next()
+        self.requests.take(parse_request(text), self.replies.append)
+        self.requests.serve_next()
 
     def wait(self, ros_ns=25 * 10**6, real_s=0.025, result=None, age_ns=0):
         self.ros_ns, self.real_s = self.ros_ns + ros_ns, self.real_s + real_s
         if result:
-            self.answering.note(result, self.ros_ns - age_ns)
-        self.answering.serve_next()
+            self.requests.note(result, self.ros_ns - age_ns)
+        self.requests.serve_next()
 
 
 @pytest.fixture
@@ -104,8 +104,8 @@ def test_every_request_of_a_flood_gets_a_reply(node):
     for _ in range(MAX_WAITING + 1):
         node.send("ask")
     assert "waiting already" in node.replies.pop().answer.reason
-    node.answering.deactivate()
-    while node.answering.serve_next():
+    node.requests.deactivate()
+    while node.requests.serve_next():
         pass
     assert ["not active" in reply.answer.reason for reply in node.replies] == [True] * MAX_WAITING
 

@@ -1,4 +1,4 @@
-"""Whatever keeps masks or grasps from coming is named, with its fix."""
+"""Tests that whatever stops masks or grasps is reported, with its fix."""
 
 import os
 import signal
@@ -24,7 +24,8 @@ from support.streams import demo_start
 from support.wire import CAMERA_INFO, COMPRESSED_IMAGE, DRIVERS, IMAGE
 
 LIBCAER = DRIVERS["libcaer"]
-# It sends a few windows of events, and then nothing, as with frames off and the arm at rest.
+# This driver sends a few windows of events and then nothing, as with frames off and the arm at
+# rest.
 QUIET_DRIVER = """
 import signal, time, rclpy
 from evseg_ros.sensor.data import EventBatch
@@ -62,10 +63,10 @@ def test_masks_come_whatever_the_drivers_qos_and_whenever_it_starts(graph, first
     graph.start()
     stream_until(graph, publishers, LIBCAER, endless(), lambda: has_objects(masks))
 
-    for each in publishers.values():
-        graph.node.destroy_publisher(each)
+    for publisher in publishers.values():
+        graph.node.destroy_publisher(publisher)
     graph.wait_until(lambda: "has no publisher" in warnings(diagnostics[-2:]))
-    # It comes back with another message type too, and its clock restarted.
+    # The driver comes back with another message type too, and with its clock restarted.
     driver = replace(LIBCAER, events_type="dvs_msgs/msg/EventArray", encoding="")
     publishers = offer(graph, driver, not first_is_reliable)
 
@@ -143,7 +144,7 @@ def test_what_grasps_lack_is_reported_while_masks_go_on(graph):
     stream_until(graph, publishers, LIBCAER, items, lambda: "aps_enabled" in graph.log)
     assert any(any(mask.data) for mask in masks)
     assert grasps
-    assert not any(each.detections for each in grasps)
+    assert not any(message.detections for message in grasps)
     inference = values(diagnostics, "/evseg/inference")
     assert inference["provider"].endswith("ExecutionProvider")
     assert 0 < float(inference["work_p50_ms"]) <= float(inference["work_p99_ms"])

@@ -1,4 +1,4 @@
-"""No camera is attached. A recording stands in, through the interface that both have."""
+"""These tests need no camera. A recording, which has the same interface, stands in for it."""
 
 from datetime import timedelta
 from types import SimpleNamespace
@@ -25,7 +25,7 @@ def test_it_reads_what_the_file_reader_does_and_reconnects(monkeypatch):
     assert "unplugged" in camera.problem
     found, expected = (
         (
-            join_events([each.events for each in stream if isinstance(each, EventBatch)]).tobytes(),
+            join_events([item.events for item in stream if isinstance(item, EventBatch)]).tobytes(),
             [(f.mid_exposure_us, f.image.tobytes()) for f in stream if isinstance(f, Frame)],
         )
         for stream in (items, list(read_recording(CLIP)))
@@ -50,7 +50,7 @@ def test_a_camera_that_will_not_open_is_reported_and_not_hammered():
 
 @pytest.fixture
 def usb(monkeypatch):
-    """What is plugged in. Opening one gives a mock with only the real class's methods."""
+    """Returns the list of connected devices. Opening one gives a mock of the real camera class."""
     plugged, davis = [], create_autospec(dv.io.camera.DAVIS, instance=True)
     monkeypatch.setattr(dv.io.camera, "discover", lambda: plugged)
     monkeypatch.setattr(dv.io.camera, "DAVIS", lambda chosen: plugged.remove(chosen) or davis)
@@ -71,7 +71,7 @@ def test_the_camera_is_chosen_by_serial_and_set_to_40_hz(usb):
         with pytest.raises(EvsegError, match=r"one of '00000499', '00000777'$"):
             open_davis(serial, 5_000, 25_000)
     camera = open_davis("00000777", 5_000, 25_000)
-    assert [each.serialNumber for each in usb] == ["00000499", "DXA1"]
+    assert [descriptor.serialNumber for descriptor in usb] == ["00000499", "DXA1"]
     camera.setFrameInterval.assert_called_once_with(timedelta(milliseconds=25))
     camera.setFramesRunning.assert_called_once_with(True)
     open_davis("", 5_000, None).setFramesRunning.assert_called_with(False)

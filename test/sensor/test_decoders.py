@@ -195,8 +195,8 @@ def test_a_bayer_image_gives_its_colour(pattern, bits):
         encoding=name, width=16, height=16, step=2 * bits, is_bigendian=True, data=data
     )
     png = cv2.imencode(".png", mosaic.astype(f"u{bits // 8}"))[1].ravel()
-    for each in (message, SimpleNamespace(format=f"{name}; png compressed ", data=png)):
-        assert (decode_pixels(each) == list(colour.values())).all()
+    for encoded in (message, SimpleNamespace(format=f"{name}; png compressed ", data=png)):
+        assert (decode_pixels(encoded) == list(colour.values())).all()
 
 
 @pytest.mark.parametrize(("encoding", "tolerance"), [("png", 0), ("jpeg", 3 * 257)])

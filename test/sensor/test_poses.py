@@ -18,8 +18,8 @@ def pose(angle, x=0.0, axis=(0, 0, 1)):
 
 def history(*transforms):
     poses = PoseHistory()
-    for each in transforms:
-        poses.add(each)
+    for transform in transforms:
+        poses.add(transform)
     return poses
 
 
@@ -34,7 +34,7 @@ def test_a_pose_across_branches_at_any_time_from_samples_in_any_order(times_ms, 
         *map(arm, times_ms),
         Transform.from_matrix("/arm", "/camera", mount),
         Transform.from_matrix("base", "table", table),
-        # Above both ends, so its having stopped does not matter.
+        # This link lies above both frames, so it does not matter that its samples have stopped.
         Transform.from_matrix("map", "base", pose(1), 0),
     )
     expected = np.linalg.inv(table) @ pose(3 + t_ms / 500, t_ms / 1000) @ mount

@@ -20,7 +20,8 @@ from evseg_ros.windows.synchronizer import Synchronizer
 from support.streams import SMALL, deliver, grey_frame, random_events
 from support.wire import DRIVERS, write_bag
 
-# Events, ON events, sum of x, sum of y, first event and frames, as other decoders read them.
+# For each recording, these are the values that other decoders give: the number of events, the
+# number of ON events, the sum of x, the sum of y, the first event's time and the number of frames.
 REAL = {
     "davis346_aedat4/newtons_cradle.aedat4": (
         319_512,

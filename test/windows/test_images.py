@@ -49,8 +49,10 @@ def test_the_filters_agree_with_their_description(bursts):
     counts = Counter((x, y) for _, x, y, _ in events.tolist())
 
     def around(pixel, among):
-        return sum(counts[each] for each in among if 0 < math.dist(each, pixel) < 1.5)
+        return sum(counts[other] for other in among if 0 < math.dist(other, pixel) < 1.5)
 
-    cool = [each for each in counts if counts[each] <= 4 + 5 * around(each, counts) / 8]
-    expected = [each for each in events.tolist() if each[1:3] in cool and around(each[1:3], cool)]
+    cool = [pixel for pixel in counts if counts[pixel] <= 4 + 5 * around(pixel, counts) / 8]
+    expected = [
+        event for event in events.tolist() if event[1:3] in cool and around(event[1:3], cool)
+    ]
     assert filter_events(events, Size(5, 4)).tolist() == expected

@@ -18,7 +18,7 @@ from support.streams import demo_start, random_events
 
 
 @st.composite
-def parcels(draw):
+def window_messages(draw):
     rng = np.random.default_rng(draw(st.integers(0, 9)))
     size = draw(st.sampled_from([Size(1, 1), Size(32, 24), Size(2048, 3), Size(3, 2048)]))
     start_us = draw(st.sampled_from([-25_000, 0, 1_800_000_000_000_000]))
@@ -34,35 +34,35 @@ def parcels(draw):
     return WindowMessage(window, 10**18, *rig, number=5)
 
 
-def plain(parcel):
-    window, frame = parcel.window, parcel.window.frame
+def plain(message):
+    window, frame = message.window, message.window.frame
     frame = frame and replace(frame, image=frame.image.tolist())
-    return replace(parcel, window=replace(window, events=window.events.tolist(), frame=frame))
+    return replace(message, window=replace(window, events=window.events.tolist(), frame=frame))
 
 
-@given(parcels())
-def test_a_parcel_arrives_as_it_was_sent(parcel):
-    assert plain(unpack(pack(parcel))) == plain(parcel)
+@given(window_messages())
+def test_a_message_arrives_as_it_was_sent(message):
+    assert plain(unpack(pack(message))) == plain(message)
 
 
-@given(parcels(), st.data())
-def test_a_parcel_cut_short_is_refused(parcel, data):
-    raw = pack(parcel)
+@given(window_messages(), st.data())
+def test_a_message_cut_short_is_refused(message, data):
+    raw = pack(message)
     with pytest.raises(EvsegError):
         unpack(raw[: data.draw(st.integers(0, len(raw) - 1))])
 
 
 @given(
-    parcels(),
+    window_messages(),
     st.sampled_from(["events", "span_us", "start_us", "stamp_ns", "size", "frame"]),
     st.sampled_from([-1, 0, 1, 61, 10**6, 10**30, None, [2, 2], [9999, 9], [True, 0, 0]]),
 )
-def test_a_lying_label_never_gives_events_off_the_window(parcel, name, lie):
-    signature, rest = pack(parcel).split(b"\n", 1)
+def test_a_false_header_never_gives_events_off_the_window(message, name, lie):
+    signature, rest = pack(message).split(b"\n", 1)
     end = 4 + int.from_bytes(rest[:4], "little")
-    label = json.dumps(json.loads(rest[4:end]) | {name: lie}).encode()
+    header = json.dumps(json.loads(rest[4:end]) | {name: lie}).encode()
     with suppress(EvsegError):
-        raw = signature + b"\n" + len(label).to_bytes(4, "little") + label + rest[end:]
+        raw = signature + b"\n" + len(header).to_bytes(4, "little") + header + rest[end:]
         window = unpack(raw).window
         assert window.event_frame.sum() == len(window.events)
         assert all(window.start_us <= t_us < window.end_us for t_us in window.events["t_us"])

@@ -34,7 +34,7 @@ def described(windows):
 
 
 def play_live(items, until_us, frame_delay_us=0):
-    """Feeds items and ticks as time passes. Returns each window with when it closed."""
+    """Feeds items and ticks as time passes. Returns each window with its closing time."""
     # The first windows wait only briefly to learn whether there are frames, so the delay builds up.
     delays_us = np.interp(
         [arrival_us(item) - START_US for item in items], (0, 200_000), (0, frame_delay_us)
