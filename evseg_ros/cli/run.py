@@ -123,10 +123,8 @@ def _segment_all(
     cv2.setNumThreads(settings.threads)
     folders, status = _output_folders(recordings, out), 0
     gripper_masks = [Path(settings.gripper_mask).expanduser()] if settings.gripper_mask else []
-    names, inputs = (
-        optional_files(video=video, mcap=mcap),
-        [*recordings, *other_inputs, *gripper_masks],
-    )
+    names = optional_files(video=video, mcap=mcap)
+    inputs = [*recordings, *other_inputs, *gripper_masks]
     # Every folder is checked before any work starts, so that a refusal comes at once.
     for folder in folders:
         check_replaceable(folder, names, inputs, overwrite=overwrite)

@@ -41,10 +41,8 @@ def draw_overlay(result: Result, scale: int = 1, *, with_grasps: bool = True) ->
     for scene_object in result.objects:
         middle = _scaled(np.array(scene_object.outline.grasp.point), scale)
         x, y = np.rint(middle).astype(int).tolist()
-        grasp, label = (
-            grasps.get(scene_object.id),
-            f"{scene_object.id} {scene_object.class_name}".strip(),
-        )
+        grasp = grasps.get(scene_object.id)
+        label = f"{scene_object.id} {scene_object.class_name}".strip()
         if grasp and not grasp.score:
             cv2.drawMarker(canvas, (x, y), _IMPOSSIBLE_BGR, cv2.MARKER_TILTED_CROSS, 9 * scale, 2)
         elif grasp and grasp.fingers_px is not None:

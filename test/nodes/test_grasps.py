@@ -71,10 +71,8 @@ def test_live_grasps_are_those_of_the_bag(graph, tmp_path):
         graph.wait_until(lambda due=due: len(masks) >= due)
     graph.wait_until(lambda: len(grasps) > 40 and len(markers) > 40)
 
-    live, offline = (
-        grasps[40],
-        {str(described["id"]): described["grasp"] for described in lines[40]["objects"]},
-    )
+    live = grasps[40]
+    offline = {str(described["id"]): described["grasp"] for described in lines[40]["objects"]}
     assert (stamp_ns(live), live.header.frame_id) == (stamp_ns(masks[40]), "base_link")
     assert {detection.id for detection in live.detections} == offline.keys() != set()
     for detection in live.detections:
