@@ -1,4 +1,4 @@
-# The optimiser and length of the EGMM paper, for a GPU.
+# This recipe has the optimiser and the length of the EGMM paper, and needs a GPU.
 # Unlike the paper, it starts from the shipped tracker, its clips are pictures set in motion, and the
 # rate warms up and then falls.
 mode: egmm

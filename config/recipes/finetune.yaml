@@ -1,4 +1,4 @@
-# Adapts the shipped segmenter to your own cell, in under ten minutes on two CPU cores.
+# This recipe adapts the shipped segmenter to your own cell, in under ten minutes on two CPU cores.
 mode: segnet
 init: shipped
 steps: 800

@@ -1,4 +1,5 @@
-# Adapts the shipped tracker. It follows objects but does not find them, so try `finetune` first.
+# This recipe adapts the shipped tracker. The tracker follows objects but does not find them, so try
+# `finetune` first.
 mode: egmm
 init: shipped
 steps: 400

@@ -1,4 +1,4 @@
-"""`evseg label`."""
+"""Defines the `evseg label` command."""
 
 import argparse
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MAX_PICTURES = 200
 # The segmenter is asked afresh after this many pictures, for objects that have come into view.
 _PICTURES_A_PROPOSAL = 6
-# The command that the page shows must repeat these, or it would take other pictures.
+# The command that the page shows must repeat these options, or it would select other frames.
 _REPEATED_OPTIONS = "out", "every", "pictures", "config", "events_topic", "frames_topic"
 
 
@@ -64,22 +64,23 @@ def _label(options: argparse.Namespace) -> int:
     settings, recordings = settings_from(options), _by_name(options)
     given = read_clicks(options.clicks) if options.clicks else read_masks(options.masks or ())
     is_guided = bool(options.clicks or options.masks)
-    if strays := [each for each in given if not {each, each.rpartition("_")[0]} & {*recordings}]:
-        raise EvsegError(f"{strays[0]} names none of the recordings, nor a picture of one")
+    if unknown := [key for key in given if not {key, key.rpartition("_")[0]} & {*recordings}]:
+        raise EvsegError(f"{unknown[0]} names none of the recordings, nor a picture of one")
     if options.preview:
         return _preview(options, settings, recordings, given)
 
-    # All is checked before SAM starts, which takes minutes.
+    # All inputs are checked before SAM starts, which takes minutes.
     jobs = []
     for name, path in recordings.items():
-        shots = _take_shots(path, settings, options, propose=not is_guided)
-        hints = _place(given, name, shots, {*recordings})
+        frames = _select_frames(path, settings, options, propose=not is_guided)
+        hints = _place(given, name, frames, {*recordings})
         count = len({object_id for picture in hints.values() for object_id in picture})
         if is_guided and not 1 <= count <= MAX_OBJECTS:
             raise EvsegError(f"{name}: {count} objects are marked, not 1 to {MAX_OBJECTS}")
-        jobs.append((name, shots, hints, class_names(hints)))
+        jobs.append((name, frames, hints, class_names(hints)))
 
-    # Before torch, whose absence would name the extra for training.
+    # This is imported before torch, so that a missing library names the extra for labelling and not
+    # the one for training.
     import transformers  # noqa: F401
     from tqdm import tqdm
 
@@ -87,15 +88,17 @@ def _label(options: argparse.Namespace) -> int:
 
     sam = Sam()
     source = "clicks" if options.clicks else "masks" if options.masks else "the segmenter"
-    for name, shots, hints, classes in jobs:
-        carried = sam.carry([each.rgb for each in shots], hints) if hints else _refine(sam, shots)
-        done = dict(tqdm(carried, name, len(shots), leave=False, unit=" pictures", disable=None))
-        labels = [done[index] for index in range(len(shots))]
-        if not any(each.any() for each in labels):
+    for name, frames, hints, classes in jobs:
+        masks = (
+            sam.propagate([frame.rgb for frame in frames], hints) if hints else _refine(sam, frames)
+        )
+        done = dict(tqdm(masks, name, len(frames), leave=False, unit=" pictures", disable=None))
+        labels = [done[index] for index in range(len(frames))]
+        if not any(ids.any() for ids in labels):
             raise EvsegError(f"{recordings[name]}: no object was found: give --clicks")
         origin = {"model": MODEL, "started_from": source}
-        sheet = sets.write_labelled(options.out, name, shots, labels, classes, origin)
-        print(f"{name}: {len(shots)} {MARK} pictures; look over {sheet}")
+        sheet = sets.write_labelled(options.out, name, frames, labels, classes, origin)
+        print(f"{name}: {len(frames)} {MARK} pictures; look over {sheet}")
     return 0
 
 
@@ -115,10 +118,10 @@ def _preview(
     check_page_replaceable(options.out)
     previews = []
     for name, path in recordings.items():
-        shots = _take_shots(path, settings, options, propose=False)
-        previews.append(Preview(name, path, shots, _place(given, name, shots, {*recordings})))
-        write_preview(options.out, shots)
-        print(f"{options.out / 'preview'}: {len(shots)} pictures, from {shots[0].name}.png")
+        frames = _select_frames(path, settings, options, propose=False)
+        previews.append(Preview(name, path, frames, _place(given, name, frames, {*recordings})))
+        write_preview(options.out, frames)
+        print(f"{options.out / 'preview'}: {len(frames)} pictures, from {frames[0].name}.png")
     flags = [
         word
         for name in _REPEATED_OPTIONS
@@ -130,16 +133,16 @@ def _preview(
     return 0
 
 
-def _take_shots(
+def _select_frames(
     path: Path, settings: "Settings", options: argparse.Namespace, *, propose: bool
 ) -> list["SelectedFrame"]:
     from evseg_ros.offline.labelling.frame_selection import take_shots
 
     every_us = 1000 * options.every
-    shots, goes_on = take_shots(path, settings, every_us, options.pictures, propose=propose)
+    frames, goes_on = take_shots(path, settings, every_us, options.pictures, propose=propose)
     if goes_on:
         print(f"{path}: only its start fits; raise --every or --pictures for more")
-    return shots
+    return frames
 
 
 def _by_name(options: argparse.Namespace) -> dict[str, Path]:
@@ -161,13 +164,13 @@ def _by_name(options: argparse.Namespace) -> dict[str, Path]:
 def _place(
     given: dict[str, "Hints"],
     recording: str,
-    shots: list["SelectedFrame"],
+    frames: list["SelectedFrame"],
     all_recordings: set[str],
 ) -> dict[int, "Hints"]:
-    """By the picture's index. A recording's own name means its first picture."""
+    """Returns the recording's hints by picture index. Its own name stands for its first picture."""
     from evseg_ros.sensor.data import Size
 
-    indices = {recording: 0} | {shot.name: index for index, shot in enumerate(shots)}
+    indices = {recording: 0} | {frame.name: index for index, frame in enumerate(frames)}
     placed: dict[int, Hints] = {}
     for name, hints in given.items():
         if name != recording and (name in all_recordings or name.rpartition("_")[0] != recording):
@@ -178,17 +181,19 @@ def _place(
             )
         for object_id, hint in hints.items():
             try:
-                hint.check(Size(*shots[0].rgb.shape[1::-1]))
+                hint.check(Size(*frames[0].rgb.shape[1::-1]))
             except EvsegError as error:
                 raise EvsegError(f"{name}, object {object_id}: {error}") from error
         placed.setdefault(indices[name], {}).update(hints)
     return placed
 
 
-def _refine(sam: "Sam", shots: list["SelectedFrame"]) -> Iterator[tuple[int, "Array"]]:
-    """From the segmenter's proposals."""
-    for start in range(0, len(shots), _PICTURES_A_PROPOSAL):
-        part = shots[start : start + _PICTURES_A_PROPOSAL]
+def _refine(sam: "Sam", frames: list["SelectedFrame"]) -> Iterator[tuple[int, "Array"]]:
+    """Yields each frame's index and ids, which SAM makes from the segmenter's proposals."""
+    for start in range(0, len(frames), _PICTURES_A_PROPOSAL):
+        part = frames[start : start + _PICTURES_A_PROPOSAL]
         best = max(range(len(part)), key=lambda index: len(part[index].proposals))
-        for index, ids in sam.carry([each.rgb for each in part], {best: part[best].proposals}):
+        for index, ids in sam.propagate(
+            [frame.rgb for frame in part], {best: part[best].proposals}
+        ):
             yield start + index, ids

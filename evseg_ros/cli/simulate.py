@@ -1,4 +1,4 @@
-"""`evseg simulate`."""
+"""Defines the `evseg simulate` command."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`evseg train` and `evseg export`."""
+"""Defines the `evseg train` and `evseg export` commands."""
 
 import argparse
 import logging
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from evseg_ros.offline.training.recipes import Recipe
 
 
-# The folders count by their files, and the number of workers does not change what is learnt.
+# A run's record leaves these options out. It identifies folders by their files instead, and the
+# number of workers does not change what is learnt.
 _NOT_RECORDED = "folders", "cutouts", "assets", "workers"
-# Older records lack these, so they are recorded only when they are set.
+# Older records lack these options, so they are recorded only when they are set.
 _RECORDED_IF_SET = "teacher", "replay", "unlabelled", "noise", "frozen_vit"
 
 
@@ -222,7 +223,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
 def _classes(options: argparse.Namespace) -> tuple[str, ...]:
     from evseg_ros.offline.simulation.datasets.pictures import CLASSES_NAME, read_classes
 
-    lists = {tuple(names): each for each in options.folders if (names := read_classes(each))}
+    lists = {tuple(names): folder for folder in options.folders if (names := read_classes(folder))}
     if len(lists) > 1:
         first, second, *_ = lists.values()
         raise EvsegError(f"{first} and {second} number their classes differently in {CLASSES_NAME}")
@@ -236,7 +237,7 @@ def _train(options: argparse.Namespace) -> int:
     from evseg_ros.offline.training.run_record import check_finished_run, describe_run, write_record
     from evseg_ros.offline.training.trainer import Trainer
 
-    # The cores are torch's.
+    # OpenCV gets one thread, which leaves the cores to PyTorch.
     cv2.setNumThreads(1)
     recipe = _recipe(options)
     trainer = Trainer(recipe, options.out)
@@ -262,7 +263,7 @@ def _train(options: argparse.Namespace) -> int:
         for loss in trainer.train():
             progress.set_postfix(loss=f"{loss:.2f}", refresh=False)
             progress.update()
-            # A log file shows no bar.
+            # A log file shows no progress bar, so it gets a line now and then.
             if progress.disable and trainer.rank == 0 and trainer.step % 100 == 0:
                 print(f"step {trainer.step} of {recipe.steps}: loss {loss:.2f}", flush=True)
     if trainer.rank == 0:
@@ -271,7 +272,7 @@ def _train(options: argparse.Namespace) -> int:
 
 
 def _check_replaceable(out: Path, run: Path, *, overwrite: bool) -> None:
-    """Only an earlier export may go. A run's own checkpoint is all that it can resume from."""
+    """Refuses to replace anything but an export, as a run needs its checkpoint to resume."""
     from evseg_ros.inference.model import is_evseg_model
     from evseg_ros.offline.training.checkpoints import Checkpoint
 

@@ -13,14 +13,14 @@ QUIET = DavisSettings(
 
 
 def edge(speed_px):
-    """Dark on the left of column 40, at time zero."""
+    """Returns a moving edge that is dark to the left of column 40 at time zero."""
     rgb = np.full((60, 80, 3), 1.0, np.float32)
     rgb[:, :40] = 0.2
     return MovingStill(rgb, np.full((60, 80, 2), (speed_px, 0), np.float32), 0)
 
 
-def camera(footage, settings=QUIET):
-    return Davis(footage, settings, np.random.default_rng(0))
+def camera(source, settings=QUIET):
+    return Davis(source, settings, np.random.default_rng(0))
 
 
 def test_a_moving_edge_fires_its_contrast_in_thresholds_as_it_passes():
@@ -39,8 +39,8 @@ def test_a_still_scene_makes_only_noise():
 
 
 def test_dark_pixels_are_slow():
-    footage = SwitchedLamp(edge(0), 0, 1, (1, 0.1))
-    events = camera(footage, replace(QUIET, time_constant_us=3_000)).events_until(25_000)
+    source = SwitchedLamp(edge(0), 0, 1, (1, 0.1))
+    events = camera(source, replace(QUIET, time_constant_us=3_000)).events_until(25_000)
     assert 0 < (events["x"] < 40).sum() < 0.6 * (events["x"] >= 40).sum()
 
 
@@ -58,7 +58,9 @@ def test_the_low_light_recipe_is_the_papers_equation_1_and_spares_the_events():
     assert frame[:, 40:].mean() == pytest.approx(0.8 * 0.95**7, abs=0.003)
     assert frame[:, 40:].std() == pytest.approx(0.02, rel=0.1)
     assert frame[:, :40].mean() < 0.012
-    darkened, plain = (camera(edge(10), each).events_until(25_000) for each in (settings, QUIET))
+    darkened, plain = (
+        camera(edge(10), sensor).events_until(25_000) for sensor in (settings, QUIET)
+    )
     np.testing.assert_array_equal(darkened, plain)
 
 
@@ -69,6 +71,6 @@ def test_stripes_part_odd_columns_from_even_ones():
 
 
 def test_shadows_are_noisier_than_lit_parts():
-    footage = SwitchedLamp(edge(0), 0, 1, (0.2, 0.2))
-    columns = camera(footage, replace(QUIET, shadow_noise_hz=20)).events_until(100_000)["x"]
+    source = SwitchedLamp(edge(0), 0, 1, (0.2, 0.2))
+    columns = camera(source, replace(QUIET, shadow_noise_hz=20)).events_until(100_000)["x"]
     assert (columns < 40).sum() > 4 * (columns >= 40).sum() > 0

@@ -13,7 +13,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 
 def recording(path, size=DAVIS346):
-    """A hot pixel beside a moving edge, and a noisy frame of that edge."""
+    """Writes a hot pixel beside a moving edge, and a noisy frame of that edge."""
     rng, t_us = np.random.default_rng(0), np.arange(0, 3 * WINDOW_US, 25)
     is_hot = np.arange(len(t_us)) % 10 == 0
     x, y = np.where(is_hot, 9, 40 + t_us // 12_500), np.where(is_hot, 7, t_us // 25 % 101)

@@ -69,7 +69,10 @@ def test_layouts_start_on_the_table_and_within_their_radius(theme):
         shapes = [random_shape(rng, theme.shapes) for _ in range(5)]
         poses, radius_m = lay_out(rng, theme, shapes)
         points = np.vstack(
-            [turn.apply(each.vertices) + at for each, (at, turn) in zip(shapes, poses, strict=True)]
+            [
+                turn.apply(shape.vertices) + at
+                for shape, (at, turn) in zip(shapes, poses, strict=True)
+            ]
         )
         assert -0.01 < points[:, 2].min() < 0.01
         assert np.linalg.norm(points[:, :2], axis=1).max() <= radius_m + 1e-9
@@ -101,13 +104,13 @@ def test_a_cell_has_only_the_users_meshes_with_their_classes(tmp_path):
     (meshes.parent / "tip.obj").write_text(TETRAHEDRON.replace(".1", "40"))
     assets = Assets.find(tmp_path / "assets", held_out=None)
     items = choose_items(np.random.default_rng(0), assets, THEMES["cell"], 9)
-    sizes = {(each.class_number, round(each.shape.extent.max(), 3)) for each in items}
+    sizes = {(item.class_number, round(item.shape.extent.max(), 3)) for item in items}
     assert sizes == {(1, 0.04), (2, 0.1)}
     simulate(tmp_path / "set", "--scenes", "2", "--theme", "cell", "--assets", tmp_path / "assets")
     assert read_classes(tmp_path / "set") == ["tip", "wedge"]
     pictures = [read_picture(path) for path in find_pictures(tmp_path / "set")]
-    assert all(((each.classes > 0) == (each.instances > 0)).all() for each in pictures)
-    assert any(each.classes.any() for each in pictures)
+    assert all(((picture.classes > 0) == (picture.instances > 0)).all() for picture in pictures)
+    assert any(picture.classes.any() for picture in pictures)
 
 
 def test_an_assembly_is_one_mesh_of_a_graspable_size_inside_its_texture():

@@ -107,8 +107,8 @@ class TorchModel:
         memory = MemoryTensors(*(given[name] for name in MemoryTensors._fields))
         step = self.network.step(features, memory, given["shapes"], given["renew"])
         return {
-            name: each[0].contiguous().numpy()
-            for name, each in zip(self.output_names, step.memory, strict=True)
+            name: tensor[0].contiguous().numpy()
+            for name, tensor in zip(self.output_names, step.memory, strict=True)
         }
 
 
@@ -152,8 +152,8 @@ def test_the_fine_step_finds_a_subpixel_turn_through_a_still_column_pattern():
     truth = torch.stack([0.08 - 0.004 * (y - 13), 0.004 * (x - 18)])[None]
     planes, stripes = Planes(), 0.5 * torch.randn(288)
     previous, current = (
-        planes((each + stripes).expand(1, 3, -1, -1), torch.zeros(1, 3, 208, 288))
-        for each in (scene, warp(scene, truth))
+        planes((picture + stripes).expand(1, 3, -1, -1), torch.zeros(1, 3, 208, 288))
+        for picture in (scene, warp(scene, truth))
     )
     nothing = torch.zeros(1, 1, 26, 36)
     flow = FineMotion(width=1)(current, previous, 0 * truth, nothing, nothing)

@@ -91,7 +91,7 @@ def test_the_large_preset_starts_as_the_small_one_and_takes_tokens_made_in_advan
         torch.testing.assert_close(large(image, events), shipped.averaged_network()(image, events))
         torch.nn.init.normal_(large.vit.outputs["8"].weight)
         [batch] = WithTokens([{"image": image}], large.vit.dinov2)
-        given, computed = (large(image, events, each).cells for each in (batch["tokens"], None))
+        given, computed = (large(image, events, tokens).cells for tokens in (batch["tokens"], None))
     torch.testing.assert_close(given, computed, atol=1e-3, rtol=1e-3)
 
 

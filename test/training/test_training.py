@@ -96,7 +96,7 @@ def test_train_resume_export_and_run(pictures, tmp_path, capsys):
     )
     result = next(pipeline.run(demo_start()))
     assert result.objects
-    assert {each.class_name for each in result.objects} <= {"cup", "box"}
+    assert {found.class_name for found in result.objects} <= {"cup", "box"}
 
 
 def test_weights_keep_the_record_of_their_pictures_through_init(pictures, tmp_path):
@@ -166,7 +166,7 @@ def test_crops_give_way_to_whole_pictures_and_share_their_scale(pictures):
     size = Size(352, 256)
     batches = list(islice(Batches([pictures], size, 1, 0, (0,), cropped=3), 5))
     whole, crops = (1, 3, 256, 352), (2, 3, 192, 224)
-    assert [each["image"].shape for each in batches] == [whole, crops, crops, whole, whole]
+    assert [batch["image"].shape for batch in batches] == [whole, crops, crops, whole, whole]
     instances, boxes = batches[1]["instances"][0], batches[1]["cell_boxes"][0]
     right = boxes[batches[1]["cell_weights"][0] > 0, 2].max()
     assert right * size.width == pytest.approx(instances.nonzero()[:, 1].max() + 1)
@@ -190,17 +190,15 @@ def test_a_run_can_start_from_the_shipped_weights(pictures, tmp_path):
     assert 0 < (after - before).abs().max() < 0.001
 
 
-def test_slimming_narrows_a_segmenter_that_still_agrees_with_its_teacher(
-    pictures, tmp_path, capsys
-):
+def test_pruning_narrows_a_segmenter_that_still_agrees_with_its_teacher(pictures, tmp_path, capsys):
     run, model = tmp_path / "run", tmp_path / "slim.onnx"
     train = ["train", str(pictures), "--out", str(run), "--slim", "0.004", "--batch-size", "2"]
     assert main(train) == 1
     assert "give --init" in capsys.readouterr().err
     for steps in ("1", "2"):
         assert main([*train, "--init", "shipped", "--steps", steps]) == 0
-    teacher, slim = (Checkpoint.load(each) for each in (ROOT / "models" / "segnet.pt", run))
-    sizes = [sum(w.numel() for w in each.averaged_weights.values()) for each in (slim, teacher)]
+    teacher, slim = (Checkpoint.load(path) for path in (ROOT / "models" / "segnet.pt", run))
+    sizes = [sum(w.numel() for w in saved.averaged_weights.values()) for saved in (slim, teacher)]
     assert slim.step == 2
     assert sizes[0] < 0.97 * sizes[1]
     logged = json.loads((run / "losses.jsonl").read_text().splitlines()[-1])

@@ -1,1 +1,1 @@
-"""Turns recordings into training pictures, with SAM 2.1."""
+"""Turns recordings into labelled training pictures with SAM 2.1, and writes the clicks page."""

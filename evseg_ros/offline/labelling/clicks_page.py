@@ -30,7 +30,7 @@ class Preview:
 
     name: str
     path: Path
-    shots: Sequence[SelectedFrame]
+    frames: Sequence[SelectedFrame]
     hints: Mapping[int, Hints]
 
 
@@ -50,7 +50,7 @@ def check_page_replaceable(folder: Path) -> None:
 def write_clicks_page(folder: Path, previews: Sequence[Preview], flags: Sequence[str]) -> Path:
     """Returns the page's path. `flags` make `evseg label` take these same pictures again."""
     recordings = [_describe(preview) for preview in previews]
-    pictures = [[_embedded_png(shot) for shot in preview.shots] for preview in previews]
+    pictures = [[_embedded_png(frame) for frame in preview.frames] for preview in previews]
     # The browser keeps a draft under this key, so it must differ for other pictures or marks.
     digest = hashlib.sha256(json.dumps([str(folder.resolve()), recordings, pictures]).encode())
     data = {
@@ -66,7 +66,7 @@ def write_clicks_page(folder: Path, previews: Sequence[Preview], flags: Sequence
 
 
 def _describe(preview: Preview) -> dict[str, Any]:
-    height, width = preview.shots[0].rgb.shape[:2]
+    height, width = preview.frames[0].rgb.shape[:2]
     classes = class_names(preview.hints)
     objects: dict[int, dict[str, Any]] = {}
     for index, hints in preview.hints.items():
@@ -78,7 +78,7 @@ def _describe(preview: Preview) -> dict[str, Any]:
         "argument": shlex.quote(str(preview.path)),
         "width": width,
         "height": height,
-        "pictures": [shot.name for shot in preview.shots],
+        "pictures": [frame.name for frame in preview.frames],
         "objects": objects,
     }
 
@@ -91,10 +91,10 @@ def _marks(hint: Hint) -> dict[str, Any]:
     }
 
 
-def _embedded_png(shot: SelectedFrame) -> str:
+def _embedded_png(frame: SelectedFrame) -> str:
     """Returns the picture in base 64. JPEG would smear the edges that a user zooms in on."""
-    is_grey = (shot.rgb == shot.rgb[..., :1]).all()
-    pixels = shot.rgb[..., 0] if is_grey else shot.rgb[..., ::-1]
+    is_grey = (frame.rgb == frame.rgb[..., :1]).all()
+    pixels = frame.rgb[..., 0] if is_grey else frame.rgb[..., ::-1]
     return base64.b64encode(cv2.imencode(".png", pixels)[1].tobytes()).decode()
 
 

@@ -1,4 +1,4 @@
-"""Picks the frames of a recording that are to be labelled."""
+"""Selects the frames of a recording that are to be labelled."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,7 +21,11 @@ _WHITE = 230
 
 @dataclass(frozen=True)
 class SelectedFrame:
-    """`name` is the recording's and the frame's stamp. `rgb` is uint8, brightened."""
+    """A frame to label.
+
+    `name` joins the recording's name and the frame's stamp. `rgb` is uint8, and is brightened for
+    viewing. `proposals` has the segmenter's objects, if it was asked.
+    """
 
     name: str
     rgb: Array
@@ -36,22 +40,22 @@ def viewable(frame: Frame) -> Array:
 def take_shots(
     path: Path, settings: Settings, every_us: int, most: int, *, propose: bool
 ) -> tuple[list[SelectedFrame], bool]:
-    """Also whether the recording goes on past them."""
+    """Selects up to `most` frames, and also returns whether the recording goes on past them."""
     pipeline = Pipeline(settings) if propose else None
-    shots: list[SelectedFrame] = []
+    frames: list[SelectedFrame] = []
     due_us = None
     items = read_recording(path, settings, lambda notice: print(f"{path}: {notice}"))
     for window in Synchronizer(settings).cut(Rig().sift(items)):
         # Without a calibration nothing waits for TF, so each window gives its own result.
         result = pipeline.step(window)[-1] if pipeline else None
         if window.frame and (due_us is None or window.frame.mid_exposure_us >= due_us):
-            if len(shots) == most:
-                return shots, True
+            if len(frames) == most:
+                return frames, True
             name = f"{recording_name(path)}_{window.frame.mid_exposure_us}"
-            shots.append(
+            frames.append(
                 SelectedFrame(name, viewable(window.frame), proposed(result) if result else {})
             )
             due_us = window.frame.mid_exposure_us + every_us
-    if not shots:
+    if not frames:
         raise EvsegError(f"{path}: has no frames, which SAM needs: record again with frames on")
-    return shots, False
+    return frames, False

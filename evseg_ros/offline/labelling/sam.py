@@ -1,4 +1,4 @@
-"""SAM 2.1, which refines masks and carries them from frame to frame."""
+"""Runs SAM 2.1, which refines masks and propagates them from frame to frame."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from evseg_ros.offline.labelling.hints import Hint, Hints
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 
-# Half of its usual side: still more than a DAVIS346 has, and many times faster.
+# This is half of SAM's usual side. It is still more than a DAVIS346 has, and many times faster.
 _SIDE_PX = 512
 
 
@@ -36,15 +36,16 @@ class Sam:
         self._model.to(self._device)
 
     @torch.inference_mode()
-    def carry(
+    def propagate(
         self, frames: Sequence[Array], hints: Mapping[int, Hints]
     ) -> Iterator[tuple[int, Array]]:
-        """Each RGB frame's index and its ids: on from the first with a hint, then back.
+        """Yields each RGB frame's index and its (H, W) object ids.
 
-        `hints` are by the frame's index.
+        It goes forwards from the first frame with a hint, and then backwards from there. `hints`
+        maps a frame's index to its hints.
         """
         if not any(hints.values()):
-            yield from enumerate(np.zeros(each.shape[:2], np.uint16) for each in frames)
+            yield from enumerate(np.zeros(frame.shape[:2], np.uint16) for frame in frames)
             return
         session = self._processor.init_video_session(list(frames), inference_device=self._device)
         for index, objects in sorted(hints.items()):
@@ -52,13 +53,13 @@ class Sam:
                 self._processor.add_inputs_to_inference_session(
                     session, index, object_id, **_inputs(hint)
                 )
-            # Each addition forgets that the one before it is new too.
+            # Each addition makes the session forget that the earlier objects are new too.
             session.obj_with_new_inputs = list(objects)
             self._model(session, frame_idx=index)
         first, size = min(hints), frames[0].shape[1::-1]
         for index in (*range(first, len(frames)), *range(first - 1, -1, -1)):
             output = self._model(session, frame_idx=index, reverse=index < first)
-            logits = [cv2.resize(each[0], size) for each in output.pred_masks.float().cpu().numpy()]
+            logits = [cv2.resize(mask[0], size) for mask in output.pred_masks.float().cpu().numpy()]
             best = np.argmax([np.zeros_like(logits[0]), *logits], axis=0)
             yield index, np.array([0, *output.object_ids], np.uint16)[best]
 

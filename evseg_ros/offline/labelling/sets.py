@@ -25,7 +25,7 @@ _PALETTE = np.array([(0, 0, 0)] + [colour_of(n)[::-1] for n in range(1, MAX_ID +
 
 
 def files_of(folder: Path, recording: str) -> list[Path]:
-    """Its pictures come first."""
+    """Returns the recording's files in the set, with its pictures before its labels."""
     return [
         path
         for layer in _LAYERS
@@ -55,23 +55,23 @@ def check_replaceable(
         raise EvsegError(f"{min(clashes)} is an input, and would be replaced: copy it elsewhere")
 
 
-def write_preview(folder: Path, shots: Sequence[SelectedFrame]) -> None:
-    """Pictures that are there already stay, as someone may have painted on them."""
+def write_preview(folder: Path, frames: Sequence[SelectedFrame]) -> None:
+    """Writes the frames as pictures. Existing ones stay, as someone may have painted on them."""
     (folder / "preview").mkdir(parents=True, exist_ok=True)
-    for shot in shots:
-        if not (path := folder / "preview" / f"{shot.name}.png").exists():
-            write_image(path, shot.rgb[..., ::-1])
+    for frame in frames:
+        if not (path := folder / "preview" / f"{frame.name}.png").exists():
+            write_image(path, frame.rgb[..., ::-1])
 
 
 def write_labelled(
     folder: Path,
     recording: str,
-    shots: Sequence[SelectedFrame],
+    frames: Sequence[SelectedFrame],
     labels: Sequence[Array],
     classes: Mapping[int, str],
     origin: Mapping[str, str],
 ) -> Path:
-    """Replaces what the folder had of that recording. Returns the contact sheet."""
+    """Replaces the folder's labels of that recording, and returns the contact sheet's path."""
     note_origin(folder, recording, origin)
     names = list(dict.fromkeys([*read_classes(folder), *classes.values()]))
     class_of_id = np.zeros(MAX_ID + 1, np.uint16)
@@ -80,28 +80,30 @@ def write_labelled(
     if classes:
         write_classes(folder, names)
     with tempfile.TemporaryDirectory(prefix=".partial.", dir=folder) as scratch:
-        for shot, ids in zip(shots, labels, strict=True):
-            rgb, instance, kinds = (Path(scratch, layer, f"{shot.name}.png") for layer in _LAYERS)
+        for frame, ids in zip(frames, labels, strict=True):
+            rgb, instance, class_path = (
+                Path(scratch, layer, f"{frame.name}.png") for layer in _LAYERS
+            )
             _write_indexed(instance, ids)
             if classes:
-                _write_indexed(kinds, class_of_id.take(ids))
+                _write_indexed(class_path, class_of_id.take(ids))
             rgb.parent.mkdir(exist_ok=True)
-            write_image(rgb, shot.rgb[..., ::-1])
+            write_image(rgb, frame.rgb[..., ::-1])
         with uninterrupted():
             for path in files_of(folder, recording):
                 path.unlink()
-            # The pictures come last, because it is they that make a sample count as present.
+            # The pictures come last, because those files make a sample count as present.
             for path in reversed(files_of(Path(scratch), recording)):
                 (folder / path.parent.name).mkdir(exist_ok=True)
                 path.replace(folder / path.relative_to(scratch))
     sheet = folder / "contact" / f"{recording}.png"
     sheet.parent.mkdir(exist_ok=True)
-    write_image(sheet, _contact_sheet(shots, labels, classes))
+    write_image(sheet, _contact_sheet(frames, labels, classes))
     return sheet
 
 
 def _write_indexed(path: Path, ids: Array) -> None:
-    """Each id has a colour, so that a paint program shows them."""
+    """Writes ids as an indexed PNG, in which each id has a colour that a paint program shows."""
     picture, notes = Image.fromarray(ids.astype(np.uint8)), PngImagePlugin.PngInfo()
     picture.putpalette(_PALETTE.tobytes())
     notes.add_text("Description", MARK)
@@ -111,21 +113,21 @@ def _write_indexed(path: Path, ids: Array) -> None:
 
 
 def _contact_sheet(
-    shots: Sequence[SelectedFrame], labels: Sequence[Array], classes: Mapping[int, str]
+    frames: Sequence[SelectedFrame], labels: Sequence[Array], classes: Mapping[int, str]
 ) -> Array:
     tiles = []
-    for shot, ids in zip(shots, labels, strict=True):
+    for frame, ids in zip(frames, labels, strict=True):
         size = _TILE_WIDTH, round(_TILE_WIDTH * ids.shape[0] / ids.shape[1])
-        tile = cv2.resize(shot.rgb[..., ::-1], size, interpolation=cv2.INTER_AREA)
+        tile = cv2.resize(frame.rgb[..., ::-1], size, interpolation=cv2.INTER_AREA)
         ids = cv2.resize(ids, size, interpolation=cv2.INTER_NEAREST_EXACT)
         tile[ids > 0] = (
             tile[ids > 0] // 2 + _PALETTE[:, ::-1].take(ids[ids > 0].astype(int), axis=0) // 2
         )
-        for each in filter(None, np.unique(ids).tolist()):
-            v, u = np.median(np.argwhere(ids == each), axis=0).astype(int).tolist()
-            write_on(tile, f"{each} {classes.get(each, '')}", (u - 4, v + 4))
+        for object_id in filter(None, np.unique(ids).tolist()):
+            v, u = np.median(np.argwhere(ids == object_id), axis=0).astype(int).tolist()
+            write_on(tile, f"{object_id} {classes.get(object_id, '')}", (u - 4, v + 4))
         tile = np.pad(tile, ((20, 2), (2, 2), (0, 0)))
-        write_on(tile, f"{shot.name.rpartition('_')[2]}, {MARK}", (4, 14))
+        write_on(tile, f"{frame.name.rpartition('_')[2]}, {MARK}", (4, 14))
         tiles.append(tile)
     columns = min(_SHEET_COLUMNS, len(tiles))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)

@@ -1,4 +1,4 @@
-"""An endless supply of training batches, filmed from labelled pictures."""
+"""Makes the segmenter's training batches, by filming labelled pictures without end."""
 
 import time
 from collections import deque
@@ -22,20 +22,21 @@ from evseg_ros.offline.simulation.sensor.real_noise import RealNoise
 from evseg_ros.offline.training.targets import instance_targets
 from evseg_ros.sensor.data import DAVIS346, Size
 
-_ECHO_DELAY_SAMPLES = 128
+_REPEAT_DELAY_SAMPLES = 128
 _LIST_EVERY_S = 60
 _PASTED_SHARE = 0.1
-# Half the pixels of a whole picture, but most of its objects.
+# A crop has half the pixels of a whole picture, but most of its objects.
 _CROP = Size(224, 192)
 _WHOLE_ONE_IN = 5
-# Cross entropy ignores it.
+# PyTorch's cross entropy ignores this label.
 _NO_CLASS = -100
 
 
 class PictureSampler:
-    """A folder is drawn from in proportion to its picture count to the power 0.75.
+    """A sampler of picture files from several folders.
 
-    Pictures that are added during a run join in, so views can be rendered while a GPU trains.
+    A folder is drawn in proportion to its picture count to the power 0.75. Pictures that are added
+    during a run join in, so views can be rendered while a GPU trains.
     """
 
     def __init__(self, folders: Sequence[Path]) -> None:
@@ -55,14 +56,15 @@ class PictureSampler:
 
 
 def sensor_part(crop: Size, whole: Size) -> Size:
-    """How much of the sensor a crop of the network's input shows."""
+    """Returns the size of the part of the sensor that a crop of the network's input shows."""
     return Size(*(np.multiply(crop, DAVIS346) // whole).tolist())
 
 
 class Batches(IterableDataset[dict[str, Tensor]]):
-    """Most of the first `cropped` batches hold twice as many samples, each of half the size.
+    """An endless stream of the segmenter's batches, with their targets.
 
-    With `repeats`, each sample comes a second time, mirrored.
+    Most of the first `cropped` batches hold twice as many samples, each of half the size. With
+    `repeats`, each sample comes a second time, mirrored.
     """
 
     def __init__(
@@ -99,19 +101,25 @@ class Batches(IterableDataset[dict[str, Tensor]]):
             else:
                 batch = islice(wholes, self._batch_size)
             yield default_collate(
-                [each | instance_targets(each["instances"], self._size, rng) for each in batch]
+                [
+                    sample | instance_targets(sample["instances"], self._size, rng)
+                    for sample in batch
+                ]
             )
 
     def _samples(self, size: Size, rng: Generator) -> Iterator[dict[str, Array]]:
-        """Filming costs half as much as learning does, so on a CPU it pays to repeat samples."""
-        echoes: deque[dict[str, Array]] = deque()
+        """Yields samples, and their mirror images some time later.
+
+        Filming costs half as much as learning does, so on a CPU it pays to repeat samples.
+        """
+        mirrored: deque[dict[str, Array]] = deque()
         while True:
             sample = self._film(self._pictures.draw(rng), size, rng)
             yield sample
             if self._repeats:
-                echoes.append({name: layer[..., ::-1].copy() for name, layer in sample.items()})
-            if len(echoes) > _ECHO_DELAY_SAMPLES:
-                yield echoes.popleft()
+                mirrored.append({name: layer[..., ::-1].copy() for name, layer in sample.items()})
+            if len(mirrored) > _REPEAT_DELAY_SAMPLES:
+                yield mirrored.popleft()
 
     def _film(self, path: Path, size: Size, rng: Generator) -> dict[str, Array]:
         picture = read_picture(path)
@@ -130,7 +138,10 @@ class Batches(IterableDataset[dict[str, Tensor]]):
         return sample
 
     def _class_of_instance(self, picture: Picture, path: Path) -> Array:
-        """The class that most of each one has, since users correct instances and not classes."""
+        """Returns the class that most pixels of each instance have.
+
+        It takes a vote, because users correct the instance masks and not the class masks.
+        """
         votes = np.zeros((int(picture.instances.max()) + 1, self._classes), np.int32)
         if picture.classes is not None:
             if picture.classes.max() >= self._classes:

@@ -1,4 +1,4 @@
-"""A run's state on disk: enough to resume it, or to export its model."""
+"""Saves and loads a run's state, which is enough to resume the run or to export its model."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ import torch
 from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file
 from evseg_ros.inference.training_data import split_digests
-from evseg_ros.offline.training.network.channel_groups import narrow, passages
+from evseg_ros.offline.training.network.channel_groups import channel_groups, narrow
 from evseg_ros.offline.training.network.egmm import EgmmNet
 from evseg_ros.offline.training.network.presets import Architecture, TrackerDesign
 from evseg_ros.offline.training.network.segnet import BimodalSegNet
@@ -23,9 +23,10 @@ _ONLY_OURS = "give a run of `evseg train`, a .pt file of `evseg export`, or `--i
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`classes` names the object classes, without the background. A segmenter has no `tracker`.
+    """The state of a run after `step` steps.
 
-    `trained_on` has the digests of the training pictures, with spaces between. Older files lack it.
+    `classes` names the object classes, without the background. A segmenter has no `tracker`.
+    `trained_on` has the digests of the training pictures, with spaces between; older files lack it.
     """
 
     architecture: Architecture
@@ -38,7 +39,7 @@ class Checkpoint:
     trained_on: str = ""
 
     def save(self, path: Path) -> None:
-        # Plain types only, so that loading never has to run code from the file.
+        # The file holds only plain types, so that loading never has to run code from it.
         architecture = asdict(self.architecture) | {
             "input_size": tuple(self.architecture.input_size)
         }
@@ -48,7 +49,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
-        """`path` is the file, or the run's folder."""
+        """Loads a checkpoint from its file, or from its run's folder."""
         path = path / CHECKPOINT_NAME if path.is_dir() else path
         if not path.is_file():
             raise EvsegError(f"{path}: missing, so there is no checkpoint to read")
@@ -72,7 +73,10 @@ class Checkpoint:
             raise foreign from error
 
     def weights_only(self) -> "Checkpoint":
-        """A quarter of the size: enough to export or to start a new run, but not to resume."""
+        """Returns a copy of a quarter of the size, which can be exported or start a run.
+
+        The copy cannot resume its run.
+        """
         # Sixteen bits are enough for DINOv2's matrices, which are most of the large preset.
         averaged = {
             name: tensor.half() if name.startswith("vit.dinov2") and tensor.ndim == 2 else tensor
@@ -100,12 +104,12 @@ def build_network(
         else BimodalSegNet(architecture, class_count(classes), pretrained=pretrained)
     )
     widths = dict(architecture.inner_widths)
-    for name, passage in passages(network) if widths else ():
+    for name, group in channel_groups(network) if widths else ():
         if name in widths:
-            narrow(passage, torch.arange(widths[name]))
+            narrow(group, torch.arange(widths[name]))
     return network
 
 
 def class_count(names: tuple[str, ...]) -> int:
-    """The class head's width: the background is a class too."""
+    """Returns the class head's width, which counts the background as a class."""
     return len(names) + 1 if names else 0

@@ -1,6 +1,6 @@
-"""An endless supply of 5-window clips for the tracker.
+"""Makes the tracker's training batches, which hold clips of 5 windows.
 
-Each place in a batch plays a longer take, one clip after another. The trainer carries the memory
+Each row of a batch plays a longer sequence, one clip after another. The trainer carries the memory
 from clip to clip, so the tracker learns to recover from its own drift.
 """
 
@@ -19,7 +19,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.inference.inputs import InputEncoder, encode_voxels
 from evseg_ros.offline.simulation.datasets.animation_sampler import AnimationSampler
 from evseg_ros.offline.simulation.datasets.pictures import read_picture
-from evseg_ros.offline.simulation.datasets.sequences import film_take
+from evseg_ros.offline.simulation.datasets.sequences import film_sequence
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.training.batches import PictureSampler, sensor_part
 from evseg_ros.offline.training.network.mask_decoder import MASK_STRIDE
@@ -32,18 +32,22 @@ OBJECTS = 4
 
 _CROP = Size(192, 144)
 _MIN_AREA_PX = 30
-_ECHO_DELAY_TAKES = 10
-# Each take is played four ways, as filming costs more than learning does.
+_REPEAT_DELAY_SEQUENCES = 10
+# Each sequence is also played with these three flips, as filming costs more than learning does.
 _FLIPS = ((-1,), (-2,), (-2, -1))
 
-Take = dict[str, Array]
+# This maps the name of each input and target to its array, whose first axis is time.
+Layers = dict[str, Array]
 
 
 class ClipBatches(IterableDataset[dict[str, Tensor]]):
-    """The first `cropped` batches hold twice as many clips, each of half the size.
+    """An endless stream of the tracker's batches.
 
-    Beside the inputs, each (B, 5, ...): `masks` (4, H/4, W/4) and `flow` (2, H/8, W/8). `is_first`
-    (B,) marks the start of a take, and `stream` tells apart the processes that make batches.
+    The first `cropped` batches hold twice as many clips, each of half the size.
+
+    The inputs and the targets all start with the axes (B, 5). The targets are `masks` (4, H/4, W/4)
+    and `flow` (2, H/8, W/8). `is_first` (B,) marks the start of a sequence, and `stream` tells
+    apart the processes that make batches.
     """
 
     def __init__(
@@ -56,10 +60,10 @@ class ClipBatches(IterableDataset[dict[str, Tensor]]):
         cutouts: Sequence[Path] = (),
         assets: Assets | None = None,
         cropped: int = 0,
-        clips_a_take: Sequence[int] = (3, 4, 6, 10),
+        clips_per_sequence: Sequence[int] = (3, 4, 6, 10),
     ) -> None:
         self._pictures, self._photos = PictureSampler(folders), PictureSampler(cutouts or folders)
-        self._assets, self._clips_a_take = assets or Assets(), clips_a_take
+        self._assets, self._clips_per_sequence = assets or Assets(), clips_per_sequence
         self._size, self._batch_size, self._seed, self._cropped = size, batch_size, seed, cropped
 
     def __iter__(self) -> Iterator[dict[str, Tensor]]:
@@ -74,52 +78,54 @@ class ClipBatches(IterableDataset[dict[str, Tensor]]):
             yield next(crops) | {"stream": default_collate([first])}
 
     def _batches(self, size: Size, clips: int, rng: Generator) -> Iterator[dict[str, Tensor]]:
-        takes = self._takes(size, rng)
-        places = [_clips(takes) for _ in range(clips)]
+        sequences = self._sequences(size, rng)
+        rows = [_clips(sequences) for _ in range(clips)]
         while True:
-            yield default_collate([next(place) for place in places])
+            yield default_collate([next(row) for row in rows])
 
-    def _takes(self, size: Size, rng: Generator) -> Iterator[tuple[Take, tuple[int, ...]]]:
-        stage = AnimationSampler(
+    def _sequences(self, size: Size, rng: Generator) -> Iterator[tuple[Layers, tuple[int, ...]]]:
+        sampler = AnimationSampler(
             lambda: read_picture(self._pictures.draw(rng)),
             lambda: read_picture(self._photos.draw(rng)),
             self._assets,
             sensor_part(size, self._size),
             rng,
         )
-        echoes: deque[Take] = deque(maxlen=len(_FLIPS) * _ECHO_DELAY_TAKES + 1)
+        recent: deque[Layers] = deque(maxlen=len(_FLIPS) * _REPEAT_DELAY_SEQUENCES + 1)
         while True:
-            length = CLIP_WINDOWS * int(rng.choice(self._clips_a_take))
-            if take := _film(stage, size, length, rng):
-                echoes.appendleft(take)
-                yield take, ()
+            length = CLIP_WINDOWS * int(rng.choice(self._clips_per_sequence))
+            if sequence := _film(sampler, size, length, rng):
+                recent.appendleft(sequence)
+                yield sequence, ()
                 yield from zip(
-                    list(echoes)[_ECHO_DELAY_TAKES::_ECHO_DELAY_TAKES], _FLIPS, strict=False
+                    list(recent)[_REPEAT_DELAY_SEQUENCES::_REPEAT_DELAY_SEQUENCES],
+                    _FLIPS,
+                    strict=False,
                 )
 
 
-def _clips(takes: Iterator[tuple[Take, tuple[int, ...]]]) -> Iterator[Take]:
-    for take, flips in takes:
-        for start in range(0, len(take["masks"]), CLIP_WINDOWS):
+def _clips(sequences: Iterator[tuple[Layers, tuple[int, ...]]]) -> Iterator[Layers]:
+    for sequence, flips in sequences:
+        for start in range(0, len(sequence["masks"]), CLIP_WINDOWS):
             clip = {
                 name: np.flip(layer[start : start + CLIP_WINDOWS], flips).copy()
-                for name, layer in take.items()
+                for name, layer in sequence.items()
             }
             for axis in flips:
                 clip["flow"][:, -1 - axis] *= -1
             yield clip | {"is_first": np.array(start == 0)}
 
 
-def _film(stage: AnimationSampler, size: Size, length: int, rng: Generator) -> Take:
-    """Empty if there is nothing to track."""
-    animation = stage.animate(length + 3)
+def _film(sampler: AnimationSampler, size: Size, length: int, rng: Generator) -> Layers:
+    """Returns the inputs and targets of one sequence, or nothing if it has no object to track."""
+    animation = sampler.animate(length + 3)
     encoder = InputEncoder(size)
-    steps: list[Take] = []
+    steps: list[Layers] = []
     slot_of_label = np.zeros(256, np.uint8)
     to_cells = np.divide(size, animation.size, dtype=np.float32) / FLOW_STRIDE
     cells = size.width // FLOW_STRIDE, size.height // FLOW_STRIDE
     # The first window may have had no time for a frame.
-    for window in islice(film_take(animation, rng), 1, length + 1):
+    for window in islice(film_sequence(animation, rng), 1, length + 1):
         instances, flow = animation.truth(window.end_us)
         instances = cv2.resize(instances, size, interpolation=cv2.INTER_NEAREST_EXACT)
         if not steps:

@@ -1,4 +1,4 @@
-"""A run's losses, as `losses.jsonl` and as a page of curves."""
+"""Writes a run's losses as `losses.jsonl`, and as a page of curves."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,10 @@ from evseg_ros.output.page import plot, write_page
 
 
 class Curves:
-    """A killed run has logged past its checkpoint. Those lines are dropped as it resumes."""
+    """A run's log of losses.
+
+    A killed run has logged steps past its checkpoint. Those lines are dropped when it resumes.
+    """
 
     def __init__(self, run: Path, step: int, steps: int) -> None:
         self._run, self._steps, self._log = run, steps, run / "losses.jsonl"

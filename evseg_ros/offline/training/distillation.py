@@ -1,4 +1,4 @@
-"""Knowledge distillation: a segmenter learns from the labels, and from a larger segmenter too."""
+"""Distils knowledge: a segmenter learns from the labels, and from a larger segmenter too."""
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +16,11 @@ _MASK_WEIGHT = 1.0
 
 
 class DistillationObjective(nn.Module):
-    """The teacher's scores are not copied: a score must tell the quality of one's own mask."""
+    """The segmenter's usual losses, and its distances from a teacher's masks and features.
+
+    The teacher's scores are not copied, because a score must tell the quality of the student's own
+    mask.
+    """
 
     def __init__(self, network: BimodalSegNet, teacher: BimodalSegNet) -> None:
         super().__init__()
@@ -39,8 +43,8 @@ class DistillationObjective(nn.Module):
         size = self.network.input_size
         with torch.autocast(image.device.type, enabled=False):
             own, taught = (
-                to_proposals(each.cells.float(), each.pixels.float(), size)
-                for each in (maps, taught_maps)
+                to_proposals(output.cells.float(), output.pixels.float(), size)
+                for output in (maps, taught_maps)
             )
             has_objects = batch["cell_weights"].sum(dim=1, keepdim=True) > 0
             masks = (mask_divergence(own, taught, batch["sampled"]) * has_objects).mean()
@@ -52,9 +56,10 @@ class DistillationObjective(nn.Module):
 
 
 def alignment_gap(own: Tensor, taught: Tensor) -> Tensor:
-    """One minus the linear centred kernel alignment of two (B, C, h, w) maps (Kornblith, 2019).
+    """Returns one minus the linear centred kernel alignment of two (B, C, h, w) maps.
 
-    It is zero when both find the same places alike, and needs no layer to match their widths.
+    The measure is from Kornblith et al. (2019). It is zero when both maps find the same places
+    alike, and it needs no layer to match their widths.
     """
     x, y = (
         functional.normalize(rows - rows.mean(dim=0), dim=0, eps=1e-3)

@@ -19,13 +19,13 @@ from evseg_ros.offline.training.network.egmm import EgmmNet, MemoryTensors
 from evseg_ros.offline.training.network.heads import to_proposals
 from evseg_ros.offline.training.network.segnet import BimodalSegNet
 
-# The oldest that the exporter writes natively; ONNX Runtime reads it from 1.14 on.
+# This is the oldest opset that the exporter writes natively. ONNX Runtime reads it from 1.14 on.
 _OPSET = 18
 _EXAMPLE_OBJECTS = 10
 
 
 class Deployed(nn.Module):
-    """The network with the outputs that the runtime reads."""
+    """The segmenter, wrapped to give the outputs that the runtime reads."""
 
     def __init__(self, network: BimodalSegNet) -> None:
         super().__init__()
@@ -47,7 +47,10 @@ class Deployed(nn.Module):
 
 
 class DeployedTracker(nn.Module):
-    """One window's work. The inputs are the window's, `renew`, `shapes` and the memory's fields."""
+    """The tracker, wrapped to do one window's work.
+
+    Its inputs are the window's tensors, `renew`, `shapes` and the memory's fields.
+    """
 
     def __init__(self, network: EgmmNet) -> None:
         super().__init__()
@@ -77,7 +80,7 @@ def export(network: BimodalSegNet | EgmmNet, classes: tuple[str, ...], path: Pat
         inputs["voxels"] = torch.zeros(1, VOXEL_BINS, height // VOXEL_STRIDE, width // VOXEL_STRIDE)
         with torch.no_grad():
             memory = network.blank_memory(network.encode(**inputs), _EXAMPLE_OBJECTS)
-        window, fields = list(inputs.values()), [each.contiguous() for each in memory]
+        window, fields = list(inputs.values()), [tensor.contiguous() for tensor in memory]
         renew, shapes = torch.zeros(1, 2, *memory.previous.shape[2:]), memory.masks.clone()
         arguments = window, renew, shapes, fields
         by_object = {1: torch.export.Dim("objects", min=1)}
@@ -87,7 +90,10 @@ def export(network: BimodalSegNet | EgmmNet, classes: tuple[str, ...], path: Pat
     info = ModelInfo(
         format_version=FORMAT_VERSION,
         kind=kind,
-        inputs={name: (each.size(1), each.size(2), each.size(3)) for name, each in inputs.items()},
+        inputs={
+            name: (tensor.size(1), tensor.size(2), tensor.size(3))
+            for name, tensor in inputs.items()
+        },
         normalisation=NORMALISATION,
         classes=classes,
     )

@@ -10,7 +10,7 @@ from evseg_ros.offline.training.replay import Batch
 
 
 class WithTokens(IterableDataset[Batch]):
-    """Adds DINOv2's features to each batch, as `tokens`."""
+    """A stream of batches to which DINOv2's features are added, as `tokens`."""
 
     def __init__(self, batches: Iterable[Batch], dinov2: Dinov2) -> None:
         self._batches, self._dinov2 = batches, dinov2
@@ -18,6 +18,6 @@ class WithTokens(IterableDataset[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         for batch in self._batches:
             with torch.no_grad():
-                # One picture at a time stays within the processor's cache.
+                # One picture at a time fits in the processor's cache.
                 tokens = torch.cat([self._dinov2(image[None].float()) for image in batch["image"]])
             yield batch | {"tokens": tokens.to(batch["image"].dtype)}

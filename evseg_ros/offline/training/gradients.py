@@ -1,4 +1,4 @@
-"""A step's forward and backward pass, run plainly or replayed as a CUDA graph."""
+"""Runs a step's forward and backward pass, either directly or as a recorded CUDA graph."""
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +10,12 @@ _MAX_GRADIENT_NORM = 5.0
 # cuDNN chooses its kernels during these passes, which it cannot do while a graph is recorded.
 _WARM_UP_PASSES = 3
 
-# The weighted losses by name, and the gradient's norm before clipping.
+# An outcome has the weighted losses by name, and the gradient's norm before clipping.
 Outcome = tuple[dict[str, Tensor], Tensor]
 
 
 class Gradients:
-    """Calling it leaves the clipped gradients of a batch in the objective's parameters."""
+    """A callable that leaves a batch's clipped gradients in the objective's parameters."""
 
     def __init__(self, objective: nn.Module, device: torch.device) -> None:
         self._objective, self._device = objective, device
@@ -31,7 +31,10 @@ class Gradients:
 
 
 class GraphedGradients(Gradients):
-    """For batches of one shape. Python starts kernels more slowly than a GPU finishes them."""
+    """The same pass as a CUDA graph, for batches that all have one shape.
+
+    The graph saves time because Python starts kernels more slowly than a GPU finishes them.
+    """
 
     _recording: tuple[torch.cuda.CUDAGraph, Batch, Outcome] | None = None
 

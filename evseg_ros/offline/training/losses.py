@@ -1,4 +1,4 @@
-"""The training losses, on the targets of `instance_targets`."""
+"""Computes the segmenter's training losses, from the targets of `instance_targets`."""
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ _EDGE_PRIOR_LOGIT = -4
 
 
 def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str, Tensor]:
-    """Weighted, so that their sum is the objective."""
+    """Returns the losses by name. They are weighted, so that their sum is the objective."""
     proposals = to_proposals(maps.cells.float(), maps.pixels.float(), whole)
     weights = batch["cell_weights"]
     total_weight = weights.sum().clamp(min=len(weights))
@@ -33,7 +33,7 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str
     losses = {name: loss / total_weight for name, loss in losses.items()}
     losses["votes"] = _vote_loss(proposals.votes, batch)
     losses["edges"] = _edge_loss(proposals.prototypes, batch["edges"])
-    losses["phantoms"] = _phantom_loss(proposals.score_logits, weights)
+    losses["phantoms"] = _empty_scene_loss(proposals.score_logits, weights)
     if maps.class_logits is not None:
         stride = batch["classes"].shape[2] // maps.class_logits.shape[3]
         classes = batch["classes"][:, stride // 2 :: stride, stride // 2 :: stride]
@@ -42,7 +42,7 @@ def segnet_losses(maps: Maps, batch: dict[str, Tensor], whole: Size) -> dict[str
 
 
 def _box_loss(boxes: Tensor, truth: Tensor) -> Tensor:
-    """One minus the generalised IoU. A CUDA graph cannot hold torchvision's version."""
+    """Returns one minus the generalised IoU. A CUDA graph cannot hold torchvision's version."""
     lesser, greater = torch.minimum(boxes, truth), torch.maximum(boxes, truth)
 
     def area(low: Tensor, high: Tensor) -> Tensor:
@@ -55,7 +55,10 @@ def _box_loss(boxes: Tensor, truth: Tensor) -> Tensor:
 
 
 def _class_loss(logits: Tensor, classes: Tensor) -> Tensor:
-    """Each class weighs the same, or the background and the largest part would drown the rest."""
+    """Returns a cross entropy in which each class weighs about the same.
+
+    Otherwise the background and the largest part would outweigh all the others.
+    """
     numbers = torch.arange(logits.shape[1], device=classes.device)
     areas = (classes.flatten() == numbers[:, None]).sum(dim=1)
     return functional.cross_entropy(logits, classes, weight=1 / (areas + _SMALL_CLASS_CELLS))
@@ -89,14 +92,17 @@ def _quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
     return entropy * (logits.sigmoid() - quality) ** 2
 
 
-def _phantom_loss(score_logits: Tensor, cell_weights: Tensor) -> Tensor:
-    """In a picture with no objects, the best cell alone decides whether the arm grasps at air."""
+def _empty_scene_loss(score_logits: Tensor, cell_weights: Tensor) -> Tensor:
+    """Penalises the best score in each picture that has no objects.
+
+    In such a picture, the best cell alone decides whether the arm grasps at nothing.
+    """
     is_bare = cell_weights.sum(dim=1) == 0
     return (functional.softplus(score_logits.amax(dim=1)) * is_bare).mean()
 
 
 def _edge_loss(prototypes: Tensor, edges: Tensor) -> Tensor:
-    """Two of the prototypes learn edges, which teaches the features where touching objects part."""
+    """Trains two of the prototypes on edges, so that features show where touching objects part."""
     logits = prototypes[:, :2].flatten(2) + _EDGE_PRIOR_LOGIT
     entropy = functional.binary_cross_entropy_with_logits(logits, edges, reduction="none")
     return (entropy.sum(dim=(0, 2)) / (edges.sum(dim=(0, 2)) + 50 * len(edges))).sum()

@@ -1,17 +1,20 @@
-"""Muon for CPUs without bfloat16. PyTorch's always uses it, which there takes most of a step."""
+"""Runs the Muon optimiser in float32, for CPUs without bfloat16.
+
+PyTorch's Muon always uses bfloat16, which takes most of a step on such a CPU.
+"""
 
 import torch
 from torch import Tensor
 
 
 class Float32Muon(torch.optim.Muon):
-    """With Nesterov momentum and `match_rms_adamw` only. Its state is the same as PyTorch's."""
+    """Muon with Nesterov momentum and `match_rms_adamw` only, and with PyTorch's state."""
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             rate, momentum = group["lr"], group["momentum"]
-            for matrix in (each for each in group["params"] if each.grad is not None):
+            for matrix in (weight for weight in group["params"] if weight.grad is not None):
                 average = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
                 average.lerp_(matrix.grad, 1 - momentum)
                 direction = matrix.grad.lerp(average, momentum)
@@ -21,7 +24,7 @@ class Float32Muon(torch.optim.Muon):
 
 
 def _orthogonalised(matrix: Tensor, coefficients: tuple[float, float, float], steps: int) -> Tensor:
-    """By Newton-Schulz iteration, on the side that makes the smaller square."""
+    """Orthogonalises by Newton-Schulz iteration, on the side that gives the smaller square."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T, coefficients, steps).T
     linear, cubic, quintic = coefficients

@@ -1,4 +1,4 @@
-"""Muon for the convolutions that mix channels, and AdamW for everything else."""
+"""Optimises the convolutions that mix channels with Muon, and everything else with AdamW."""
 
 from typing import Any
 
@@ -20,19 +20,23 @@ _CLASS_HEAD_RATE_SHARE = 15
 
 
 def schedule(step: int, steps: int) -> float:
-    """Warm up, hold, then fall to nothing. The hold lets a resumed run change its length."""
+    """Returns the share of the learning rate at this step.
+
+    The rate warms up, holds, and then falls to zero. The hold lets a resumed run change its length.
+    """
     return min((step + 1) / _WARM_UP_STEPS, 1.0, (steps - step) / (_DECAY_SHARE * steps))
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
-    """(outputs, everything else), sharing memory with a channels-last kernel."""
+    """Returns a channels-last kernel as an (outputs, rest) matrix that shares its memory."""
     return kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 class Optimiser:
-    """The network must already be on its device, in channels-last layout.
+    """The two optimisers of a network, which must be on its device and in channels-last layout.
 
-    Without `muon`, AdamW takes its place. Only the mixing convolutions decay.
+    Without `muon`, AdamW takes Muon's place. Only the convolutions that mix channels have weight
+    decay.
     """
 
     def __init__(
@@ -71,12 +75,13 @@ class Optimiser:
         for kernel, matrix in self._matrices:
             if kernel.grad is not None:
                 matrix.grad = _as_matrix(kernel.grad)
-        before = [each.detach().clone() for each in self._class_head]
+        before = [parameter.detach().clone() for parameter in self._class_head]
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = self._learning_rate * rate_share * group["share"]
             optimiser.step()
-        # Its step is stretched: a group of its own would not fit the state in saved checkpoints.
+        # The class head's step is stretched afterwards, because a parameter group of its own would
+        # not fit the optimiser state in saved checkpoints.
         for parameter, earlier in zip(self._class_head, before, strict=True):
             parameter.detach().lerp_(earlier, 1 - _CLASS_HEAD_RATE_SHARE)
 

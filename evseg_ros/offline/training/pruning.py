@@ -1,4 +1,8 @@
-"""Makes a segmenter faster: drops the channels that others predict, and relearns the rest."""
+"""Prunes a segmenter to make it faster.
+
+It drops the channels that the others predict, and then trains the pruned network to match the
+original.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -8,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from evseg_ros.offline.training.network.channel_groups import ChannelGroup, narrow, passages
+from evseg_ros.offline.training.network.channel_groups import ChannelGroup, channel_groups, narrow
 from evseg_ros.offline.training.network.heads import Proposals, to_proposals
 from evseg_ros.offline.training.network.segnet import BimodalSegNet, Maps
 
@@ -20,29 +24,29 @@ _LOGIT_LIMIT = 16.0
 
 @torch.no_grad()
 def prune(network: BimodalSegNet, batches: Iterable[dict[str, Tensor]], tolerance: float) -> None:
-    """Each layer loses up to `tolerance` of its output's variance on these batches."""
-    found = dict(passages(network))
+    """Prunes in place. Each layer loses up to `tolerance` of its output's variance."""
+    groups = dict(channel_groups(network))
     moments: dict[str, Tensor] = {}
 
     def measure(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
         values = functional.pad(inputs[0].transpose(0, 1).flatten(1), (0, 0, 0, 1), value=1)
         moments[name] = moments.get(name, 0) + (values @ values.T).double()
 
-    hooks = [p.reader.register_forward_pre_hook(partial(measure, n)) for n, p in found.items()]
+    hooks = [p.reader.register_forward_pre_hook(partial(measure, n)) for n, p in groups.items()]
     for batch in batches:
         network.eval()(batch["image"], batch["events"])
     for hook in hooks:
         hook.remove()
-    # Backwards, as one passage's reader can be the next one's writer.
-    for name, passage in reversed(found.items()):
-        _prune_passage(passage, moments[name] / moments[name][-1, -1], tolerance)
-    widths = tuple((name, passage.writer.out_channels) for name, passage in found.items())
+    # This goes backwards, because one group's reader can be the next group's writer.
+    for name, group in reversed(groups.items()):
+        _prune_group(group, moments[name] / moments[name][-1, -1], tolerance)
+    widths = tuple((name, group.writer.out_channels) for name, group in groups.items())
     network.architecture = replace(network.architecture, inner_widths=widths)
 
 
-def _prune_passage(passage: ChannelGroup, moments: Tensor, tolerance: float) -> None:
-    """Drops the cheapest channel again and again. The others' weights make up for each."""
-    kernel, means = passage.reader.weight.movedim(1, -1), moments[-1, :-1]
+def _prune_group(group: ChannelGroup, moments: Tensor, tolerance: float) -> None:
+    """Drops the channel that costs least, again and again, and refits the others' weights."""
+    kernel, means = group.reader.weight.movedim(1, -1), moments[-1, :-1]
     covariance = moments[:-1, :-1] - means.outer(means)
     weights = original = kernel.flatten(0, 2).double()
     allowance = tolerance * (weights @ covariance * weights).sum()
@@ -64,20 +68,20 @@ def _prune_passage(passage: ChannelGroup, moments: Tensor, tolerance: float) -> 
             best = is_kept.clone(), weights
     is_kept, weights = best
     lost = ((original - weights) @ means).reshape(len(kernel), -1).sum(dim=1)
-    passage.after.get_buffer("running_mean").sub_(lost.float())
+    group.after.get_buffer("running_mean").sub_(lost.float())
     kernel.copy_(weights.reshape(kernel.shape))
-    narrow(passage, is_kept.nonzero()[:, 0])
+    narrow(group, is_kept.nonzero()[:, 0])
 
 
 class PruningObjective(nn.Module):
-    """How far the network is from its teacher. It does not read a batch's labels."""
+    """The distance of a pruned network from the original. It does not read a batch's labels."""
 
     def __init__(self, network: BimodalSegNet, teacher: BimodalSegNet) -> None:
         super().__init__()
         self.network, self.teacher = network, teacher.requires_grad_(False)
 
     def train(self, mode: bool = True) -> "PruningObjective":
-        """A batch's own statistics would only add noise to the match."""
+        """Stays in evaluation mode, as a batch's own statistics would add noise to the match."""
         return super().train(False)
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -85,7 +89,7 @@ class PruningObjective(nn.Module):
             batch[name].contiguous(memory_format=torch.channels_last)
             for name in ("image", "events")
         ]
-        own, taught = (each.fuse(*inputs) for each in (self.network, self.teacher))
+        own, taught = (network.fuse(*inputs) for network in (self.network, self.teacher))
         maps = [
             network.heads(network.decode(fused, {}))
             for network, fused in ((self.network, own), (self.teacher, taught))
@@ -97,26 +101,29 @@ class PruningObjective(nn.Module):
 
     def _proposal_losses(self, *maps: Maps) -> dict[str, Tensor]:
         size = self.network.input_size
-        own, taught = (to_proposals(each.cells.float(), each.pixels.float(), size) for each in maps)
+        own, taught = (
+            to_proposals(output.cells.float(), output.pixels.float(), size) for output in maps
+        )
         chances = taught.score_logits.sigmoid()
         cells = torch.multinomial(chances**2 + 1e-9, _SAMPLED_CELLS, replacement=True)
         by_cell = mask_divergence(own, taught, cells)
         # A picture with nothing in it has no masks to learn.
-        presence = chances.amax(dim=1, keepdim=True)
+        best_scores = chances.amax(dim=1, keepdim=True)
         scores = _divergence(own.score_logits, taught.score_logits)
         return {
-            "masks": (by_cell * presence).mean(),
+            "masks": (by_cell * best_scores).mean(),
             "score": 2 * (scores.sum(dim=1) / (chances.sum(dim=1) + 10)).mean(),
         }
 
 
 def mask_divergence(own: Proposals, taught: Proposals, cells: Tensor) -> Tensor:
-    """(B, S): how far the mask of each of these cells is from the teacher's, for its area."""
+    """Returns (B, S) divergences of these cells' masks from the teacher's, per unit of area."""
     masks, wanted = (
-        (each.kernels.take_along_dim(cells[..., None], dim=1) @ each.prototypes.flatten(2)).clamp(
-            -_LOGIT_LIMIT, _LOGIT_LIMIT
-        )
-        for each in (own, taught)
+        (
+            proposals.kernels.take_along_dim(cells[..., None], dim=1)
+            @ proposals.prototypes.flatten(2)
+        ).clamp(-_LOGIT_LIMIT, _LOGIT_LIMIT)
+        for proposals in (own, taught)
     )
     return _divergence(masks, wanted).sum(dim=2) / (wanted.sigmoid().sum(dim=2) + 15)
 
@@ -127,7 +134,7 @@ def _gap(own: Tensor, taught: Tensor) -> Tensor:
 
 def _divergence(logits: Tensor, taught: Tensor) -> Tensor:
     own, least = (
-        functional.binary_cross_entropy_with_logits(each, taught.sigmoid(), reduction="none")
-        for each in (logits, taught)
+        functional.binary_cross_entropy_with_logits(values, taught.sigmoid(), reduction="none")
+        for values in (logits, taught)
     )
     return own - least

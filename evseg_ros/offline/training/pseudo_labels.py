@@ -1,7 +1,7 @@
 """Has a teacher label photos, so that a student can learn from real scenes that nobody labelled.
 
 The teacher sees each photo sharp, lit and in colour. The student gets it filmed like any other
-picture, so often dark, blurred or as events alone.
+picture, so it is often dark or blurred, or has only events.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,8 @@ from evseg_ros.windows.window import WINDOW_US, Window
 
 _DOUBTFUL_SCORE = 0.25
 _SURE_SCORE = 0.5
-# Whatever has no label is taught as background, so a photo is used only if little is in doubt.
+# Whatever has no label is taught as background, so a photo is used only if little of its objects'
+# area has a doubtful score.
 _MAX_DOUBTFUL_SHARE = 0.1
 _MOST_OBJECTS = 50
 
@@ -55,15 +56,16 @@ def write_pseudo_labels(teacher: BimodalSegNet, folders: Sequence[Path], out: Pa
 
 @torch.no_grad()
 def _instances(teacher: Deployed, rgb: Array) -> Array | None:
+    # The photo becomes the frame of a window without events.
     frame = Frame((linear_light(rgb) * (2**16 - 1)).astype(np.uint16), WINDOW_US)
     window = Window(0, WINDOW_US, DAVIS346, join_events([]), frame)
     inputs = InputEncoder(teacher.network.input_size).encode(window)
     device = next(teacher.parameters()).device
-    values = teacher(**{n: torch.from_numpy(each)[None].to(device) for n, each in inputs.items()})
+    values = teacher(**{n: torch.from_numpy(array)[None].to(device) for n, array in inputs.items()})
     outputs = {n: v[0].cpu().numpy() for n, v in zip(teacher.output_names, values, strict=True)}
     candidates = select_candidates(outputs, _DOUBTFUL_SCORE, _MOST_OBJECTS)
     is_sure, areas = candidates.scores >= _SURE_SCORE, (candidates.logits > 0).sum(axis=(1, 2))
     if areas[~is_sure].sum() > _MAX_DOUBTFUL_SHARE * areas.sum():
         return None
-    logits = [np.zeros(DAVIS346.shape), *(resize(each, DAVIS346) for each in candidates.logits)]
+    logits = [np.zeros(DAVIS346.shape), *(resize(mask, DAVIS346) for mask in candidates.logits)]
     return np.asarray(np.argmax(logits, axis=0), np.uint8)

@@ -1,4 +1,4 @@
-"""Turns an exported model's convolutions into int8."""
+"""Quantises an exported model's convolutions to int8."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -23,7 +23,7 @@ _CALIBRATION_CLIPS = 40
 _QUANTISED_KINDS = ["Conv", "Relu", "Add", "Concat", "Resize", "Gather"]
 INT8 = {
     "per_channel": True,
-    # 7-bit weights cannot overflow on CPUs without VNNI.
+    # Weights of 7 bits cannot overflow on CPUs without VNNI.
     "reduce_range": True,
     "activation_type": quantization.QuantType.QUInt8,
     "weight_type": quantization.QuantType.QInt8,
@@ -31,7 +31,7 @@ INT8 = {
 
 
 class Samples:
-    """In the form that the quantiser reads."""
+    """Calibration inputs, in the form that ONNX Runtime's quantiser reads."""
 
     def __init__(self, inputs: Iterable[dict[str, Array]]) -> None:
         self._inputs = iter(inputs)
@@ -41,7 +41,7 @@ class Samples:
 
 
 def quantise(source: Path, destination: Path, network: Trunk, folders: list[Path]) -> None:
-    """`source` is the network's export. Ranges are measured on the pictures in `folders`."""
+    """Quantises the network's float export, `source`, calibrating on these folders' pictures."""
     model = rewritten(onnx.load(source), network.int8_layers)
     is_tracker = isinstance(network, EgmmNet)
     samples = (
@@ -72,11 +72,11 @@ def _segmenter_samples(network: Trunk, folders: list[Path]) -> Iterator[dict[str
 
 
 def _tracker_samples(source: Path, folders: list[Path]) -> Iterator[dict[str, Array]]:
-    """The memory that goes with a window comes from tracking the windows before it."""
+    """Yields the tracker's inputs. A window's memory comes from tracking the windows before it."""
     model = Model(source, "egmm")
     memory = TrackerMemory(model)
     batches = ClipBatches(
-        folders, model.input_size, batch_size=_CALIBRATION_CLIPS, seed=(0,), clips_a_take=(1,)
+        folders, model.input_size, batch_size=_CALIBRATION_CLIPS, seed=(0,), clips_per_sequence=(1,)
     )
     batch = next(iter(batches))
     for clip, masks in enumerate(batch["masks"].numpy()):
@@ -85,8 +85,8 @@ def _tracker_samples(source: Path, folders: list[Path]) -> Iterator[dict[str, Ar
             window = {n: batch[n][clip, index].numpy() for n in ("image", "events", "voxels")}
             if index % 2:
                 yield {
-                    name: (each[None] if isinstance(each, np.ndarray) else each.numpy()).copy()
-                    for name, each in memory.inputs(window).items()
+                    name: (value[None] if isinstance(value, np.ndarray) else value.numpy()).copy()
+                    for name, value in memory.inputs(window).items()
                 }
             memory.advance(window)
             if index == 0:
@@ -96,15 +96,18 @@ def _tracker_samples(source: Path, folders: list[Path]) -> Iterator[dict[str, Ar
 
 
 def _kept_in_float(graph: onnx.GraphProto, network: Trunk) -> list[str]:
-    """The first layers too, since they are too thin to gain speed."""
+    """Returns the names of the nodes that are not quantised.
+
+    They include the first layers, which have too few channels to gain speed.
+    """
     inputs = {"image", "events"}
     kept: list[str] = []
-    float_tensors = {each.name for each in graph.input} - inputs
+    float_tensors = {value.name for value in graph.input} - inputs
     varying = float_tensors | inputs
     lone_outputs: set[str] = set()
     for node in graph.node:
         if not varying.intersection(node.input):
-            # ONNX Runtime works a constant out in advance only if it is left alone.
+            # ONNX Runtime folds a constant in advance only if it is not quantised.
             kept.append(node.name)
             continue
         varying.update(node.output)
@@ -120,11 +123,12 @@ def _kept_in_float(graph: onnx.GraphProto, network: Trunk) -> list[str]:
 
 
 def _float_around_linear_layers(graph: onnx.GraphProto) -> list[str]:
-    """All of the ViT but its linear layers, since its tokens have values far beyond the usual.
+    """Returns the names of the ViT's nodes other than its linear layers, which stay in float.
 
-    The products of attention stay in float as well, here and in the trunk.
+    The ViT's tokens have outliers that int8 cannot hold. The matrix products of attention stay in
+    float as well, here and in the trunk.
     """
-    weights = {each.name for each in graph.initializer}
+    weights = {tensor.name for tensor in graph.initializer}
     makers = {name: node for node in graph.node for name in node.output}
 
     def nodes_before(layer: str) -> set[str]:

@@ -1,4 +1,4 @@
-"""A run's options, from a YAML file."""
+"""Reads a run's options from a YAML recipe file."""
 
 from pathlib import Path
 from typing import Literal
@@ -13,7 +13,7 @@ RECIPES = "finetune", "finetune_tracker", "bimodal_segnet_paper", "egmm_paper"
 
 
 class Options(BaseModel, extra="forbid", allow_inf_nan=False):
-    """`epochs` take the place of `steps`. `init` is a path, or `shipped`."""
+    """A recipe file's options. `epochs` replaces `steps`, and `init` is a path or `shipped`."""
 
     mode: Literal["segnet", "egmm"] = "segnet"
     preset: Literal["realtime", "large", "paper"] = "realtime"
@@ -27,7 +27,7 @@ class Options(BaseModel, extra="forbid", allow_inf_nan=False):
 
 
 def read_options(recipe: str) -> Options:
-    """One of `RECIPES`, or a file."""
+    """Reads the recipe that has this name in `RECIPES`, or else the file at this path."""
     path = shipped_file(f"config/recipes/{recipe}.yaml") if recipe in RECIPES else Path(recipe)
     if not path.is_file():
         raise EvsegError(f"{recipe} is no file, and none of {', '.join(RECIPES)}")
@@ -35,5 +35,5 @@ def read_options(recipe: str) -> Options:
         return Options.model_validate(read_yaml(path) or {})
     except ValidationError as error:
         problem = error.errors()[0]
-        name = "".join(f"{each}: " for each in problem["loc"][:1])
+        name = "".join(f"{key}: " for key in problem["loc"][:1])
         raise EvsegError(f"{line_of(path, problem['loc'])}: {name}{problem['msg']}") from error

@@ -1,4 +1,4 @@
-"""What a run trains, and on what. The trainer is the same for both kinds of model."""
+"""Describes what a run trains, and on what data. The trainer is the same for both models."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from evseg_ros.offline.training.replay import HalfPrecisionBatches
 from evseg_ros.offline.training.unrolling import Unrolled
 from evseg_ros.sensor.data import Size
 
-# The rest of a run sees only whole pictures, as the robot will.
+# This share of a run sees mostly crops. The rest sees only whole pictures, as the robot will.
 _CROPPED_SHARE = 0.88
 _PRUNING_SAMPLES = 200
 # Small batches reach a replay buffer sooner, and take less shared memory on their way.
@@ -38,14 +38,19 @@ _PSEUDO_LABELS = "model_labelled"
 
 @dataclass(frozen=True)
 class Recipe:
-    """With a `tracker`, it trains that on the trunk of `initial`; without, a segmenter.
+    """All that a run needs to know.
 
-    `batch_size` is for each process. `workers` are extra processes that film samples. With `slim`,
-    the segmenter `initial` is pruned to that tolerance, and is the teacher of what is left.
-    `teacher` is a segmenter to learn from beside the labels. `replay` is how many filmed samples
-    are kept to draw batches from; with none, each batch is filmed anew. The teacher labels
-    the photos in the `unlabelled` folders. `noise` are recordings to take real noise from. With
-    `frozen_vit`, DINOv2 does not learn, and the workers run it once for each sample.
+    With a `tracker`, the run trains that on the trunk of `initial`. Without one, it trains a
+    segmenter. `batch_size` is for each process, and `workers` are extra processes that film
+    samples.
+
+    With `slim`, the segmenter `initial` is pruned to that tolerance, and the pruned network learns
+    to match it. `teacher` is a segmenter to learn from beside the labels, and it also labels the
+    photos in the `unlabelled` folders.
+
+    `replay` is the replay buffer's size in samples; with zero, each batch is filmed anew. `noise`
+    lists recordings to take real noise from. With `frozen_vit`, DINOv2 does not learn, and the
+    workers run it once for each sample.
     """
 
     folders: list[Path]
@@ -71,7 +76,10 @@ class Recipe:
     frozen_vit: bool = False
 
     def with_pseudo_labels(self, run: Path) -> "Recipe":
-        """The teacher's labels are kept in the run's folder, where a resumed run finds them."""
+        """Returns this recipe with one more folder, which holds the teacher's labels.
+
+        That folder is kept in the run's folder, where a resumed run finds it.
+        """
         if not self.unlabelled:
             return self
         folder = run / _PSEUDO_LABELS
@@ -86,7 +94,7 @@ class Recipe:
         return frozenset(picture_digest(path) for paths in folders for path in paths)
 
     def batches(self, step: int, rank: int) -> IterableDataset[dict[str, Tensor]]:
-        """From that step on, for that process."""
+        """Returns the batches from that step on, for the process of that rank."""
         size, seed = self.architecture.input_size, (self.seed, step, rank)
         cropped = int(_CROPPED_SHARE * self.steps) - step
         if self.tracker:
@@ -114,12 +122,16 @@ class Recipe:
         return HalfPrecisionBatches(batches) if self.replay else batches
 
     def objective(self, network: BimodalSegNet | EgmmNet) -> nn.Module:
-        """A module that takes a batch, and gives the network's weighted losses by name."""
+        """Returns a module that takes a batch, and gives the network's weighted losses by name."""
         if isinstance(network, EgmmNet):
             return Unrolled(network)
         if self.teacher:
             return DistillationObjective(network, self._teacher())
-        return PruningObjective(network, self._unslimmed()) if self.slim else _Segmented(network)
+        return (
+            PruningObjective(network, self._unpruned())
+            if self.slim
+            else _SegmenterObjective(network)
+        )
 
     def new_network(self) -> BimodalSegNet | EgmmNet:
         if not (self.initial or self.slim):
@@ -127,7 +139,7 @@ class Recipe:
                 raise EvsegError("a tracker starts from a segmenter or a tracker: give --init")
             return build_network(self.architecture, self.classes, None, pretrained=self.pretrained)
         if self.slim:
-            student, batches = self._unslimmed(), self.batches(self.steps, 0)
+            student, batches = self._unpruned(), self.batches(self.steps, 0)
             prune(student, islice(batches, 1 + _PRUNING_SAMPLES // self.batch_size), self.slim)
             return student
         initial = self._initial()
@@ -160,10 +172,10 @@ class Recipe:
         return initial
 
     def _grows_from(self, initial: Checkpoint) -> bool:
-        """The large network has all the layers of the realtime one, and can start from that."""
+        """Returns whether a large network starts from a realtime one, whose layers it has."""
         return self.architecture == PRESETS["large"] and initial.architecture == PRESETS["realtime"]
 
-    def _unslimmed(self) -> BimodalSegNet:
+    def _unpruned(self) -> BimodalSegNet:
         initial = self._initial()
         teacher = initial.averaged_network()
         if not isinstance(teacher, BimodalSegNet) or initial.classes != self.classes:
@@ -171,7 +183,7 @@ class Recipe:
         return teacher
 
 
-class _Segmented(nn.Module):
+class _SegmenterObjective(nn.Module):
     def __init__(self, network: BimodalSegNet) -> None:
         super().__init__()
         self.network = network

@@ -1,4 +1,4 @@
-"""A replay buffer, for a GPU that learns from samples faster than the CPU can film them."""
+"""Provides a replay buffer, for a GPU that learns faster than the CPU can film samples."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,12 +17,16 @@ Batch = dict[str, Tensor]
 _WAITING_BATCHES = 8
 # Learning starts once the buffer holds this many batches, so that none is learnt by heart.
 _FEWEST_BATCHES = 8
-# Values between -4 and 4, for which 16 bits are enough. They are most of a sample's bytes.
+# These hold values between -4 and 4, for which 16 bits are enough. They are most of a sample's
+# bytes.
 _HALVED = "image", "events", "masks", "edges"
 
 
 class HalfPrecisionBatches(IterableDataset[Batch]):
-    """Shrinks batches in the process that films them. A sample then takes 1.5 MB."""
+    """A stream of batches in half precision, in which a sample takes 1.5 MB.
+
+    It converts them in the process that films them.
+    """
 
     def __init__(self, batches: Iterable[Batch]) -> None:
         self._batches = batches
@@ -34,7 +38,7 @@ class HalfPrecisionBatches(IterableDataset[Batch]):
 
 
 class ReplayBuffer:
-    """Holds the latest `capacity` samples of whole pictures on the device."""
+    """A store, on the device, of the latest `capacity` samples of whole pictures."""
 
     def __init__(self, capacity: int, size: Size, device: torch.device) -> None:
         self._capacity, self._size, self._device = capacity, size, device
@@ -52,7 +56,7 @@ class ReplayBuffer:
         self.added += count
 
     def draw(self, count: int) -> Batch:
-        """Random samples, of which half are mirrored."""
+        """Returns a batch of random samples, of which half are mirrored."""
         slots = torch.randint(min(self.added, self._capacity), (count,), device=self._device)
         batch = {name: values[slots] for name, values in self._samples.items()}
         half = {name: values[: count // 2] for name, values in batch.items()}
@@ -61,7 +65,10 @@ class ReplayBuffer:
         return {n: v.float() if v.dtype == torch.half else v for n, v in batch.items()}
 
     def stream(self, filmed: Iterable[Batch], batch_size: int) -> Iterator[Batch]:
-        """Endless batches. Each first takes in what has been filmed, but never waits for more."""
+        """Yields batches without end.
+
+        Before each batch it adds what has been filmed. It waits for samples only at the start.
+        """
         arrivals: Queue[Batch | Exception] = Queue(_WAITING_BATCHES)
         is_over = Event()
         collector = Thread(target=_collect, args=(iter(filmed), arrivals, is_over), daemon=True)
@@ -95,7 +102,7 @@ def _collect(filmed: Iterator[Batch], arrivals: Queue[Batch | Exception], is_ove
 
 
 def mirrored(batch: Batch, size: Size) -> Batch:
-    """Inputs, classes and `instance_targets` of whole pictures, with left and right swapped."""
+    """Swaps left and right in the inputs, classes and `instance_targets` of whole pictures."""
     cells, pixels = size.width // CELL_STRIDE, size.width // PROTOTYPE_STRIDE
 
     def flipped(name: str, axis: int, columns: int) -> Tensor:

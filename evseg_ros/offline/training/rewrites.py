@@ -1,4 +1,4 @@
-"""Restates parts of an exported graph in forms that compute the same, and are faster in int8."""
+"""Rewrites parts of an exported graph in forms that compute the same, and are faster in int8."""
 
 from typing import Any
 
@@ -15,13 +15,13 @@ _MANY_CHANNELS = 64
 
 
 def rewritten(model: onnx.ModelProto, int8_layers: tuple[str, ...]) -> onnx.ModelProto:
-    """`int8_layers` names those of the layers among float ones that are to be quantised."""
+    """Returns the rewritten model. `int8_layers` names the layers to quantise among float ones."""
 
     def is_ragged(_: Any, weight: Any, **__: Any) -> bool:
         return _is_of(weight, int8_layers) and weight.shape[1] % _CHANNEL_GROUP > 0
 
     as_one = _side_by_side, _as_one, _are_centred
-    # One after another, as a rule's result can be the next one's pattern.
+    # The rules run one after another, because one rule's result can be the next one's pattern.
     for rule in (
         (_weighted_pool, _pool_by_convolution, _is_weighted_pool),
         (_join_after_upsampling, _join_before_upsampling, _is_pointwise),
@@ -46,12 +46,12 @@ def _array(value: Any) -> Array:
 
 
 def _constant(op: Any, array: Array, name: str) -> Any:
-    """Names start with their layer's, by which the quantiser knows them."""
+    """Adds a constant. Its name must start with its layer's, by which the quantiser knows it."""
     return op.initializer(ir.tensor(np.ascontiguousarray(array), name=name))
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    return {name: each.value for name, each in value.producer().attributes.items()}
+    return {name: attribute.value for name, attribute in value.producer().attributes.items()}
 
 
 def _weighted_pool(op: Any, x: Any, weight: Any) -> Any:
@@ -65,7 +65,7 @@ def _is_weighted_pool(_: Any, x: Any, weight: Any, pooled: Any) -> bool:
 
 
 def _pool_by_convolution(op: Any, x: Any, weight: Any, pooled: Any) -> Any:
-    """Pooling would be done in float, and in another layout."""
+    """Replaces pooling, which would run in float and in another layout, by a convolution."""
     tile, channels = _attributes(pooled)["strides"], x.shape[1]
     kernel = np.full((channels, 1, *tile), _array(weight) / np.prod(tile), np.float32)
     return op.Conv(x, _constant(op, kernel, f"{pooled.name}.kernel"), strides=tile, group=channels)
@@ -79,13 +79,16 @@ def _join_after_upsampling(
 
 
 def _is_pointwise(_: Any, first: Any, weight: Any, **__: Any) -> bool:
-    return all(tuple(each.shape[2:]) == (1, 1) for each in (first, weight))
+    return all(tuple(kernel.shape[2:]) == (1, 1) for kernel in (first, weight))
 
 
 def _join_before_upsampling(
     op: Any, coarse: Any, first: Any, scales: Any, fine: Any, weight: Any, bias: Any, larger: Any
 ) -> Any:
-    """Interpolation is linear, so its half of the mixing can be done at a quarter of the size."""
+    """Mixes the coarse channels before upsampling, at a quarter of the size.
+
+    The result is the same, because interpolation is linear.
+    """
     of_coarse, of_fine = np.split(_array(weight), [first.shape[0]], axis=1)
     both = np.tensordot(of_coarse[..., 0, 0], _array(first), 1)
     mixed = op.Conv(coarse, _constant(op, both, f"{weight.name}.coarse"))
@@ -106,7 +109,10 @@ def _is_nearest(_: Any, x: Any, larger: Any, **__: Any) -> bool:
 
 
 def _repeating(op: Any, x: Any, larger: Any, **_: Any) -> Any:
-    """With the channels last, as the integer kernels have them, whole pixels are copied at once."""
+    """Upsamples by gathering rows and columns.
+
+    With the channels last, as the integer kernels have them, whole pixels are copied at once.
+    """
     x = op.Transpose(x, perm=(0, 2, 3, 1))
     for axis in (2, 1):
         count = larger.shape[axis + 1]
@@ -147,7 +153,7 @@ def _convolution(op: Any, x: Any, weight: Any) -> Any:
 
 
 def _with_whole_groups(op: Any, x: Any, weight: Any, result: Any) -> Any:
-    """Repeats channels, and gives the repeats no weight."""
+    """Pads the input to whole groups by repeating channels, and gives the repeats no weight."""
     channels = weight.shape[1]
     spare = -channels % _CHANNEL_GROUP
     order = _constant(op, np.arange(channels + spare) % channels, f"{weight.name}.order")
@@ -165,7 +171,7 @@ def _is_head(_: Any, weight: Any, **__: Any) -> bool:
 
 
 def _as_product(op: Any, x: Any, weight: Any, result: Any) -> Any:
-    """A float 1x1 convolution would first put its input into a third layout."""
+    """Replaces a float 1x1 convolution, which would first put its input into a third layout."""
     bias = _array(result.producer().inputs[2])
     flat = _constant(op, np.array([-1, weight.shape[1]]), f"{result.name}.flat")
     product = op.Gemm(
@@ -186,7 +192,10 @@ def _has_plain_bias(_: Any, bias: Any, **__: Any) -> bool:
 
 
 def _with_bias_apart(op: Any, x: Any, weight: Any, bias: Any) -> Any:
-    """ONNX Runtime would join a bias of one axis to the product, and then do both in float."""
+    """Gives the bias three axes.
+
+    ONNX Runtime would fuse a bias of one axis with the product, and then run both in float.
+    """
     return op.Add(op.MatMul(x, weight), _constant(op, _array(bias)[None, None], f"{bias.name}.row"))
 
 
@@ -195,5 +204,5 @@ def _exported_gelu(op: Any, x: Any, root: Any, one: Any, half: Any) -> Any:
 
 
 def _fusable_gelu(op: Any, x: Any, root: Any, one: Any, half: Any) -> Any:
-    """In this order ONNX Runtime knows it, and makes one pass of it."""
+    """Writes GELU in the order that ONNX Runtime recognises and fuses into one pass."""
     return op.Mul(op.Mul(x, op.Add(op.Erf(op.Div(x, root)), one)), half)

@@ -1,4 +1,4 @@
-"""Remembers what a run was trained on, so that a rerun cannot pass for training on other data."""
+"""Records what a run was trained on, so that a rerun cannot pass for training on other data."""
 
 import hashlib
 import json
@@ -18,7 +18,10 @@ _FORMAT_VERSION = 1
 def describe_run(
     options: Mapping[str, object], folders: Iterable[Path], run: Path
 ) -> dict[str, str]:
-    """Data counts by its files' names, sizes and times, as reading it all could take minutes."""
+    """Returns the run's options as text, with a digest of its data.
+
+    The digest covers the files' names, sizes and times, as reading them all could take minutes.
+    """
     digest = hashlib.sha256()
     for folder in folders:
         for file in sorted(folder.rglob("*")):

@@ -1,4 +1,4 @@
-"""What the instance head should predict for a map of instances."""
+"""Computes what the instance head should predict for a map of instances."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ _OWNING_COVER = 0.6
 
 
 def instance_targets(instances: Array, whole: Size, rng: Generator) -> dict[str, Array]:
-    """For N cells, P prototype pixels and S cells drawn to have their masks checked.
+    """Returns the targets for N cells, P prototype pixels and S cells whose masks are checked.
 
     `instances` may be a crop. Boxes are shares of the `whole` picture's size.
 
@@ -70,7 +70,7 @@ def _edges(labels: Array) -> Array:
 
 
 def cover(labels: Array, count: int, stride: int) -> Array:
-    """(count, blocks): the share of each block that each label covers."""
+    """Returns the share of each block that each label covers, as (count, blocks)."""
     rows, columns = (side // stride for side in labels.shape)
     by_block = labels.reshape(rows, stride, columns, stride).transpose(0, 2, 1, 3)
     blocks = np.arange(rows * columns).reshape(rows, columns, 1, 1)
@@ -80,8 +80,11 @@ def cover(labels: Array, count: int, stride: int) -> Array:
 
 
 def _owners(shares: Array) -> tuple[Array, Array]:
-    """Each block's object and weight. An object weighs the square root of its block count."""
-    # Relative to the object's best block, so that a thin object owns some too.
+    """Returns each block's object and weight.
+
+    An object's weights add up to the square root of the number of its blocks.
+    """
+    # Cover is measured relative to the object's best block, so that a thin object owns some too.
     relative = shares / shares.max(axis=1, keepdims=True).clip(1e-6)
     relative[0] = _OWNING_COVER
     owner = relative.argmax(axis=0)

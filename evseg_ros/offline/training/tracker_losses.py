@@ -1,4 +1,4 @@
-"""The tracker's losses: the paper's equation 7, and four that guide its inner parts."""
+"""Computes the tracker's losses: the paper's equation 7, and four that guide its inner parts."""
 
 from torch import Tensor
 from torch.nn import functional
@@ -13,11 +13,11 @@ _WEIGHTS = {
     "matches": 0.04,
     "identities": 0.04,
 }
-_SMALL_AREA = 8  # In cells of a mask.
+_SMALL_AREA = 8  # This area is in cells of a mask.
 
 
 def tracker_losses(step: TrackerOutputs, masks: Tensor, flow: Tensor) -> dict[str, Tensor]:
-    """For one window; each is (B,), and weighted so that their sum is the objective."""
+    """Returns one window's (B,) losses. They are weighted, so that their sum is the objective."""
     predicted = step.memory.masks
     area = masks.sum(dim=(2, 3))
     entropy = functional.binary_cross_entropy(
@@ -41,7 +41,10 @@ def tracker_losses(step: TrackerOutputs, masks: Tensor, flow: Tensor) -> dict[st
 
 
 def _flow_loss(flow: Tensor, truth: Tensor, masks: Tensor) -> Tensor:
-    """Objects weigh as much as all the rest. Large errors count for less than their size."""
+    """Returns the flow's error, in which the objects weigh as much as the whole picture.
+
+    A logarithm makes large errors count for less than their size.
+    """
     errors = (((flow - truth) ** 2).sum(dim=1) + 2.5e-5).sqrt().mul(8).log1p()
     weights = functional.avg_pool2d(masks.sum(dim=1, keepdim=True), 2)[:, 0]
     on_objects = (errors * weights).sum(dim=(1, 2)) / (weights.sum(dim=(1, 2)) + 1)
@@ -49,7 +52,7 @@ def _flow_loss(flow: Tensor, truth: Tensor, masks: Tensor) -> Tensor:
 
 
 def _identity_loss(identities: Tensor, masks: Tensor) -> Tensor:
-    """(B, K): each block should read the object that is there."""
+    """Returns (B, K) losses, which are least when each matching block reads the true object."""
     truth = functional.avg_pool2d(masks, 4)[:, :, None]
     shared = (identities * truth).sum(dim=(3, 4))
     squares = (identities**2).sum(dim=(3, 4)) + (truth**2).sum(dim=(3, 4))

@@ -1,4 +1,4 @@
-"""The training loop: resumable, on a CPU or GPU, in one process or under `torchrun`."""
+"""Runs the training loop, on a CPU or a GPU, in one process or under `torchrun`."""
 
 import os
 import time
@@ -31,7 +31,7 @@ _AVERAGE_OVER_STEPS = 300
 
 
 class Trainer:
-    """Carries on from the checkpoint in `run`, if there is one."""
+    """The trainer of one run. It resumes from the checkpoint in `run`, if there is one."""
 
     def __init__(self, recipe: Recipe, run: Path) -> None:
         self._recipe, self._run = recipe, run
@@ -60,8 +60,8 @@ class Trainer:
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._average = deepcopy(self._network)
         self._averaged_and_current = [
-            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
-            for each in (self._average, self._network)
+            [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
+            for module in (self._average, self._network)
         ]
         if self._device.type == "cpu":
             exempt_slow_convolutions(self._network)
@@ -104,7 +104,10 @@ class Trainer:
             distributed.destroy_process_group()
 
     def _saved_run(self) -> Checkpoint | None:
-        """The first process alone has the folder, as the others may be on other machines."""
+        """Returns the run's checkpoint, if it has one.
+
+        The first process reads it and sends it to the others, which may be on other machines.
+        """
         is_saved = self.rank == 0 and (self._run / CHECKPOINT_NAME).exists()
         saved = [Checkpoint.load(self._run) if is_saved else None]
         if distributed.is_initialized():
@@ -112,7 +115,7 @@ class Trainer:
         return saved[0]
 
     def _stream(self) -> Generator[Batch, None, None]:
-        """Batches on the device."""
+        """Yields batches on the device."""
         recipe = self._recipe
         loader = DataLoader(
             self._batches,
@@ -132,7 +135,8 @@ class Trainer:
     def _learn(self, gradients: Gradients, batch: Batch) -> dict[str, float]:
         losses, norm = gradients(batch)
         self._optimiser.step(schedule(self.step, self._recipe.steps))
-        # A short memory early on, so that a short run is not mostly its starting point.
+        # The average forgets quickly at first, so that a short run is not mostly its starting
+        # point.
         share = max(1 / _AVERAGE_OVER_STEPS, 10 / (self.step + 10))
         get_ema_multi_avg_fn(1 - share)(*self._averaged_and_current, None)  # type: ignore[no-untyped-call]
         # Reading a value waits for the GPU, so all of the step's work is queued first.
@@ -155,7 +159,10 @@ class Trainer:
 
 
 def _freeze_general_filters(network: Trunk) -> None:
-    """The stem and the 5x5 depthwise filters suit any picture, and have the dearest gradients."""
+    """Freezes the stem and the 5x5 depthwise filters of the image encoder.
+
+    They suit any picture, and their gradients cost the most time.
+    """
     for name, parameter in network.image_stages.named_parameters():
         if name.startswith("0.stem") or parameter.shape[1:] == (1, 5, 5):
             parameter.requires_grad_(False)

@@ -15,13 +15,14 @@ from evseg_ros.tracking.shape_priors import WHOLE_SHARE, ShapePriors
 
 _NEW_RECENT_CHANCE = 0.6
 _NEW_REFERENCE_CHANCE = 0.05
-# A take is too short to drift as far as a long run can, so its masks get pushed now and then.
+# A sequence is too short to drift as far as a long run can, so its masks are perturbed now and
+# then.
 _PUSH_CHANCE = 0.1
 _PUSH_CELLS = 0.3
 
 
 class Unrolled(nn.Module):
-    """Takes a batch from `ClipBatches`, and gives its mean losses."""
+    """The tracker's objective. It takes a batch from `ClipBatches`, and returns the mean losses."""
 
     def __init__(self, network: EgmmNet) -> None:
         super().__init__()
@@ -39,13 +40,14 @@ class Unrolled(nn.Module):
             )
         )
         by_window = [
-            Features(*each) for each in zip(*(torch.split(f, clips) for f in encoded), strict=True)
+            Features(*fields)
+            for fields in zip(*(torch.split(f, clips) for f in encoded), strict=True)
         ]
         blank = self.network.blank_memory(by_window[0], objects)
         stream = (int(batch["stream"]), *masks.shape)
         memory = _choose(is_first, blank, self._memories.get(stream, blank))
         if stream not in self._shapes:
-            self._shapes[stream] = [_shapes_of(each) for each in blank.masks]
+            self._shapes[stream] = [_shapes_of(clip_masks) for clip_masks in blank.masks]
         shapes = self._shapes[stream]
         memory = _push(memory, shapes)
 
@@ -56,24 +58,24 @@ class Unrolled(nn.Module):
             renew = masks.new_zeros(clips, 2, 1, 1)
             if index < len(renewals):
                 renew += renewals[index][..., None, None]
-            expected = masks.new_tensor(np.stack([each.expected for each in shapes]))
+            expected = masks.new_tensor(np.stack([priors.expected for priors in shapes]))
             step = self.network.step(features, memory, expected, renew)
             with torch.autocast(masks.device.type, enabled=False):
                 losses = tracker_losses(step, masks[:, index], batch["flow"][:, index])
             memory = step.memory
-            for each, found, flow in zip(
+            for priors, found, flow in zip(
                 shapes, _numpy(memory.masks), _numpy(memory.flow), strict=True
             ):
-                each.update(found, flow_in_mask_cells(flow))
+                priors.update(found, flow_in_mask_cells(flow))
             if index == 0:
-                # A take's first masks are given, and teach nothing.
+                # A sequence's first masks are given, so they have no loss.
                 given = memory._replace(masks=masks[:, 0], flow=blank.flow)
                 memory = _choose(is_first, given, memory)
                 for clip in is_first.nonzero()[:, 0].tolist():
                     shapes[clip] = _shapes_of(masks[clip, 0])
                 losses = {name: loss * ~is_first for name, loss in losses.items()}
             history.append(losses)
-        self._memories[stream] = MemoryTensors(*(each.detach() for each in memory))
+        self._memories[stream] = MemoryTensors(*(tensor.detach() for tensor in memory))
         return {name: torch.stack([h[name] for h in history]).mean() for name in history[0]}
 
 
@@ -99,7 +101,7 @@ def _shapes_of(masks: Tensor) -> ShapePriors:
 
 
 def _push(memory: MemoryTensors, shapes: list[ShapePriors]) -> MemoryTensors:
-    """Bends some clips' masks, and makes those their shapes."""
+    """Warps the masks of some clips at random, and makes the warped masks their shape priors."""
     is_pushed = torch.rand(len(shapes), device=memory.flow.device) < _PUSH_CHANCE
     push = memory.flow.new_empty(len(shapes), 2, 5, 6).normal_(0, _PUSH_CELLS)
     flow = functional.interpolate(push, memory.flow.shape[2:], mode="bilinear")

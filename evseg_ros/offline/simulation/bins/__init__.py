@@ -1,1 +1,1 @@
-"""A picking cell that runs on simulated time: a bin of objects, and a hand with a camera."""
+"""Simulates a picking cell on its own clock: a bin of objects, and a hand with a camera."""

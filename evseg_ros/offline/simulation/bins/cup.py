@@ -21,7 +21,10 @@ _RAYS_FROM_M = 0.05
 
 
 class Lip(NamedTuple):
-    """For points around the lip: the body beneath each, or -1, and how far beyond the lip it is."""
+    """What lies under points around the cup's lip.
+
+    For each point, `bodies` has the body beneath it, or -1, and `gaps_m` the distance to that body.
+    """
 
     bodies: Array
     gaps_m: Array
@@ -32,7 +35,10 @@ class Lip(NamedTuple):
 
 
 def probe_lip(scene: Scene, pose: Array, diameter_m: float) -> Lip:
-    """`pose` is the lip's, with z along the approach. Rays meet the meshes, and not their hulls."""
+    """Casts rays from around the lip, whose `pose` has z along the approach.
+
+    The rays meet the meshes themselves, and not their convex hulls.
+    """
     groups, geom = (np.arange(6) < UNDRAWN).astype(np.uint8), np.zeros(1, np.int32)
     hand, bodies, gaps_m = scene.model.body("hand").id, [], []
     for x, y in diameter_m / 2 * _circle():

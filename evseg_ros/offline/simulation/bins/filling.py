@@ -26,12 +26,16 @@ _MIXED_SPREAD, _HEAP_SPREAD = 0.6, 0.35
 # Air and rolling friction slow a turning object at this rate, so that round ones come to rest.
 _SPIN_DAMPING_HZ = 12
 _SETTLING_S, _RESTING_M_S = 3.0, 0.003
-# Filling fails once objects have been put back so many times each.
+# Filling fails once objects have been put back this many times each, on average.
 _MOST_RETURNS = 2
 
 
 def draw_items(rng: Generator, settings: Settings, assets: Assets | None = None) -> list[Item]:
-    """Without `sim_assets`, these are random shapes and `assets`, shrunk to suit the usual jaws."""
+    """Draws the bin's objects from `sim_assets`, at their true size.
+
+    Without that setting, they are random shapes and meshes of `assets`, shrunk to suit the default
+    jaws.
+    """
     count = 1 if settings.sim_identical else settings.sim_objects
     if settings.sim_assets:
         own = Assets.find(Path(settings.sim_assets).expanduser(), held_out=None)
@@ -47,7 +51,10 @@ def draw_items(rng: Generator, settings: Settings, assets: Assets | None = None)
 
 
 def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None) -> Scene:
-    """Bodies 1 to `sim_objects` are the objects. The bin's parts and the hand follow them."""
+    """Returns a scene of a bin in which the objects have come to rest.
+
+    Bodies 1 to `sim_objects` are the objects. The bin's parts and the hand follow them.
+    """
     size, count = np.array(settings.sim_bin), settings.sim_objects
     items, assets = draw_items(rng, settings, assets), assets or Assets()
     origin = np.zeros(3), Rotation.identity()
@@ -59,7 +66,7 @@ def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None)
         for body in spec.bodies[1 : count + 1]:
             body.geoms[0].density = _DENSITY_KG_M3
         add_gripper(spec, settings)
-        # The suction cup holds an object by one of these.
+        # The suction cup holds an object by activating its weld.
         for number in range(1, count + 1):
             spec.bodies[number].name = name = f"object {number}"
             weld, kind = mujoco.mjtEq.mjEQ_WELD, mujoco.mjtObj.mjOBJ_BODY
@@ -75,16 +82,16 @@ def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None)
     places = scene.data.qpos[: 7 * count].reshape(count, 7)
     for _ in range(_MOST_RETURNS * count + 1):
         _settle(scene, count)
-        strays = np.flatnonzero((np.abs(places[:, :2]) > size[:2] / 2).any(axis=1))
-        if not len(strays):
+        escaped = np.flatnonzero((np.abs(places[:, :2]) > size[:2] / 2).any(axis=1))
+        if not len(escaped):
             return scene
-        # One that has bounced out is put back, and any others wait on the table.
-        heights = np.delete(places[:, 2], strays)
+        # One object that has bounced out is put back, and any others wait on the table.
+        heights = np.delete(places[:, 2], escaped)
         scene.data.qvel[:] = 0
-        places[strays[1:], :3] = 0.3, 0.3, 0.1
-        places[strays[1:], 2] += 0.2 * np.arange(len(strays) - 1)
-        above_m = heights.max(initial=0) + np.linalg.norm(items[strays[0]].shape.extent)
-        places[strays[0], :3] = *(rng.uniform(-0.5, 0.5, 2) * spread), above_m
+        places[escaped[1:], :3] = 0.3, 0.3, 0.1
+        places[escaped[1:], 2] += 0.2 * np.arange(len(escaped) - 1)
+        above_m = heights.max(initial=0) + np.linalg.norm(items[escaped[0]].shape.extent)
+        places[escaped[0], :3] = *(rng.uniform(-0.5, 0.5, 2) * spread), above_m
     raise EvsegError(
         f"{count} such objects do not stay in a bin of {size.tolist()} m: make sim_bin "
         "larger, or sim_objects smaller"
@@ -92,7 +99,7 @@ def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None)
 
 
 def _drops(rng: Generator, items: list[Item], spread: Array, floor: Array) -> list[Pose]:
-    """Each object is turned at random, and starts just above those before it."""
+    """Returns poses to drop the objects from. Each is turned at random, just above those before."""
     poses: list[Pose] = []
     boxes: list[tuple[Array, Array]] = []
     for item in items:
@@ -115,6 +122,6 @@ def _settle(scene: Scene, count: int) -> None:
     for _ in range(round(_SETTLING_S / 0.2)):
         before = data.xpos.copy()
         mujoco.mj_step(model, data, nstep=round(0.2 / model.opt.timestep))
-        # What has fallen off the table may go on falling.
+        # An object that has fallen off the table may go on falling.
         if np.abs(data.xpos - before)[before[:, 2] >= 0].max() < 0.2 * _RESTING_M_S:
             return

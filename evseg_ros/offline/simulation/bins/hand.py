@@ -1,4 +1,4 @@
-"""A hand without an arm, which follows poses and carries either the jaws or the suction cup."""
+"""Simulates a hand without an arm, which carries either the jaws or the suction cup."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -16,16 +16,19 @@ from evseg_ros.settings import JAWS, SUCTION, GraspSettings
 SPEED_M_S = 0.3
 
 _TURN_RAD_S, _JAWS_M_S = 3.0, 0.2
-# The hand's own axes in a grasp's frame, and the other way round.
+# This rotation takes the hand's own axes to a grasp's, and is its own inverse.
 _FLIP = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])
-# The jaws are driven this far past each other, so that they squeeze even a thin thing.
+# The jaws are driven this far past each other, so that they squeeze even a thin object.
 _SQUEEZE_M, _THINNEST_M = 0.02, 0.002
 _RESTING_M_S = 0.01
 _CUP_PARTS = "stem", "holder"
 
 
 class Hand:
-    """Poses are those of the fingertips or the cup's lip: z approaches, and y closes."""
+    """A simulated hand that follows poses.
+
+    Each pose is that of the fingertips or of the cup's lip: z approaches, and y closes.
+    """
 
     def __init__(self, scene: Scene, size: GraspSettings, pose: Array) -> None:
         self._scene, self._size, model = scene, size, scene.model
@@ -48,7 +51,7 @@ class Hand:
 
     @property
     def geoms(self) -> Array:
-        """Marks the parts of the tool that it now carries."""
+        """A mask over the model's geoms, which marks the tool that the hand carries."""
         is_hand = self._scene.model.geom_bodyid >= self.body
         return np.asarray(is_hand & (self._cup == (self.tool == SUCTION)))
 
@@ -58,7 +61,7 @@ class Hand:
 
     @property
     def is_commanded(self) -> bool:
-        """Whether its motors' targets are still on their way."""
+        """Whether the motors' targets are still moving towards their goals."""
         return bool(self._goals or self._scene.data.ctrl[-1] != self._half_opening_m)
 
     @property
@@ -68,20 +71,20 @@ class Hand:
 
     @property
     def is_holding(self) -> bool:
-        """As a gripper's own sensor would tell."""
+        """Whether the tool holds something, as a real gripper's own sensor would tell."""
         if self.tool == SUCTION:
             return bool(self._sucked)
         return self._half_opening_m < 0 and self.opening_m > _THINNEST_M
 
     def change_tool(self, tool: str) -> None:
-        """A tool changer does this at once, and drops what the other tool held."""
+        """Changes the tool at once, and drops whatever the old tool held."""
         self.tool, model = tool, self._scene.model
         self.release(self._size.max_opening)
         is_hand = model.geom_bodyid >= self.body
         model.geom_conaffinity[is_hand] = self.geoms[is_hand]
 
     def put_at(self, pose: Array) -> None:
-        """Moves it there in no time."""
+        """Moves the hand to this pose at once."""
         data = self._scene.data
         self._goals.clear()
         data.qpos[-self._joints - 2 : -2] = data.ctrl[: self._joints] = self._joints_for(pose)
@@ -89,7 +92,7 @@ class Hand:
         mujoco.mj_kinematics(self._scene.model, data)
 
     def follow(self, poses: Sequence[Array], speed_m_s: float = SPEED_M_S) -> None:
-        """Sets off along straight lines through these poses, in place of any earlier ones."""
+        """Starts along straight lines through these poses, which replace any earlier goals."""
         self._goals, self._speed_m_s = deque(map(self._joints_for, poses)), speed_m_s
 
     def release(self, opening_m: float) -> None:
@@ -109,7 +112,7 @@ class Hand:
             data.eq_active[self._weld] = 1
 
     def drive(self, seconds: float) -> None:
-        """Moves the motors' targets on by so much time."""
+        """Advances the motors' targets by this much time."""
         targets = self._scene.data.ctrl
         most_m = _JAWS_M_S * seconds / 2
         gap_m = self._half_opening_m - targets[-1]
@@ -125,13 +128,13 @@ class Hand:
             seconds -= needed_s
 
     def touched_bodies(self) -> set[int]:
-        """Lists what it touches now. The table is part of body 0."""
+        """Returns the bodies that the hand touches now. The table is part of body 0."""
         data = self._scene.data
         pairs = self._scene.model.geom_bodyid[data.contact.geom[data.contact.dist < 0]]
         return set(pairs[pairs.max(axis=1, initial=0) >= self.body].min(axis=1).tolist())
 
     def under_lip(self) -> set[int]:
-        """Lists what the cup's soft lip presses on."""
+        """Returns the bodies that the cup's soft lip presses on."""
         if self.tool != SUCTION:
             return set()
         return probe_lip(self._scene, self.pose, self._size.cup_diameter).touched

@@ -1,4 +1,4 @@
-"""The pick loop's arm, grippers and perception, for the simulated cell without ROS."""
+"""Gives the pick loop an arm, grippers and perception in the simulated cell, without ROS."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,14 +20,15 @@ from evseg_ros.settings import Settings
 _TRAVEL_M_S, _THERE_M = 0.5, 0.002
 # The fingertips travel this far above the bin's rim, which leaves room for what they hold.
 _ABOVE_RIM_M = 0.16
-# A hand that is held back, or an answer that does not settle, is waited for so many windows.
+# These are the longest waits for a blocked hand to rest, and for an answer to settle.
 _MOST_SETTLING_WINDOWS, _MOST_ANSWER_WINDOWS = 12, 40
 
 
 class SimulatedPerceiver:
-    """Runs the pipeline on the cell's camera. It films only the scans, which saves most renders.
+    """The pipeline, run on the cell's camera. It films only the scans, which saves most renders.
 
-    `settings` replaces those that `for_simulated_cell` gives, such as by a calibration's.
+    `settings` replaces the settings that `for_simulated_cell` gives, for example with those of a
+    calibration.
     """
 
     def __init__(self, world: World, camera: WristCamera, settings: Settings | None = None) -> None:
@@ -42,7 +43,7 @@ class SimulatedPerceiver:
         self.result: Result | None = None
 
     def film(self) -> None:
-        """Takes the world on by a window, and the pipeline with it."""
+        """Advances the world by one window, and gives that window to the pipeline."""
         if not self._stream:
             rig = Rig()
             list(rig.sift(self._camera.fixed_items()))
@@ -75,7 +76,10 @@ class SimulatedPerceiver:
 
 @dataclass
 class SimulatedArm:
-    """`film` and `step` each take the world on by a window, with and without the camera."""
+    """The pick loop's arm and gripper, which move the simulated hand.
+
+    `film` advances the world by one window with the camera, and `step` does so without it.
+    """
 
     world: World
     film: Callable[[], None]
@@ -111,7 +115,7 @@ class SimulatedArm:
         return self.world.hand.is_holding
 
     def finish(self, step: Callable[[], None]) -> None:
-        """Goes on until the hand is at rest."""
+        """Calls `step` until the hand is at rest, or has had its time to settle."""
         while self.world.hand.is_commanded:
             step()
         for _ in range(_MOST_SETTLING_WINDOWS):

@@ -1,4 +1,4 @@
-"""The cell's physics, one window at a time."""
+"""Steps the cell's physics, one window at a time."""
 
 import mujoco
 import numpy as np
@@ -12,12 +12,13 @@ from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
 
-# The motors get new targets so many times in a window, each after two steps of the physics.
+# The motors get new targets `_DRIVES` times a window, with `_STEPS` physics steps each time.
 _DRIVES = 5
 _STEPS = 2
-# From this height the camera sees a bin of the usual size, and a close-up takes this share of it.
+# From this height the camera sees all of a bin of this size. A close-up is taken from this share of
+# the height.
 _USUAL_HEIGHT_M, _USUAL_BIN_M, _CLOSE_UP_SHARE = 0.55, (0.36, 0.26, 0.12), 0.73
-# An object has left once it is this far beyond the bin's floor, and is not held.
+# An object has left the bin once it is this far beyond the bin's floor, and is not held.
 _BEYOND_M = 0.07
 _AWAY_M = (0, 0, -5)
 
@@ -25,8 +26,8 @@ _AWAY_M = (0, 0, -5)
 class World:
     """A bin with `count` objects, which are numbered from 1, and the hand above it.
 
-    `removed` has those that were let go beyond the bin, or fell out; they vanish. `fixture_hits`
-    counts the times that the hand has come into contact with the table or the bin.
+    `removed` has the objects that were let go beyond the bin, or fell out; they vanish.
+    `fixture_hits` counts the times that the hand has come into contact with the table or the bin.
     `overview`, `drop` and `heights_m` are as for a `Station`, but `drop` is the fingertips' pose.
     """
 
@@ -51,11 +52,11 @@ class World:
 
     @property
     def places(self) -> Array:
-        """(count, 7): each object's position and quaternion."""
+        """A (count, 7) array of each object's position and quaternion."""
         return np.asarray(self.scene.data.qpos[: 7 * self.count].reshape(self.count, 7))
 
     def step(self) -> None:
-        """Goes on by one window."""
+        """Advances the world by one window."""
         model, data, touched = self.scene.model, self.scene.data, set()
         for _ in range(_DRIVES):
             self.hand.drive(_STEPS * model.opt.timestep)

@@ -1,4 +1,4 @@
-"""The cell's camera, and all else that its robot publishes."""
+"""Simulates the cell's camera, and the calibration and TF that its robot publishes."""
 
 from collections.abc import Iterator
 
@@ -22,25 +22,25 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 
 _EXPOSURE_US = 5_000
-# The last render serves until a joint has moved this far, in metres or radians.
+# The last render is reused until a joint has moved this far, in metres or radians.
 _UNSEEN_MOVE = 2e-4
 
 
 class WristCamera:
-    """It is also its own sensor's `Footage`, which shows the world as it is now.
+    """The camera on the hand. It is its own sensor's radiance source, and shows the world as it is.
 
     `tool0` lies `tool_offset` behind the fingertips. The hand is not in the pictures.
     """
 
     size = DAVIS346
-    # The sensor then looks at the light once a window.
+    # With a speed of zero, the sensor model samples the light once a window.
     speed_px_per_us = 0.0
 
     def __init__(self, world: World) -> None:
         self._world, self.renderer = world, Renderer(world.scene)
         self.renderer.relight(world.rng)
         self.renderer.expose(self._viewpoint(0))
-        self._flight = MovingCamera(self.renderer, self._viewpoint, 0, rendered_places(), kept=1)
+        self._source = MovingCamera(self.renderer, self._viewpoint, 0, rendered_places(), kept=1)
         self._renders, self._rendered = 0, np.full(world.scene.model.nq, np.inf)
         self._back = np.eye(4)
         self._back[2, 3] = -world.settings.tool_offset
@@ -50,9 +50,9 @@ class WristCamera:
         self.renderer.close()
 
     def restart(self) -> None:
-        """Call this after windows that were not filmed, so that the jump makes no events."""
+        """Starts the sensor anew, so that skipping unfilmed windows makes no events."""
         sensor = DARK if self._world.settings.sim_dark else DavisSettings()
-        # The same seed gives the same fixed pattern, as it is the same sensor.
+        # The same seed gives the same fixed-pattern noise, as one sensor would have.
         rng = np.random.default_rng(self._world.settings.sim_seed)
         self._davis = Davis(self, sensor, rng, self._world.now_us)
         rng.bit_generator.advance(self._world.now_us << 32)  # type: ignore[attr-defined]
@@ -61,7 +61,7 @@ class WristCamera:
         joints = self._world.scene.data.qpos
         if np.abs(joints - self._rendered).max() > _UNSEEN_MOVE:
             self._renders, self._rendered = self._renders + 1, joints.copy()
-        return self._flight.light(self._renders, colour=colour)
+        return self._source.light(self._renders, colour=colour)
 
     def fixed_items(self) -> Iterator[Item]:
         """Yields the lens and the mount."""

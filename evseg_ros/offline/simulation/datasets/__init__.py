@@ -1,1 +1,5 @@
-"""Labelled pictures and clips on disk, and the training samples that are filmed from them."""
+"""Reads and writes labelled pictures and clips, and makes training windows from pictures.
+
+`samples` draws the conditions of the segmenter's samples, and `sequences` those of the tracker's.
+Both get their windows from `training_windows`, which runs the pipeline's synchroniser.
+"""

@@ -1,4 +1,4 @@
-"""Stages random animations for the tracker to learn from."""
+"""Draws random animations for the tracker to learn from."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,8 @@ from evseg_ros.offline.simulation.sensor.davis import linear_light, log_uniform
 from evseg_ros.sensor.data import DAVIS346, Size
 from evseg_ros.windows.window import WINDOW_US
 
-# The rest are things of any shape, before any background, so that nothing is untrackable.
+# This share of the animations shows a table. The others show random shapes before any background,
+# so that the tracker learns to follow objects of every kind.
 _TABLE_SHARE = 0.62
 _VIEW_RADIUS_PX = 130
 _FIRST_SPRITE_LABEL = 200
@@ -27,7 +28,10 @@ _BACKDROP_PX = 460
 
 
 class AnimationSampler:
-    """`draw_picture` gives labelled scenes, and `draw_photo` pictures to cut objects out of."""
+    """A sampler of random animations, which it builds from labelled pictures.
+
+    `draw_picture` returns a labelled scene, and `draw_photo` a picture to cut objects out of.
+    """
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class AnimationSampler:
         self._assets, self._size, self._rng = assets, size, rng
 
     def animate(self, windows: int) -> Animation:
+        """Returns an animation that lasts this many windows."""
         rng = self._rng
         is_table = rng.random() < _TABLE_SHARE
         speed_px = log_uniform(rng, 0.8, rng.choice([6, 6, 10, 22] if is_table else [8, 28]))
@@ -53,12 +58,13 @@ class AnimationSampler:
         for _ in range(rng.choice([0, 1, 2], p=[0.62, 0.3, 0.08])):
             layers.append(self._occluder())
         fastest_px = max(camera.speed_px, *(layer.motion.speed_px for layer in layers))
-        # Sampling time coarsely is quicker, and is what events made from a video are like.
+        # Coarse time steps are quicker, and resemble events that were made from a video.
         fineness = rng.choice([0.25, 0.6, 0.6])
         times = _uneven_times(rng, windows)
         return Animation(layers, camera, times, self._size, fineness * fastest_px / WINDOW_US)
 
     def _table(self, camera: LayerMotion) -> list[Layer]:
+        """Returns a labelled scene as the back layer, with up to three cut-outs over it."""
         rng, picture = self._rng, self._draw_picture()
         rows, columns = picture.instances.shape
         scale = max(DAVIS346.width / columns, DAVIS346.height / rows) * log_uniform(rng, 0.9, 1.45)
@@ -76,7 +82,7 @@ class AnimationSampler:
         ]
         rgba = None
         for index in range(rng.choice([0, 0, 1, 2]) if camera.speed_px else rng.integers(1, 4)):
-            # Some are twins of the one before.
+            # Some cut-outs repeat the one before, so that the tracker meets identical objects.
             rgba = self._cutout() if rgba is None or rng.random() < 0.6 else rgba
             radius_px = log_uniform(rng, 12, 60)
             speed_px = log_uniform(rng, 0.5, 12) * (rng.random() < 0.6 or not camera.speed_px)
@@ -87,6 +93,7 @@ class AnimationSampler:
         return layers
 
     def _anywhere(self, camera: LayerMotion) -> list[Layer]:
+        """Returns an unlabelled backdrop, with one to four sprites over it."""
         rng = self._rng
         if rng.random() < 0.2:
             backdrop = self._draw_photo().rgb
@@ -137,7 +144,7 @@ class AnimationSampler:
         return Layer(rgb, np.zeros(cover.shape, np.uint8), motion, cover, place, parallax)
 
     def _matte(self, rgba: Array, scale: float) -> tuple[Array, Array]:
-        """Turned at random: its linear light, and its cover."""
+        """Turns a sprite at random and scales it. Returns its linear light and its opacity."""
         rng = self._rng
         rows, columns = rgba.shape[:2]
         turn = cv2.getRotationMatrix2D((columns / 2, rows / 2), rng.uniform(0, 360), scale)
@@ -157,6 +164,7 @@ class AnimationSampler:
 
 
 def _uneven_times(rng: Generator, windows: int) -> Array:
+    """Returns the motions' own time at each window's end. Some animations pause for a while."""
     pace = np.ones(windows)
     if rng.random() < 0.22:
         start = rng.integers(windows)

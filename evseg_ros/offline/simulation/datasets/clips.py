@@ -1,4 +1,4 @@
-"""Films a scene with a camera that circles it, rendering every step."""
+"""Writes a labelled clip of a scene, from a camera that circles it."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -46,7 +46,7 @@ _TURN_PER_US = 0.6e-6
 
 def _orbit(start: Viewpoint, t_us: float) -> Viewpoint:
     angle = _TURN_PER_US * t_us
-    # The sway keeps the middle of the picture moving, and so making events.
+    # The sway keeps the middle of the picture moving, so that it makes events too.
     sway = 0.06 * start.distance_m * np.array([np.cos(6 * angle), np.sin(6 * angle), 0])
     return replace(start, azimuth=start.azimuth + angle, target_m=start.target_m + sway)
 
@@ -62,7 +62,11 @@ def write_clip(
     driver: str | None = None,
     stays_lit: bool = False,
 ) -> None:
-    """An aedat4 file and `truth/<stamp_us>.png`, or with a `driver` format, a labelled bag."""
+    """Writes an aedat4 file, and each window's true mask as `truth/<stamp_us>.png`.
+
+    If `driver` names a driver's format, it writes a labelled bag instead. The light is dimmed
+    half-way through the clip, unless `stays_lit` is set.
+    """
     rng = np.random.default_rng(seed)
     scene = random_scene(rng, assets, theme or _SPREAD_OUT, objects)
     end_us = windows * WINDOW_US
@@ -75,10 +79,8 @@ def write_clip(
             azimuth=rng.uniform(0, 2 * np.pi),
         )
         orbit = MovingCamera(renderer, partial(_orbit, start), speed_px=6, kept=16)
-        footage = SwitchedLamp(
-            orbit, end_us / 2, 2 * WINDOW_US, (1, 1 if stays_lit else _DARK_GAIN)
-        )
-        items = film(footage, _SENSOR, rng, end_us=end_us, frame_interval_us=_FRAME_INTERVAL_US)
+        source = SwitchedLamp(orbit, end_us / 2, 2 * WINDOW_US, (1, 1 if stays_lit else _DARK_GAIN))
+        items = film(source, _SENSOR, rng, end_us=end_us, frame_interval_us=_FRAME_INTERVAL_US)
         if driver:
             with new_bag(folder) as bag:
                 _write_bag(DriverBag(bag, driver), _from_zero(items), orbit, start)
@@ -101,7 +103,7 @@ def _truth_folder(folder: Path) -> Path:
 def _each_window(
     items: Iterator[EventBatch | Frame], call: Callable[[int], None]
 ) -> Iterator[EventBatch | Frame]:
-    """Calls with each window's end, while that moment's render is still at hand."""
+    """Passes the items on, and calls `call` with each window's end while its render is cached."""
     stamp_us = 0
     for item in items:
         yield item
@@ -136,7 +138,7 @@ def _write_grasps(folder: Path, scene: Scene) -> None:
     objects = []
     for number in range(1, len(scene.classes)):
         true = true_footprint(corners(scene, number))
-        # Half a turn about the level axis that takes y to the closing direction.
+        # This is half a turn about the horizontal axis that takes y to the closing direction.
         half = (true.yaw + np.pi / 2) / 2
         grasp = {
             "frame": _BASE_FRAME,
@@ -151,7 +153,10 @@ def _write_grasps(folder: Path, scene: Scene) -> None:
 
 
 def _from_zero(items: Iterator[EventBatch | Frame]) -> Iterator[EventBatch | Frame]:
-    """Windows start at the first event. At time zero, it makes them end on the truth's stamps."""
+    """Moves the first event to time zero.
+
+    Windows start at the first event, so they then end on the stamps of the true masks.
+    """
     first = next(items)
     assert isinstance(first, EventBatch)
     first.events["t_us"][:1] = 0

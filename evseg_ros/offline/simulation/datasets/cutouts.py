@@ -16,7 +16,7 @@ _MOST_PASTED = 4
 
 
 def paste_cutouts(picture: Picture, photo: Picture, rng: Generator) -> Picture:
-    """A few of the photo's objects, at random sizes and turns, in front of the picture's own."""
+    """Returns the picture with a few of the photo's objects in front, at random sizes and turns."""
     rgb, instances = picture.rgb.copy(), picture.instances.astype(np.uint16)
     cutouts = whole_objects(photo)
     height, width = instances.shape
@@ -40,7 +40,7 @@ def paste_cutouts(picture: Picture, photo: Picture, rng: Generator) -> Picture:
 
 
 def whole_objects(photo: Picture) -> list[Array]:
-    """RGBA, of those that are in one piece and clear of the photo's edges."""
+    """Returns RGBA cut-outs of the objects that are in one piece and clear of the photo's edges."""
     cutouts = []
     for label, box in enumerate(ndimage.find_objects(photo.instances), start=1):
         if box is None or any(

@@ -1,4 +1,7 @@
-"""`labels.json`, which says that a model labelled a folder's pictures, and from what start."""
+"""Reads and writes `labels.json`, which says that a model labelled a folder's pictures.
+
+For each recording, the file also says what the model started from.
+"""
 
 import json
 from collections.abc import Mapping

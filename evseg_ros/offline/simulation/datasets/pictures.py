@@ -1,4 +1,4 @@
-"""Labelled pictures on disk. Rendered views and real photos share this layout.
+"""Reads and writes labelled pictures. Rendered views and real photos share this layout.
 
 rgb/<name>.jpg       the picture (or .png)
 instance/<name>.png  0 for background, else the object's number
@@ -33,13 +33,17 @@ CLASSES_NAME, LABELS_NAME = "classes.txt", "labels.json"
 
 _DEPTH_SHRINK = 4
 _LLE_PICTURES = "Normallight_Images"
-# In DAVIS's annotations, pixels that nobody could decide.
+# DAVIS's annotations give this value to pixels that nobody could decide.
 _VOID = 255
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`rgb` is (H, W, 3) uint8 sRGB, `instances` and `classes` (H, W) ints, `valid` bool."""
+    """A picture with its labels.
+
+    `rgb` is (H, W, 3) uint8 sRGB. `instances` and `classes` are (H, W) integers, and the (H, W)
+    mask `valid` marks where they can be trusted. `depth_m` may have a lower resolution.
+    """
 
     rgb: Array
     instances: Array
@@ -55,7 +59,10 @@ def pictures_in(folder: Path) -> list[Path]:
 
 
 def lle_lists(folder: Path) -> Path:
-    """Finds the folder of the splits. LLE-VOS has them at its top, and LLE-DAVIS as DAVIS does."""
+    """Returns the folder that holds an LLE data set's split files.
+
+    LLE-VOS has them at its top, and LLE-DAVIS has them where DAVIS does.
+    """
     places = (folder / name for name in (".", "ImageSets/2017", "ImageSets"))
     return next(
         (p for p in places if any(p.glob("val*.txt")) or (p / "train.txt").exists()), folder
@@ -63,12 +70,12 @@ def lle_lists(folder: Path) -> Path:
 
 
 def find_pictures(folder: Path) -> list[Path]:
-    """The files under `rgb/`, those of ESD's conditions, or the lit ones of LLE's `train.txt`."""
+    """Returns the files under `rgb/`, those of ESD's conditions, or LLE's lit training pictures."""
     if (folder / _LLE_PICTURES).is_dir():
         names = read_split(lle_lists(folder) / "train.txt")
         places = [folder / _LLE_PICTURES / name for name in names]
         paths = [
-            path for each in places for path in pictures_in(each) if _annotation(path).exists()
+            path for place in places for path in pictures_in(place) if _annotation(path).exists()
         ]
     else:
         patterns = "rgb", "RGB/images", "*/RGB/images", "*/*/RGB/images"
@@ -83,7 +90,7 @@ def find_pictures(folder: Path) -> list[Path]:
 
 
 def read_split(path: Path) -> list[str]:
-    """A name a line."""
+    """Returns the names in a text file that has one name on each line."""
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -106,7 +113,11 @@ def is_model_labelled(folder: Path) -> bool:
 
 
 def read_annotation(path: Path) -> tuple[Array, Array | None]:
-    """In DAVIS's form: ids, and where they hold. 255 is an object only if it is the only one."""
+    """Reads an annotation in DAVIS's format, and returns its ids and the mask of valid pixels.
+
+    The value 255 marks undecided pixels, unless it is the only object. The mask is None if all
+    pixels are valid.
+    """
     labels = read_labels(path)
     is_void = labels == _VOID
     if is_void.any() and labels[~is_void].any():
@@ -115,7 +126,7 @@ def read_annotation(path: Path) -> tuple[Array, Array | None]:
 
 
 def _annotation(frame: Path) -> Path:
-    roots = [each for each in frame.parents if each.name in (_LLE_PICTURES, "JPEGImages")]
+    roots = [folder for folder in frame.parents if folder.name in (_LLE_PICTURES, "JPEGImages")]
     return roots[0].with_name("Annotations") / frame.relative_to(roots[0]).with_suffix(".png")
 
 
@@ -136,8 +147,8 @@ def read_picture(rgb_path: Path) -> Picture:
         instance = instance.parents[1] / "masks" / instance.name
         picture = Picture(read_rgb(rgb_path), read_labels(instance, any_ids=True))
     else:
-        instances, holds = read_annotation(instance := _annotation(rgb_path))
-        picture = Picture(read_rgb(rgb_path), instances, valid=holds)
+        instances, is_valid = read_annotation(instance := _annotation(rgb_path))
+        picture = Picture(read_rgb(rgb_path), instances, valid=is_valid)
     labels = {instance: picture.instances, valid: picture.valid, classes: picture.classes}
     for path, layer in labels.items():
         if layer is not None and layer.shape != picture.rgb.shape[:2]:
@@ -152,7 +163,7 @@ def write_picture(folder: Path, name: str, picture: Picture) -> None:
         layers[f"depth/{name}.png"] = (depth_m * 1000).astype(np.uint16)
     if picture.classes is not None:
         layers[f"class/{name}.png"] = picture.classes
-    # Last, because it is this file that makes the picture count as present.
+    # The picture is written last, because that file makes the sample count as present.
     layers[f"rgb/{name}.jpg"] = cv2.cvtColor(picture.rgb, cv2.COLOR_RGB2BGR)
     for relative, layer in layers.items():
         (folder / relative).parent.mkdir(parents=True, exist_ok=True)
@@ -160,7 +171,7 @@ def write_picture(folder: Path, name: str, picture: Picture) -> None:
 
 
 def fit_to_sensor(image: Array, interpolation: int) -> Array:
-    """The largest central part with the sensor's proportions, at the sensor's size."""
+    """Crops the image's middle to the sensor's proportions, and resizes it to the sensor's size."""
     height, width = image.shape[:2]
     scale = min(width / DAVIS346.width, height / DAVIS346.height)
     left, top = (

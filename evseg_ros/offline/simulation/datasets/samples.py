@@ -57,7 +57,7 @@ def film_sample(
     if instances.any() and rng.random() < (3 if is_at_rest else 0.6) * _MOVER_SHARE:
         moves = rng.random(int(instances.max()) + 1) < rng.uniform(0.2, 1)
         mover, mover_flow = moves[instances] & (instances > 0), rng.normal(0, rng.choice([2, 6]), 2)
-    footage: RadianceSource = MovingStill(rgb, flow, _NOW_US, mover, (mover_flow[0], mover_flow[1]))
+    source: RadianceSource = MovingStill(rgb, flow, _NOW_US, mover, (mover_flow[0], mover_flow[1]))
 
     exposure_us = int(log_uniform(rng, 1_000, rng.choice([10_000, 25_000, 25_000, 100_000])))
     oldest_us = rng.choice([0, 40_000, 100_000, MAX_FRAME_AGE_US], p=[0.42, 0.47, 0.07, 0.04])
@@ -72,10 +72,10 @@ def film_sample(
     if has_frame and sensor.white_level > 0.4 and rng.random() < _SWITCHED_SHARE:
         dim, fade_us = log_uniform(rng, 0.04, 0.5), log_uniform(rng, 5_000, 100_000)
         gains = (1, dim) if rng.random() < 0.6 else (dim, 1)
-        footage = SwitchedLamp(footage, rng.uniform(first_us - fade_us, _NOW_US), fade_us, gains)
+        source = SwitchedLamp(source, rng.uniform(first_us - fade_us, _NOW_US), fade_us, gains)
     if sensor.white_level < _DIM_WHITE and rng.random() < _AVERAGED_SHARE:
         sensor = _as_if_averaged(sensor, rng.uniform(2, _MOST_AVERAGED))
-    davis = Davis(footage, sensor, rng, first_us)
+    davis = Davis(source, sensor, rng, first_us)
     frame = davis.frame(_NOW_US - age_us, exposure_us) if has_frame else None
     noise = noise if noise and rng.random() < _REAL_NOISE_SHARE else None
     offset_px = rng.integers(DAVIS346) if noise else np.zeros(2)

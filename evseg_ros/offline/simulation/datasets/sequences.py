@@ -23,21 +23,21 @@ _LOW_LIGHT_SHARE = 0.14
 _LIT_ABOVE = 0.3
 
 
-def film_take(animation: Animation, rng: Generator) -> Iterator[Window]:
+def film_sequence(animation: Animation, rng: Generator) -> Iterator[Window]:
     """About half of all windows are dark."""
     end_us = (len(animation.times) - 1) * WINDOW_US
-    sensor = min((random_settings(rng) for _ in range(2)), key=lambda each: each.white_level)
-    footage: RadianceSource = animation
+    sensor = min((random_settings(rng) for _ in range(2)), key=lambda drawn: drawn.white_level)
+    source: RadianceSource = animation
     if sensor.white_level > _LIT_ABOVE and rng.random() < _SWITCHED_SHARE:
         dim, fade_us = log_uniform(rng, 0.012, 0.2), log_uniform(rng, 2_000, 150_000)
         gains = (1, dim) if rng.random() < 0.75 else (dim, 1)
-        footage = SwitchedLamp(animation, rng.uniform(0.05, 0.6) * end_us, fade_us, gains)
+        source = SwitchedLamp(animation, rng.uniform(0.05, 0.6) * end_us, fade_us, gains)
         sensor = replace(sensor, shadow_noise_hz=log_uniform(rng, 0.3, 6))
     elif rng.random() < _LOW_LIGHT_SHARE:
         sensor = replace(sensor, low_light=LowLight.draw(rng), colour=rng.random() < 0.6)
     interval_us = int(rng.choice(list(_FRAME_INTERVALS_US), p=list(_FRAME_INTERVALS_US.values())))
     exposure_us = int(log_uniform(rng, 1_000, max(0.9 * interval_us, 1_000)))
     items = film(
-        footage, sensor, rng, end_us=end_us, frame_interval_us=interval_us, exposure_us=exposure_us
+        source, sensor, rng, end_us=end_us, frame_interval_us=interval_us, exposure_us=exposure_us
     )
     return Synchronizer().cut(items)

@@ -1,1 +1,5 @@
-"""Radiance sources, which give the sensor model the light of each moment."""
+"""Holds radiance sources, which give the sensor model the light of each moment.
+
+They are made from still pictures, layered animations, videos or rendered scenes. Lamps and
+occluders wrap another source. `optics` and `sprites` prepare the pictures that sources show.
+"""

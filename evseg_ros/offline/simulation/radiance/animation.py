@@ -1,4 +1,4 @@
-"""Footage made of flat layers that slide, turn and deform, with its true masks and flow."""
+"""Animates flat layers that slide, turn and deform, and gives their true masks and flow."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,18 +14,18 @@ from evseg_ros.offline.simulation.sensor.davis import luminance
 from evseg_ros.sensor.data import Size
 from evseg_ros.windows.window import WINDOW_US
 
-# Motions are smooth, so they are worked out on a grid of this pitch and interpolated.
+# Motions are smooth, so they are computed on a grid of this pitch and then interpolated.
 _PITCH_PX = 8
 _WAVES = 4
 _TONES = 3
 
 
 class RandomDrift:
-    """Values that wander smoothly from zero, each by about its reach, at about its speed."""
+    """Values that wander smoothly from zero, each within about its range and at about its speed."""
 
-    def __init__(self, rng: Generator, reaches: Sequence[float], speeds: Sequence[float]) -> None:
-        shape = len(reaches), _TONES
-        self._amplitudes = np.array(reaches)[:, None] * rng.uniform(0.2, 1, shape) * (1, 0.5, 0.05)
+    def __init__(self, rng: Generator, ranges: Sequence[float], speeds: Sequence[float]) -> None:
+        shape = len(ranges), _TONES
+        self._amplitudes = np.array(ranges)[:, None] * rng.uniform(0.2, 1, shape) * (1, 0.5, 0.05)
         rates = np.array(speeds)[:, None] * rng.uniform(0.3, 1.3, shape) * (1, 0.8, 0.3)
         self._rates = np.minimum(rates / (self._amplitudes + 1e-9), 1.5)
         self._phases = rng.uniform(0, 2 * np.pi, shape)
@@ -36,17 +36,18 @@ class RandomDrift:
 
 
 class LayerMotion:
-    """Maps points, as x + iy about its centre, to where they were at time zero.
+    """A random motion, which maps points to where they were at time zero.
 
-    It slides by up to about `reach_px`, and its log size changes by up to about `zoom`. `turning`
-    and `bending` are speeds too, in pixels a window at `radius_px` from the centre.
+    Points are complex numbers, x + iy, about the layer's centre. The layer slides by up to about
+    `range_px`, and the logarithm of its size changes by up to about `zoom`. `speed_px`, `turning`
+    and `bending` are speeds in pixels a window, the last two at `radius_px` from the centre.
     """
 
     def __init__(
         self,
         rng: Generator,
         radius_px: float,
-        reach_px: float,
+        range_px: float,
         speed_px: float,
         turning: float = 0.0,
         bending: float = 0.0,
@@ -56,7 +57,7 @@ class LayerMotion:
         spin = turning / radius_px
         self._pose = RandomDrift(
             rng,
-            (reach_px, 0.75 * reach_px, zoom, 0.8, 0.12, 0.12),
+            (range_px, 0.75 * range_px, zoom, 0.8, 0.12, 0.12),
             (speed_px, 0.75 * speed_px, *spin * rng.random(4) * (0.6, 1.5, 0.4, 0.4)),
         )
         headings = np.exp(2j * np.pi * rng.random((2, _WAVES)))
@@ -77,11 +78,14 @@ class LayerMotion:
 
 @dataclass(frozen=True)
 class Layer:
-    """`rgb` is linear light, and `instances` its labels. A layer without `cover` has no end.
+    """One flat picture of an animation.
 
-    It starts with its middle at `place`, from the middle of the view. The camera's slide moves it
-    `parallax` times as far as it moves the rest; None fixes it to the camera. `slip` slides the
-    pattern within the outline, as on a thing that turns away.
+    `rgb` is its linear light, `instances` its labels and `cover` its opacity. A layer without
+    `cover` fills the whole view.
+
+    The layer starts with its middle at `place`, measured from the middle of the view. When the
+    camera slides, the layer moves `parallax` times as far as the background; None fixes it to the
+    camera. `slip` slides the pattern within the outline, as on an object that turns away.
     """
 
     rgb: Array
@@ -99,8 +103,10 @@ class Layer:
 
 @dataclass(frozen=True)
 class Animation:
-    """`layers` run from back to front. `times` holds the motions' own time at each window's end,
-    which lets everything slow down, stop and start.
+    """A radiance source made of moving layers, which are listed from back to front.
+
+    `times` holds the motions' own time at each window's end, which lets everything slow down, stop
+    and start.
     """
 
     layers: Sequence[Layer]
@@ -125,7 +131,7 @@ class Animation:
         return light
 
     def truth(self, t_us: float) -> tuple[Array, Array]:
-        """The (H, W) instances, and the (H, W, 2) step to where each pixel was a window before."""
+        """Returns the (H, W) instances, and each pixel's (H, W, 2) step back to the last window."""
         instances = np.zeros(self.size.shape, np.uint8)
         flow = np.zeros((*self.size.shape, 2), np.float32)
         for layer, region, sources in self._placed(t_us):
@@ -141,7 +147,7 @@ class Animation:
 
     @cached_property
     def _grid(self) -> Array:
-        """The middles of blocks that tile the view and a margin, from the middle of the view."""
+        """The centres of blocks that tile the view and a margin, from the middle of the view."""
         blocks = Size(*(-(-side // _PITCH_PX) + 2 for side in self.size))
         points = (pixel_grid(blocks) - 0.5) * _PITCH_PX - np.array(self.size) / 2
         return np.asarray(points[..., 0] + 1j * points[..., 1])
@@ -157,7 +163,7 @@ class Animation:
         return layer.motion.undo(points - layer.place, time) + complex(columns, rows) / 2
 
     def _placed(self, t_us: float) -> Iterator[tuple[Layer, tuple[slice, slice], Array]]:
-        """Each layer in view, the region that it may cover, and where those pixels are in it."""
+        """Yields each layer in view, the region that it may cover, and its coordinates there."""
         for layer in self.layers:
             sources = self._sources(layer, t_us)
             left, top, right, bottom = 0, 0, *self.size
@@ -174,7 +180,10 @@ class Animation:
                 yield layer, region, _refine(sources, region)
 
     def _steps_back(self, layer: Layer, t_us: float) -> Array:
-        """Solves for the step, with the earlier mapping taken as linear around each point."""
+        """Returns each grid point's step back to the last window.
+
+        The earlier mapping is taken to be linear around each point.
+        """
         before = self._sources(layer, t_us - WINDOW_US)
         change = self._sources(layer, t_us) - before
         down, across = np.gradient(before, _PITCH_PX)
@@ -183,7 +192,7 @@ class Animation:
 
 
 def _refine(coarse: Array, region: tuple[slice, slice]) -> Array:
-    """(rows, columns, 2) float32: complex values on the grid, at each pixel of the region."""
+    """Interpolates complex values from the grid to the region, as (rows, columns, 2) float32."""
     blocks = coarse[tuple(slice(s.start // _PITCH_PX, -(-s.stop // _PITCH_PX) + 2) for s in region)]
     pairs = blocks.astype(np.complex64).view(np.float32).reshape(*blocks.shape, 2)
     fine = cv2.resize(pairs, None, fx=_PITCH_PX, fy=_PITCH_PX)

@@ -1,4 +1,4 @@
-"""Footage from a camera that moves through a scene, rendered anew for each moment."""
+"""Renders a scene anew for each moment, from a camera that moves through it."""
 
 import math
 from collections.abc import Callable
@@ -15,11 +15,13 @@ from evseg_ros.windows.window import WINDOW_US
 
 
 class MovingCamera:
-    """`path` gives the viewpoint at a time in µs. The picture moves about `speed_px` a window.
+    """A radiance source that follows a camera trajectory through a rendered scene.
 
-    `lens` is (H, W, 2): where each of the sensor's pixels lies in the rendered picture. `kept` is
-    how many renders are remembered. A window's end is wanted for its events, frame and truth.
-    From `still_from_us` on nothing moves, so one render serves.
+    `path` gives the viewpoint at a time in µs. The picture moves by about `speed_px` a window.
+    `lens` is (H, W, 2), and says where each of the sensor's pixels lies in the rendered picture.
+
+    The last `kept` renders are cached, because the events, the frame and the true mask all need the
+    one at a window's end. From `still_from_us` on nothing moves, so one render serves.
     """
 
     size = DAVIS346

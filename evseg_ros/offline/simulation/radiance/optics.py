@@ -1,4 +1,4 @@
-"""What a random lens, under random light, makes of a labelled picture."""
+"""Projects a labelled picture onto the sensor through a random lens, under random light."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _AIMED_SHARE = 0.88
 
 
 class Projection(NamedTuple):
-    """`rgb` is linear light. `depth_m` is coarser than the others."""
+    """A picture on the sensor. `rgb` is linear light, and `depth_m` is 8 times coarser."""
 
     rgb: Array
     instances: Array
@@ -26,7 +26,7 @@ class Projection(NamedTuple):
 
 
 def project(picture: Picture, size: Size, rng: Generator) -> Projection:
-    """Onto `size` pixels of the sensor. A part of the sensor is mostly chosen to have objects."""
+    """Projects the picture onto a part of the sensor of this size, which usually has objects."""
     centred = pixel_grid(DAVIS346) - (np.array(DAVIS346, np.float32) - 1) / 2
     radius_squared = (centred[..., 0] ** 2 + centred[..., 1] ** 2) / _HALF_DIAGONAL_PX**2
     sources = _distorted_sources(picture, centred, radius_squared, rng)
@@ -49,12 +49,12 @@ def project(picture: Picture, size: Size, rng: Generator) -> Projection:
 def _distorted_sources(
     picture: Picture, centred: Array, radius_squared: Array, rng: Generator
 ) -> Array:
-    """(H, W, 2): where in the picture each of the sensor's pixels looks."""
+    """Returns (H, W, 2) coordinates: where in the picture each of the sensor's pixels looks."""
     height, width = picture.instances.shape
     barrel = rng.uniform(0, 0.18)
     bulge = (1 + np.float32(barrel) * radius_squared) / np.float32(1 + 0.8 * barrel)
     scale = min(width / DAVIS346.width, height / DAVIS346.height) * min(1, rng.uniform(0.7, 1.2))
-    # A rendered view has a camera pose of its own, whereas the few photos need turning.
+    # Rendered views already vary in camera pose. Photos are few, so they are turned at random.
     angle = rng.choice([0, np.pi]) + rng.normal(0, 0.1) if picture.depth_m is None else 0
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     slack = np.array([width, height]) - scale * np.array(DAVIS346)
@@ -78,7 +78,7 @@ def relight(rgb: Array, radius_squared: Array, rng: Generator) -> Array:
     lighting = smooth_noise(rng, (int(rng.integers(2, 5)),) * 2, rgb.shape)
     lighting *= np.float32(rng.uniform(0, 0.3))
     if rng.random() < 0.12:
-        # The edge of a shadow cast by something out of view.
+        # This adds the edge of a shadow that something out of view casts.
         edge = smooth_noise(rng, (3, 4), rgb.shape) * np.float32(log_uniform(rng, 3, 60))
         lighting -= edge.clip(0, 1) * np.float32(rng.uniform(0.3, 1.3))
     vignette = 1 - np.float32(rng.uniform(0, 0.6)) * radius_squared

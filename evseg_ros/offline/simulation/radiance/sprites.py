@@ -1,4 +1,4 @@
-"""Made-up things to set in motion, as RGBA pictures."""
+"""Draws made-up objects and occluders for animations, as RGBA pictures."""
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ _BAR_LENGTH_PX = 420
 
 
 def figure(rng: Generator, assets: Assets) -> Array:
-    """A body with limbs and lumps of several patterns. It is like no object in particular."""
+    """Draws a body with limbs and lumps in several patterns, which resembles no real object."""
     rgba = np.zeros((_SIDE_PX, _SIDE_PX, 4), np.uint8)
     skins = [_skin(rng, assets) for _ in range(rng.integers(1, 4))]
     rgba[..., :3] = skins[0]
@@ -38,7 +38,7 @@ def figure(rng: Generator, assets: Assets) -> Array:
 
 
 def bar(rng: Generator, assets: Assets) -> Array:
-    """A finger, a post or an arm: something that passes in front."""
+    """Draws an occluder, which stands for a finger, a post or an arm."""
     width = int(log_uniform(rng, 5, 140))
     skin = textures.plain(rng, 0.3) if rng.random() < 0.5 else _skin(rng, assets)
     rgb = cv2.resize(skin, (width, _BAR_LENGTH_PX)).astype(np.float32)

@@ -15,7 +15,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 @cache
 def pixel_grid(size: Size) -> Array:
-    """(H, W, 2) float32: each pixel's x and y."""
+    """Returns each pixel's x and y, as (H, W, 2) float32."""
     return np.dstack(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
 
 
@@ -25,10 +25,11 @@ def warp(image: Array, sources: Array, interpolation: int = cv2.INTER_LINEAR) ->
 
 @dataclass(frozen=True)
 class MovingStill:
-    """Footage that equals `rgb`, (H, W, 3) linear light, at `still_us`.
+    """A radiance source that moves a picture at a steady speed.
 
-    `flow` is (H, W, 2) in pixels a window. The pixels of `mover`, an (H, W) mask, slide over the
-    rest at a further `mover_flow`.
+    At `still_us` its light equals `rgb`, which is (H, W, 3) and linear. `flow` is (H, W, 2), in
+    pixels a window. The pixels of `mover`, an (H, W) mask, slide over the others at a further
+    `mover_flow`.
     """
 
     rgb: Array
@@ -79,7 +80,7 @@ class MovingStill:
 
 @dataclass(frozen=True)
 class CirclingStill:
-    """`rgb`, (H, W, 3) linear light, slides round a circle about its own place."""
+    """A radiance source that slides `rgb`, (H, W, 3) linear light, round a circle."""
 
     rgb: Array
     speed_px: float
@@ -98,7 +99,7 @@ class CirclingStill:
         return warp(self.rgb if colour else luminance(self.rgb), self._sources(t_us))
 
     def labels(self, labels: Array, t_us: float) -> Array:
-        """The picture's labels, moved with it. The mirrored margin has none."""
+        """Returns the labels, moved as the picture is. The mirrored margin is background."""
         return cv2.remap(labels, self._sources(t_us), None, cv2.INTER_NEAREST)
 
     def _sources(self, t_us: float) -> Array:
@@ -108,7 +109,10 @@ class CirclingStill:
 
 
 def camera_flow(rng: Generator, size: Size, speed_px: float, depth_m: Array | None) -> Array:
-    """The flow of a camera that slides, turns, rolls and nears, at about `speed_px` a window."""
+    """Returns the (H, W, 2) flow of a random camera motion of about `speed_px` a window.
+
+    The camera slides, pans, rolls and approaches.
+    """
     coarse = Size(size.width // 8, size.height // 8)
     x, y = (pixel_grid(coarse) / np.float32(coarse.width / 2) - (1, coarse.height / coarse.width)).T
     nearness = 1.0 if depth_m is None else 1 / cv2.resize(depth_m, coarse).T.clip(0.05)

@@ -13,9 +13,9 @@ from evseg_ros.sensor.data import Size
 from evseg_ros.windows.window import WINDOW_US
 
 _LEAST_HZ, _MOST_HZ = 0.6, 1.3
-# The picture also turns, by so many radians for each pixel of a third oscillation.
+# The third oscillation turns the picture, by this many radians for each of its pixels.
 _ROLL_PER_PX = 0.002
-# A copy keeps this far from the objects and the picture's edge if it can.
+# The copied object keeps this far from the other objects and the picture's edge, if it can.
 _CLEARANCE_PX = 12
 
 
@@ -42,12 +42,13 @@ class Sway:
 
 @dataclass(frozen=True)
 class SwayingStill:
-    """Footage of `rgb`, (H, W, 3) linear light, whose objects are numbered in `instances`.
+    """A radiance source that sways `rgb`, (H, W, 3) linear light, with its `instances`.
 
-    A copy of the object `mover` lies in a free place, and has the number after the highest. It may
-    have a sway of its own, and is there only between the times `present_us`.
-    The picture grows by `zoom_per_s` each second. `speed_shares` scales the camera's speed at
-    `times_us`, and in a straight line between them, so that it can brake and rest.
+    A copy of the object `mover` lies in a free place, and has the number after the highest. The
+    copy may have a sway of its own, and is there only between the times `present_us`.
+
+    The picture grows by the factor `zoom_per_s` each second. `speed_shares` scales the camera's
+    speed at `times_us`, and is interpolated between them, so that the camera can brake and rest.
     """
 
     rgb: Array
@@ -86,7 +87,7 @@ class SwayingStill:
         return labels
 
     def moved(self, layer: Array, t_us: float) -> Array:
-        """Moves whole numbers with the camera. The mirrored margin gets zeros."""
+        """Moves an image of labels with the camera. The mirrored margin gets zeros."""
         return self._warp(layer, self._view(t_us), cv2.INTER_NEAREST)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Footage from an ordinary video, with the moments between its frames made up by optical flow."""
+"""Plays an ordinary video, and interpolates between its frames by optical flow."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,7 +14,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 
 class Video:
-    """`frames` are uint8 sRGB. The first is shown at the first window's end, and so on."""
+    """A radiance source that shows one uint8 sRGB frame at the end of each window."""
 
     speed_px_per_us = 8 / WINDOW_US
 
@@ -37,7 +37,7 @@ class Video:
         return rgb if colour else luminance(rgb)
 
     def _measure_flows(self, index: int) -> tuple[Array, Array]:
-        """To the next frame, and back."""
+        """Returns the flow from this frame to the next, and the flow back."""
         earlier, later = (luminance(frame) for frame in self._frames[index : index + 2])
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         return matcher.calc(earlier, later, None), matcher.calc(later, earlier, None)  # type: ignore[call-overload]

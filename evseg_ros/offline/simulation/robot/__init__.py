@@ -1,1 +1,1 @@
-"""A robot cell with a wrist camera: a scan, a single pick, and a calibration board."""
+"""Simulates a robot with a wrist camera: its cell, gripper, scan and calibration board."""

@@ -34,18 +34,19 @@ _SQUARE_PX = 48
 _MAX_CORNERS_A_SIDE = 24
 _MARGIN_SQUARES = 0.7
 _INK, _PAPER = 0.07, 0.9
-# TF starts before the camera and ends after it, so that no offset leaves a frame without a pose.
+# TF starts before the camera and ends after it, so that every frame has a pose at any offset.
 _TF_LEAD_US = 200_000
 _TF_NOISE_RADIANS = np.radians(0.02)
 
 
 @dataclass(frozen=True)
 class Wave:
-    """The move: the board goes out to each corner of the picture in turn, and back to the middle.
+    """The motion of a calibration, as the camera sees it.
 
-    Meanwhile the camera tilts both ways, rolls, and comes nearer and goes farther. `turns` has
-    the three amplitudes in radians. `reach` and `zoom` are shares of the picture and the distance.
-    At a `distance` of 1, the board would just fill the picture.
+    The board goes out to each corner of the picture in turn, and back to the middle. Meanwhile the
+    camera tilts both ways, rolls, and comes nearer and goes farther. `turns` has the three
+    amplitudes in radians. `reach` is the share of the picture that the board crosses, and `zoom`
+    the share by which its distance varies. At a `distance` of 1, the board just fills the picture.
     """
 
     phases: tuple[float, ...]
@@ -69,10 +70,11 @@ class Wave:
 
 @dataclass(frozen=True)
 class BoardCell:
-    """A rig's true values, and how it is filmed.
+    """A simulated rig to calibrate: its true values, and how it is filmed.
 
-    `mount` is the camera's pose on the tool and `board_pose` the board's in the base's frame. If
-    the camera `is_fixed`, it is the other way round. `offset_s` is the true `time_offset`.
+    `mount` is the camera's pose on the tool, and `board_pose` is the board's in the base's frame.
+    If the camera `is_fixed`, then the board is on the tool and the camera in the base's frame.
+    `offset_s` is the true `time_offset`.
     """
 
     board: Board
@@ -150,7 +152,7 @@ class BoardCell:
         """
         start_us = 2 * _TF_LEAD_US + max(0, round(-1e6 * self.offset_s))
         end_us = start_us + round(1e6 * self.wave.seconds)
-        davis = Davis(_BoardFootage(self, rng), self.sensor, rng, start_us)
+        davis = Davis(_BoardSource(self, rng), self.sensor, rng, start_us)
         tf_us, frame_us = start_us - _TF_LEAD_US, start_us + WINDOW_US
         for now_us in range(start_us + WINDOW_US, end_us + 1, WINDOW_US):
             while tf_us <= now_us + _TF_LEAD_US * (now_us + WINDOW_US > end_us):
@@ -190,13 +192,16 @@ def write_board_bag(folder: Path, board: Board, seed: int, driver: str, is_fixed
 
 
 def _pose(rng: Generator, tilt: float, position: Array) -> Array:
-    """Tilts by about `tilt` radians, after any turn about z."""
+    """Returns a pose with a random turn about z, and a tilt of about `tilt` radians."""
     angles = *rng.normal(0, tilt, 2), rng.uniform(0, 2 * np.pi)
     return pose_of(Rotation.from_euler("XYZ", angles), position)
 
 
 def _through_mosaic(frame: Frame) -> Frame:
-    """A colour sensor measures one colour at each pixel, and its driver interpolates the rest."""
+    """Passes a colour frame through a Bayer mosaic.
+
+    A colour sensor measures one colour at each pixel, and its driver interpolates the others.
+    """
     if frame.image.ndim == 2:
         return frame
     mosaic = frame.image[..., 1].copy()
@@ -204,8 +209,8 @@ def _through_mosaic(frame: Frame) -> Frame:
     return replace(frame, image=cv2.cvtColor(mosaic, cv2.COLOR_BayerBG2RGB))
 
 
-class _BoardFootage:
-    """The sheet lies on a mottled plane, under uneven light, and the lens darkens the corners."""
+class _BoardSource:
+    """A radiance source of the board on a mottled plane, with uneven light and vignetting."""
 
     def __init__(self, cell: BoardCell, rng: Generator) -> None:
         self._cell, board = cell, cell.board

@@ -1,4 +1,4 @@
-"""Robot cells: things to pick, what stands around them, and a gripper whose camera scans them."""
+"""Builds robot cells: objects to pick, fixtures around them, and a camera that scans them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -26,17 +26,18 @@ from evseg_ros.settings import GraspSettings
 CELL_THEME = replace(MIXED, twin_shares=(0,), mesh_shares=(0.5,), bin_chance=0)
 _HEIGHTS_M, _WIDTHS_M, _LONGEST_M = (0.02, 0.12), (0.015, 0.07), 0.16
 _GAP_M = 0.005
-# Half of what the camera sees of the table from the middle of its scan, less an object's size.
+# This is half of the table area that the camera sees in mid-scan, less an object's size.
 _VIEWED_M = np.array([0.28, 0.19])
 _BELT_SPEEDS_M_S = (0.01, 0.05)
 
 
 @dataclass(frozen=True)
 class CellSetup:
-    """A kind of cell.
+    """The description of a kind of cell.
 
     `parts` are `graspable` (2 to 12 cm tall, and 15 to 70 mm wide where narrowest), a `pile` of
-    those, `flat` prints and parts under 5 mm thick, or a heap of 19 mm `markers`.
+    those, `flat` prints and parts under 5 mm thick, or a heap of 19 mm `markers`. `around` names
+    the fixtures. `bend` and `scan_length_m` shape the camera's `Scan`.
     """
 
     count: int
@@ -47,6 +48,8 @@ class CellSetup:
 
 
 class Cell(NamedTuple):
+    """A built cell. `flight` is the radiance source that the scanning camera sees."""
+
     scene: scenes.Scene
     scan: Scan
     renderer: Renderer
@@ -61,16 +64,19 @@ def filmed_cell(rng: Generator, assets: Assets, setup: CellSetup) -> Iterator[Ce
     with closing(Renderer(scene)) as renderer:
         renderer.relight(rng)
         renderer.expose(scan.viewpoint(0))
-        yield Cell(scene, scan, renderer, scan.flight(renderer, advance))
+        yield Cell(scene, scan, renderer, scan.source(renderer, advance))
 
 
 def cell_scene(rng: Generator, assets: Assets, setup: CellSetup) -> scenes.Scene:
-    """Bodies 1 to `setup.count` are the objects. The fixtures and the gripper follow them."""
+    """Returns a scene whose objects have come to rest.
+
+    Bodies 1 to `setup.count` are the objects. The fixtures and the gripper follow them.
+    """
     while True:
         items = [_PARTS[setup.parts](rng, assets) for _ in range(setup.count)]
         is_heaped = setup.parts in ("pile", "markers")
-        reach_m = _VIEWED_M * (0.5 if setup.around == "bin" else 1)
-        poses = (_heap if is_heaped else _scatter)(rng, [each.shape for each in items], reach_m)
+        half_area_m = _VIEWED_M * (0.5 if setup.around == "bin" else 1)
+        poses = (_heap if is_heaped else _scatter)(rng, [item.shape for item in items], half_area_m)
         covered = np.vstack(
             [turn.apply(i.shape.vertices) + at for i, (at, turn) in zip(items, poses, strict=True)]
         )
@@ -81,7 +87,7 @@ def cell_scene(rng: Generator, assets: Assets, setup: CellSetup) -> scenes.Scene
                 spec.delete(joint)
             add_gripper(spec, GraspSettings())
 
-        items, poses = items + [each for each, _ in fixed], poses + [pose for _, pose in fixed]
+        items, poses = items + [item for item, _ in fixed], poses + [pose for _, pose in fixed]
         scene = scenes.build_scene(rng, assets, CELL_THEME, items, poses, 0.38, extend=extend)
         scene.object_of_geom[scene.object_of_geom > setup.count] = 0
         placed = [corners(scene, number + 1).reshape(-1, 3) for number in range(setup.count)]
@@ -91,7 +97,7 @@ def cell_scene(rng: Generator, assets: Assets, setup: CellSetup) -> scenes.Scene
 
 
 def corners(scene: scenes.Scene, number: int) -> Array:
-    """(F, 3, 3): that object's triangles, where they are now."""
+    """Returns the object's triangles where they are now, as (F, 3, 3) corners."""
     model, geom = scene.model, scene.model.body_geomadr[number]
     mesh = model.mesh(model.geom_dataid[geom])
     faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]]
@@ -115,7 +121,7 @@ def _run_belt(rng: Generator, scene: scenes.Scene, scan: Scan) -> Callable[[floa
 
 
 def graspable_item(rng: Generator, assets: Assets) -> scenes.Item:
-    """Shrunk to fit, and already turned onto a side that it can rest on."""
+    """Returns an object that is shrunk to fit the jaws, and turned onto a stable side."""
     while True:
         (item,) = scenes.choose_items(rng, assets, CELL_THEME, 1)
         vertices = resting_pose(rng, item.shape, slenderness=3).apply(item.shape.vertices)
@@ -147,10 +153,10 @@ def _is_graspable(points: Array) -> bool:
     return bool(is_tall and _WIDTHS_M[0] <= width_m <= _WIDTHS_M[1])
 
 
-def _scatter(rng: Generator, parts: list[shapes.Shape], reach_m: Array) -> list[Pose]:
-    """In one group, within `reach_m` of the origin. Neighbours may all but touch."""
+def _scatter(rng: Generator, parts: list[shapes.Shape], half_area_m: Array) -> list[Pose]:
+    """Lays the parts in one group, within `half_area_m` of the origin. They may nearly touch."""
     spread_m = 0.055 * np.sqrt(len(parts) - 1)
-    middle = rng.uniform(-1, 1, 2) * np.maximum(reach_m - spread_m, 0)
+    middle = rng.uniform(-1, 1, 2) * np.maximum(half_area_m - spread_m, 0)
     poses: list[Pose] = []
     boxes: list[cv2.typing.RotatedRect] = []
     while len(poses) < len(parts):
@@ -165,9 +171,12 @@ def _scatter(rng: Generator, parts: list[shapes.Shape], reach_m: Array) -> list[
     return poses
 
 
-def _heap(rng: Generator, parts: list[shapes.Shape], reach_m: Array) -> list[Pose]:
-    """One above another, so that they fall into a heap."""
-    middle, tops_m = rng.uniform(-0.4, 0.4, 2) * reach_m, np.cumsum([p.extent[2] for p in parts])
+def _heap(rng: Generator, parts: list[shapes.Shape], half_area_m: Array) -> list[Pose]:
+    """Places the parts one above another, so that they fall into a heap."""
+    middle, tops_m = (
+        rng.uniform(-0.4, 0.4, 2) * half_area_m,
+        np.cumsum([p.extent[2] for p in parts]),
+    )
     return [
         (
             np.append(middle + rng.uniform(-0.065, 0.065, 2), top_m - part.extent[2] / 2 + 0.001),

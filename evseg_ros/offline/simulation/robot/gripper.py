@@ -1,4 +1,4 @@
-"""A gripper in MuJoCo, and the simplest pick with it: come straight down, close and lift."""
+"""Builds a gripper in MuJoCo, and picks with it by coming straight down, closing and lifting."""
 
 from collections.abc import Callable
 from copy import copy
@@ -19,22 +19,26 @@ _APPROACH_M, _LIFT_M = 0.16, 0.15
 _PUSH_N, _GRIP_N = 40, 25
 _BLOCKED_M = 0.005
 _STEP_S = 0.002
-# MuJoCo draws groups 0 to 2.
+# MuJoCo draws only geom groups 0 to 2, so this group is hidden.
 UNDRAWN = 3
 
 
 class Pick(NamedTuple):
-    """`lifted` numbers the objects that hang in the air. If `is_blocked`, it stopped short."""
+    """The outcome of a pick.
+
+    `lifted` has the numbers of the objects that hang in the air. If `is_blocked`, the gripper
+    stopped short of its goal.
+    """
 
     lifted: list[int]
     is_blocked: bool
 
 
 def add_gripper(spec: mujoco.MjSpec, size: GraspSettings) -> None:
-    """Its origin is between the fingertips, and it closes along its own x.
+    """Adds a gripper whose origin is between the fingertips, and which closes along its own x.
 
     Its joints are `HAND_JOINTS`, and then `left` and `right`. The suction cup has its lip at the
-    origin too. It touches nothing until it takes the jaws' place.
+    origin too. The cup touches nothing until it takes the jaws' place.
     """
     slide, hinge = mujoco.mjtJoint.mjJNT_SLIDE, mujoco.mjtJoint.mjJNT_HINGE
 
@@ -101,7 +105,7 @@ def _targets(scene: Scene, position: Array, yaw: float, opening_m: float) -> Arr
 
 
 def show_gripper_at(scene: Scene, position: Array, yaw: float, opening_m: float) -> None:
-    """Until this, it is parked high above and not drawn."""
+    """Puts the gripper at this pose and shows it. It is parked and hidden until then."""
     scene.model.geom_group[scene.model.geom_conaffinity > 0] = 0
     targets = _targets(scene, position, yaw, opening_m)
     scene.data.qpos[-len(targets) :] = scene.data.ctrl[:] = targets
@@ -136,7 +140,10 @@ def pick(
     opening_m: float,
     watch: Callable[[], None] = lambda: None,
 ) -> Pick:
-    """`yaw` is the closing direction. `watch` is called each 0.1 s. It moves the objects."""
+    """Tries one pick, which moves the scene's objects.
+
+    `yaw` is the closing direction. `watch` is called every 0.1 s of simulated time.
+    """
     model, data = scene.model, scene.data
     prepare_for_grasping(model)
     objects = range(1, model.body("hand").id)

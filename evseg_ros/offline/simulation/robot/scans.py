@@ -1,4 +1,4 @@
-"""The move with which a wrist camera scans a cell, and all that the robot publishes meanwhile."""
+"""Describes how a wrist camera scans a cell, and all that the robot publishes meanwhile."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.windows.window import WINDOW_US
 
-# It moves the picture's edge by 25 mm at 0.62 m.
+# This lens's distortion moves the picture's edge by 25 mm, at a distance of 0.62 m.
 CALIBRATION = Calibration(DAVIS346, (307, 0, 169, 0, 307, 134, 0, 0, 1), (-0.21, 0.06, 0, 0, 0))
 SCAN_WINDOWS = 48
-# A third of a circle, in radians.
+# By default a scan bends through a third of a circle. The angle is in radians.
 ARC = 2 * np.pi / 3
 
 _MOVING_US = 34 * WINDOW_US
@@ -35,10 +35,10 @@ CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0,
 
 @dataclass(frozen=True)
 class Scan:
-    """A level move over the origin, which starts and ends at rest. The wrist does not turn.
+    """A level camera trajectory over the origin, which starts and ends at rest.
 
-    `length_m` is the distance between its ends. On the way, its direction changes by `bend`
-    radians, so a bend of zero makes it straight.
+    The wrist does not turn. `length_m` is the distance between the two ends. On the way, the
+    direction changes by `bend` radians, so a bend of zero makes the trajectory straight.
     """
 
     heading: float
@@ -68,12 +68,12 @@ class Scan:
     def camera_pose(self, t_us: float) -> Array:
         return self.viewpoint(t_us).optical_pose
 
-    def flight(
+    def source(
         self, renderer: Renderer, advance: Callable[[float], None] | None = None
     ) -> MovingCamera:
-        """The flight keeps its renders, so filming it twice is quick.
+        """Returns what the camera sees. Its renders are cached, so filming it twice is quick.
 
-        In a scene that moves, `advance` puts things where they are at a time in µs.
+        In a scene that moves, `advance` puts the objects where they are at a time in µs.
         """
 
         def path(t_us: float) -> Viewpoint:
@@ -81,7 +81,7 @@ class Scan:
                 advance(t_us)
             return self.viewpoint(t_us)
 
-        # The picture moves by about 3 px a window. A speed of 2 has it rendered once for each.
+        # The picture moves by about 3 px a window, but a speed of 2 renders it only once a window.
         return MovingCamera(
             renderer,
             path,
@@ -92,13 +92,13 @@ class Scan:
         )
 
     def stream(
-        self, footage: RadianceSource, sensor: DavisSettings, rng: Generator
+        self, source: RadianceSource, sensor: DavisSettings, rng: Generator
     ) -> Iterator[Item]:
-        """All that a robot would give: calibration, TF, events and frames."""
+        """Yields all that a robot would publish: calibration, TF, events and frames."""
         yield CALIBRATION
         yield Transform.from_matrix("tool0", "event_camera", CAMERA_ON_TOOL)
         tf_us = 0
-        for item in film(footage, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US):
+        for item in film(source, sensor, rng, end_us=SCAN_WINDOWS * WINDOW_US):
             while isinstance(item, EventBatch) and tf_us <= item.events["t_us"][-1] + WINDOW_US:
                 tool = self.camera_pose(tf_us) @ np.linalg.inv(CAMERA_ON_TOOL)
                 yield Transform.from_matrix("base_link", "tool0", tool, 1000 * tf_us)
@@ -112,7 +112,7 @@ def true_lens() -> Lens:
 
 
 def rendered_places() -> Array:
-    """(H, W, 2): where each of the sensor's pixels lies in a render with `RENDERED_FIELD`."""
+    """Returns (H, W, 2) coordinates: where each sensor pixel lies in a `RENDERED_FIELD` render."""
     focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
     places = true_lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
     return np.asarray(places, np.float32)

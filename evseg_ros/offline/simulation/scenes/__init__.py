@@ -1,1 +1,1 @@
-"""Random 3D scenes in MuJoCo: their objects, their layout and their rendering."""
+"""Builds random 3D scenes in MuJoCo from shapes, textures and users' assets, and renders them."""

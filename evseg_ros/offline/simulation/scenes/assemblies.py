@@ -1,6 +1,6 @@
-"""Objects of several parts and materials, such as tools, toys, cables and soft goods.
+"""Makes objects of several parts and materials, such as tools, toys, cables and soft goods.
 
-Each is one mesh with one texture, so it has one label. It collides as its convex hull.
+Each object is one mesh with one texture, so it has one label. It collides as its convex hull.
 """
 
 from dataclasses import replace
@@ -22,12 +22,12 @@ _MATERIALS = 4
 _PRINTED = _MATERIALS - 1
 _ALONG_X = Rotation.from_rotvec([0, np.pi / 2, 0])
 
-# A shape, and the index of its material.
+# A part is a shape and the index of its material.
 Part = tuple[Shape, int]
 
 
 def random_assembly(rng: Generator, assets: Assets) -> tuple[Shape, Array]:
-    """The shape, and its RGB texture."""
+    """Returns a random assembly's shape and its RGB texture."""
     makers = list(_MAKERS)
     parts = makers[rng.choice(len(makers), p=list(_MAKERS.values()))](rng)
     tiles = [
@@ -57,13 +57,13 @@ def _material(rng: Generator, assets: Assets) -> Array:
 
 
 def _placed(shape: Shape, position: Array | tuple[float, ...], angle: float = 0.0) -> Shape:
-    """Turned about the z axis, and then moved."""
+    """Returns the shape, turned about the z axis and then moved."""
     turn = Rotation.from_rotvec([0, 0, angle])
     return replace(shape, vertices=turn.apply(shape.vertices) + position)
 
 
 def _solid(rng: Generator, extent: Array | tuple[float, ...]) -> Shape:
-    """A cuboid, a rounded solid or a turned part, which lies along x and fills `extent`."""
+    """Returns a cuboid, a rounded solid or a turned part, which lies along x and fills `extent`."""
     kind = rng.random()
     if kind < 0.2:
         return shapes.box(extent)
@@ -87,7 +87,7 @@ def _loop(radii: Array | tuple[float, ...], thickness: float) -> Shape:
 
 
 def _hand_tool(rng: Generator) -> list[Part]:
-    """A grip, a shaft or a blade, and often a head: a screwdriver, knife, hammer or brush."""
+    """Makes a screwdriver, knife, hammer or brush: a grip, a shaft or a blade, and often a head."""
     grip = rng.uniform((0.06, 0.014, 0.012), (0.13, 0.036, 0.028))
     length = rng.uniform(0.03, 0.14)
     is_blade = rng.random() < 0.35
@@ -109,7 +109,7 @@ def _hand_tool(rng: Generator) -> list[Part]:
 
 
 def _hinged_tool(rng: Generator) -> list[Part]:
-    """Two crossed arms: pliers, scissors or a clamp."""
+    """Makes pliers, scissors or a clamp from two crossed arms."""
     jaw, handle, opening, radius = rng.uniform((0.03, 0.06, 0.1, 0.004), (0.1, 0.13, 0.4, 0.009))
     has_loops, bow = rng.random() < 0.4, rng.uniform(0, 0.012)
     blade = _solid(rng, (jaw + 0.03, rng.uniform(0.01, 0.02), 0.007))
@@ -125,7 +125,7 @@ def _hinged_tool(rng: Generator) -> list[Part]:
 
 
 def _power_tool(rng: Generator) -> list[Part]:
-    """A body with a nose and a grip at an angle: a drill, a spray gun or a hair dryer."""
+    """Makes a drill, a spray gun or a hair dryer: a body with a nose, and a grip at an angle."""
     body = rng.uniform((0.08, 0.035, 0.035), (0.17, 0.07, 0.06))
     grip = rng.uniform((0.07, 0.025, 0.022), (0.13, 0.042, 0.036))
     nose = np.array([rng.uniform(0.04, 0.08), *body[1:] * rng.uniform(0.3, 0.8)])
@@ -144,7 +144,7 @@ def _power_tool(rng: Generator) -> list[Part]:
 
 
 def _appliance(rng: Generator) -> list[Part]:
-    """A body with knobs, panels, handles or a lead, all sunk into it."""
+    """Makes a body with knobs, panels, handles or a lead, which are all sunk into it."""
     body = rng.uniform((0.05, 0.04, 0.018), (0.17, 0.11, 0.07))
     parts = [(shapes.rounded(body, rng.uniform(0.15, 0.9, 2)), int(rng.choice([0, 0, _PRINTED])))]
     for _ in range(rng.integers(1, 6)):
@@ -166,7 +166,7 @@ def _appliance(rng: Generator) -> list[Part]:
 
 
 def _toy(rng: Generator) -> list[Part]:
-    """A rounded body with a head and limbs."""
+    """Makes a rounded body with a head and limbs."""
     body = rng.uniform((0.05, 0.035, 0.03), (0.12, 0.08, 0.06))
     parts = [(shapes.rounded(body, (1, 1)), int(rng.choice([0, 0, _PRINTED])))]
     for angle in rng.uniform(0, 2 * np.pi, rng.integers(2, 7)):
@@ -177,7 +177,7 @@ def _toy(rng: Generator) -> list[Part]:
 
 
 def _cable(rng: Generator) -> list[Part]:
-    """Coiled or loose, with a plug at each end."""
+    """Makes a coiled or loose cable with a plug at each end."""
     knots = int(rng.integers(5, 22))
     angles = np.cumsum(rng.uniform(0.7, 1.3, knots))
     radii = rng.uniform(0.03, 0.07) * rng.normal(1, rng.uniform(0.05, 0.25), knots)
@@ -192,7 +192,7 @@ def _cable(rng: Generator) -> list[Part]:
 
 
 def _soft_goods(rng: Generator) -> list[Part]:
-    """A printed pouch, or crumpled cloth."""
+    """Makes a printed pouch or a crumpled cloth."""
     is_cloth = rng.random() < 0.4
     extent = rng.uniform((0.07, 0.05, 0.015), (0.22, 0.15, 0.05))
     steps = np.linspace(-1, 1, 15)
@@ -210,7 +210,7 @@ def _soft_goods(rng: Generator) -> list[Part]:
 
 
 def _blister_pack(rng: Generator) -> list[Part]:
-    """Goods on a printed card."""
+    """Makes goods on a printed card."""
     card = rng.uniform((0.09, 0.05, 0.003), (0.22, 0.12, 0.005))
     goods = np.append(card[:2] * rng.uniform(0.4, 0.8, 2), rng.uniform(0.01, 0.03))
     count = int(rng.choice([1, 1, 2, 4]))
@@ -223,7 +223,7 @@ def _blister_pack(rng: Generator) -> list[Part]:
 
 
 def _container(rng: Generator) -> list[Part]:
-    """A bottle or a jar with a label and a cap, or a cup with a spoon in it."""
+    """Makes a bottle or a jar with a label and a cap, or a cup with a spoon in it."""
     radius, height = rng.uniform((0.018, 0.04), (0.05, 0.17))
     if rng.random() < 0.3:
         inner = radius - 0.003
@@ -243,7 +243,7 @@ def _container(rng: Generator) -> list[Part]:
     ]
 
 
-# Each with how often it is drawn.
+# This maps each maker to the chance that it is drawn.
 _MAKERS = {
     _hand_tool: 0.18,
     _hinged_tool: 0.08,

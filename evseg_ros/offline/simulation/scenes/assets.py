@@ -1,4 +1,4 @@
-"""Meshes and pictures from a user's folder."""
+"""Finds and loads the meshes and pictures in a user's folder."""
 
 import zlib
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ _SIZES_M = 0.005, 0.5
 
 @dataclass(frozen=True)
 class Assets:
-    """Any of these may be empty, which leaves procedural shapes and textures."""
+    """The files that scenes are made from. Any missing kind is made procedurally."""
 
     meshes: tuple[Path, ...] = ()
     surfaces: tuple[Path, ...] = ()
     pictures: tuple[Path, ...] = ()
-    # Each mesh's: the folder that it is in under `meshes/`, or else its own name.
+    # Each mesh's class is the folder that it is in under `meshes/`, or else its own name.
     mesh_classes: tuple[str, ...] = ()
 
     @property
@@ -34,10 +34,10 @@ class Assets:
 
     @classmethod
     def find(cls, folder: Path, *, held_out: bool | None = False) -> "Assets":
-        """Searches `meshes/`, `surfaces/` and `pictures/`.
+        """Searches the folder's `meshes/`, `surfaces/` and `pictures/`.
 
-        A fifth of the files, chosen by name, are kept for scoring. `held_out` gives only those,
-        and None gives all.
+        A fifth of the files, chosen by name, are held out for scoring. With `held_out`, it returns
+        only those; with False, only the others; and with None, all files.
         """
 
         def search(name: str, suffixes: set[str]) -> tuple[Path, ...]:
@@ -62,7 +62,10 @@ def _is_held_out(relative: Path) -> bool:
 
 
 def true_scale(path: Path) -> float:
-    """From the mesh's unit to metres. Nothing that is gripped has a size that suits both units."""
+    """Returns the factor from the mesh's unit, which is metres or millimetres, to metres.
+
+    The size tells the unit, because no graspable object has a size that suits both.
+    """
     longest = float(load_mesh(path)[0].extent.max())
     for scale in (1, 0.001):
         if _SIZES_M[0] <= longest * scale <= _SIZES_M[1]:
@@ -72,7 +75,7 @@ def true_scale(path: Path) -> float:
 
 @lru_cache(maxsize=512)
 def load_mesh(path: Path) -> tuple[Shape, Array | None]:
-    """The shape, and its RGB texture if it has one."""
+    """Returns the mesh's shape, and its RGB texture if it has one."""
     try:
         mesh = trimesh.load_mesh(path)
     except Exception as error:  # Each of trimesh's parsers fails in its own way.

@@ -1,4 +1,7 @@
-"""What stands around a cell's objects. Each builder takes the (N, 2) points that they cover."""
+"""Builds the fixtures that stand around a cell's objects, such as a bin, posts or a belt.
+
+Each of the `BUILDERS` takes the (N, 2) points on the table that the objects cover.
+"""
 
 from collections.abc import Callable
 
@@ -30,7 +33,10 @@ def random_finish(rng: Generator, assets: Assets) -> Array:
 
 
 def _bin(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
-    """Two walls stand 3 to 30 mm from an object, and two up to 10 cm. Half of all bins taper."""
+    """Builds a bin around the objects. Half of all bins taper.
+
+    Two walls stand 3 to 30 mm from an object, and the other two up to 10 cm.
+    """
     turn, texture = yaw(rng.uniform(0, np.pi)), random_finish(rng, assets)
     local = turn.apply(np.insert(covered, 2, 0, axis=1), inverse=True)[:, :2]
     low = local.min(axis=0) - rng.uniform(0.003, 0.03, 2)
@@ -40,7 +46,10 @@ def _bin(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
 
 
 def bin_parts(rng: Generator, texture: Array, size: Array, pose: Pose) -> list[Fixture]:
-    """A floor and four walls. `size` is the inner length and width at the floor, and the height."""
+    """Returns a floor and four walls.
+
+    `size` has the inner length and width at the floor, and then the height.
+    """
     (middle, turn), halves, height = pose, size[:2] / 2, size[2]
     thickness, lean = rng.uniform(0.004, 0.015), rng.choice([0, rng.uniform(0.03, 0.2)])
     flare = height * np.sin(lean)
@@ -56,7 +65,7 @@ def bin_parts(rng: Generator, texture: Array, size: Array, pose: Pose) -> list[F
 
 
 def _posts(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
-    """Two posts and a short wall, each 3 to 30 mm from an object."""
+    """Builds two posts and a short wall, each 3 to 30 mm from an object."""
     parts = []
     for index, angle in enumerate(rng.uniform(0, 2 * np.pi) + 2 * np.pi / 3 * np.arange(3)):
         height, radius = rng.uniform((0.06, 0.005), (0.25, 0.015))
@@ -74,7 +83,7 @@ def _plain_table(rng: Generator, assets: Assets, covered: Array) -> list[Fixture
 
 
 def _belt(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
-    """It fills the view, or leaves some of the table in sight."""
+    """Builds a belt that either fills the view or leaves some of the table in sight."""
     extent = np.ptp(covered, axis=0) + 0.05 if rng.random() < 0.5 else (1.4, 1.4)
     middle = np.append((covered.min(axis=0) + covered.max(axis=0)) / 2, 0)
     return [_covering(extent, textures.surface_texture(rng, assets), (middle, yaw(0)))]

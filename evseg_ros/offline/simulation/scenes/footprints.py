@@ -1,4 +1,4 @@
-"""An object's true shadow from straight above, which grasps are judged by."""
+"""Finds an object's true footprint, its outline from straight above, to judge grasps by."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,11 @@ _PITCH_M = 0.0005
 
 
 class TrueFootprint(NamedTuple):
-    """In metres. `points` (N, 2) fill it. `width` and `yaw` are across its smallest rectangle."""
+    """An object's footprint, in metres.
+
+    The (N, 2) `points` fill it, and `top` is the object's highest z. `width` is the short side of
+    the smallest rectangle around it, and `yaw` is that side's direction.
+    """
 
     centroid: Array
     points: Array
@@ -23,8 +27,8 @@ class TrueFootprint(NamedTuple):
 
 def true_footprint(triangles: Array) -> TrueFootprint:
     corner, cells, shadow = _grid(triangles[..., :2])
-    for each in cells:
-        cv2.fillConvexPoly(shadow, each, 1)
+    for triangle in cells:
+        cv2.fillConvexPoly(shadow, triangle, 1)
     _, sides, degrees = cv2.minAreaRect(cells.reshape(-1, 2))
     return TrueFootprint(
         corner + _PITCH_M * np.array(centroid_of(shadow)),

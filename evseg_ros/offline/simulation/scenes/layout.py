@@ -1,4 +1,4 @@
-"""Where a scene's objects start, before physics settles them."""
+"""Chooses where a scene's objects start, before physics settles them."""
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +18,7 @@ def yaw(angle: float) -> Rotation:
 
 
 def lay_out(rng: Generator, theme: Theme, shapes: list[Shape]) -> tuple[list[Pose], float]:
-    """Each shape's position and turn, and the radius about the origin that they cover."""
+    """Returns each shape's pose, and the radius about the origin that the shapes cover."""
     if not shapes:
         return [], rng.uniform(0.1, 0.3)
     if theme.is_lined_up:
@@ -36,7 +36,10 @@ def lay_out(rng: Generator, theme: Theme, shapes: list[Shape]) -> tuple[list[Pos
 
 
 def _in_rows(rng: Generator, shapes: list[Shape]) -> list[Pose]:
-    """As in a kitting tray. Such regular objects are easily taken for a pattern on the table."""
+    """Lays the shapes in rows, as in a kitting tray.
+
+    A network easily takes such regular objects for a pattern on the table.
+    """
     pitch_m = np.max([shape.extent[:2] for shape in shapes], axis=0) + rng.uniform(0.002, 0.05, 2)
     columns = np.ceil(np.sqrt(len(shapes) * pitch_m[1] / pitch_m[0]))
     poses = []
@@ -47,7 +50,10 @@ def _in_rows(rng: Generator, shapes: list[Shape]) -> list[Pose]:
 
 
 def _lined_up(rng: Generator, shapes: list[Shape]) -> list[Pose]:
-    """Along y, many of them standing, so that each hides part of the next or cuts it in two."""
+    """Lines the shapes up along y, many of them standing.
+
+    Each then hides part of the next from the camera, or cuts it in two.
+    """
     poses: list[Pose] = []
     back_m, below = 0.0, np.zeros(3)
     disorder = rng.choice([0.05, 0.05, 0.4])
@@ -75,7 +81,7 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
     spread_m = float(np.sqrt(footprint) * rng.uniform(*theme.spread))
     beside_share, stack_share = rng.choice(theme.beside_shares), rng.choice(theme.stack_shares)
     is_tumbled, is_tidy = rng.random() < theme.tumbled_chance, rng.random() < theme.tidy_chance
-    # Boxes around the placed shapes.
+    # These are the corners of the bounding boxes of the shapes that are placed so far.
     lows, highs = np.zeros((0, 3)), np.zeros((0, 3))
     poses: list[Pose] = []
     for shape in shapes:
@@ -104,7 +110,7 @@ def _piled(rng: Generator, theme: Theme, shapes: list[Shape]) -> list[Pose]:
 
 
 def resting_pose(rng: Generator, shape: Shape, slenderness: float = 5) -> Rotation:
-    """As modelled, or on a side that is wide enough to stand on."""
+    """Returns a turn that leaves the shape as modelled, or on a side wide enough to stand on."""
     for attempt in range(8):
         is_as_modelled = attempt == 0 and rng.random() < 0.4
         turn = Rotation.identity() if is_as_modelled else _RESTING_POSES[int(rng.integers(24))]

@@ -1,4 +1,4 @@
-"""The process's one OpenGL context."""
+"""Opens the process's one OpenGL context."""
 
 from functools import cache
 
@@ -10,7 +10,10 @@ _SURFACE_PX = 64
 
 @cache
 def open_opengl() -> object:
-    """Call this before importing MuJoCo elsewhere: without OpenGL even the import can fail."""
+    """Opens the context, or says that OpenGL is missing.
+
+    Call this before importing MuJoCo elsewhere, because without OpenGL even the import can fail.
+    """
     try:
         import mujoco
 

@@ -17,7 +17,7 @@ from evseg_ros.offline.simulation.scenes.themes import Theme
 from evseg_ros.offline.simulation.sensor.davis import log_uniform
 from evseg_ros.sensor.data import Size
 
-# Larger than the sensor, which leaves room to crop and smooths the edges.
+# Renders are larger than the sensor, which leaves room to crop and smooths the edges.
 RENDER_SIZE = Size(480, 360)
 
 _EXPOSED_WHITE = 230
@@ -25,7 +25,7 @@ _EXPOSED_WHITE = 230
 
 @dataclass(frozen=True)
 class Viewpoint:
-    """A camera that looks at `target_m`. A tilt of zero looks straight down. Angles in radians."""
+    """A camera that looks at `target_m`. Angles are in radians, and zero tilt looks down."""
 
     target_m: Array
     distance_m: float
@@ -53,7 +53,7 @@ class Viewpoint:
 
     @property
     def optical_pose(self) -> Array:
-        """4x4, with z forward and y down. MuJoCo's camera looks along -z."""
+        """The camera's 4x4 pose, with z forward and y down. MuJoCo's own camera looks along -z."""
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = self.orientation.as_matrix() * (1, -1, -1), self.position_m
         return pose
@@ -65,7 +65,7 @@ def random_viewpoint(rng: Generator, scene: Scene, theme: Theme) -> Viewpoint:
     distance_m = float(np.clip(covered_m / np.tan(field / 2), 0.15, 1.3))
     is_from_the_side, is_square_on = rng.random() < 0.08, rng.random() < 0.4
     if is_from_the_side and rng.random() < 0.3:
-        # From across the room, where walls and furniture look as large as objects do up close.
+        # The view is from across the room, where furniture looks as large as objects do up close.
         distance_m = rng.uniform(1.0, 2.0)
     squared = scene.heading + np.pi / 2 * int(rng.integers(4)) + rng.normal(0, 0.15)
     viewpoint = Viewpoint(
@@ -85,7 +85,7 @@ def random_viewpoint(rng: Generator, scene: Scene, theme: Theme) -> Viewpoint:
 
 
 class Renderer:
-    """Holds a scene's OpenGL resources until `close`."""
+    """A renderer of one scene. It holds the scene's OpenGL resources until `close` is called."""
 
     def __init__(self, scene: Scene) -> None:
         open_opengl()
@@ -104,7 +104,10 @@ class Renderer:
         self._context.free()
 
     def relight(self, rng: Generator, *, is_flat: bool = False) -> None:
-        """Flat light, as under a ceiling of lamps, leaves no shadows to tell objects apart by."""
+        """Draws new random lights.
+
+        Flat light, as under a ceiling of lamps, leaves no shadows to tell objects apart by.
+        """
         model = self._scene.model
         is_sunlit = rng.random() < 0.3 and not is_flat
         ambient = rng.uniform(0.12, 0.45) if is_sunlit else rng.uniform(0.3, 0.7)
@@ -128,7 +131,7 @@ class Renderer:
         self._occlusion = rng.uniform(0.1, 0.7) * (0.4 if is_flat else 1)
 
     def expose(self, viewpoint: Viewpoint) -> None:
-        """As a camera would: the bright parts of this view come out near white from now on."""
+        """Sets the exposure as a camera would, so that this view's bright parts are near white."""
         self._gain = 1.0
         brightest = np.percentile(self.render(viewpoint).rgb.mean(axis=2), 97)
         self._gain = _EXPOSED_WHITE / max(float(brightest), 1)
@@ -162,7 +165,7 @@ class Renderer:
         )
 
     def _draw(self, *, shadows: bool = False, codes: bool = False) -> tuple[Array, Array]:
-        """RGB and depth. With `codes`, red is one more than the index of the pixel's geom."""
+        """Returns RGB and depth. With `codes`, red is one more than the index of a pixel's geom."""
         flags, flag = self._visuals.flags, mujoco.mjtRndFlag
         flags[flag.mjRND_SHADOW], flags[flag.mjRND_REFLECTION] = shadows, not codes
         flags[flag.mjRND_SEGMENT] = flags[flag.mjRND_IDCOLOR] = codes
@@ -176,17 +179,17 @@ class Renderer:
 
 
 def _crevices(depth_m: Array) -> Array:
-    """0 to 1: how much nearer a pixel's surroundings are. Stands in for ambient occlusion."""
+    """Approximates ambient occlusion, from 0 to 1, by how much nearer the surroundings are."""
     # Inverse depth is linear across a plane, so opposite neighbours cancel on flat surfaces.
     nearness = 1 / depth_m[::2, ::2]
     height, width = nearness.shape
-    reach = 12
-    padded = np.pad(nearness, reach, mode="reflect", reflect_type="odd")
+    margin = 12
+    padded = np.pad(nearness, margin, mode="reflect", reflect_type="odd")
     total = np.zeros_like(nearness)
     steps = [(1, 0), (0, 1), (2, 2), (2, -2), (5, 0), (0, 5), (6, 6), (6, -6), (12, 0), (0, 12)]
     for dy, dx in steps:
-        ahead = padded[reach + dy :, reach + dx :][:height, :width]
-        behind = padded[reach - dy :, reach - dx :][:height, :width]
+        ahead = padded[margin + dy :, margin + dx :][:height, :width]
+        behind = padded[margin - dy :, margin - dx :][:height, :width]
         slope = ((ahead + behind) / nearness - 2) * (200 / np.hypot(dy, dx))
         # A surface far in front hides the pixel from the camera but not from the light.
         total += slope.clip(0, 1) / (1 + (slope / 6) ** 2)

@@ -29,9 +29,11 @@ _UPRIGHT = Rotation.identity()
 
 @dataclass(frozen=True)
 class Scene:
-    """`object_of_geom` is 0 for the surroundings. Objects lie within `radius_m` of the origin.
+    """A compiled MuJoCo scene with its state.
 
-    Tidy objects line up with axes that are turned by `heading`, in radians.
+    `object_of_geom` has each geom's object number, which is 0 for the surroundings. Objects lie
+    within `radius_m` of the origin. Tidy objects line up with axes that are turned by `heading`, in
+    radians.
     """
 
     model: mujoco.MjModel
@@ -39,17 +41,19 @@ class Scene:
     object_of_geom: Array
     radius_m: float
     heading: float
-    # For each object's number, its class's.
+    # This maps each object's number to its class's number.
     classes: tuple[int, ...] = ()
 
     @property
     def height_m(self) -> float:
-        """Of the highest object's middle."""
+        """The height of the highest object's centre."""
         return float(self.data.xpos[:, 2].max())
 
 
 @dataclass(frozen=True)
 class Item:
+    """A textured shape, which becomes an object or a fixture of a scene."""
+
     shape: Shape
     texture: Array
     class_number: int = 0
@@ -83,7 +87,7 @@ class _Builder:
         geom.contype = geom.conaffinity = int(solid)
 
     def add_polished_table(self, half_x: float, half_y: float) -> None:
-        """MuJoCo reflects in its own boxes, but not in meshes."""
+        """Adds a reflecting table top. It is a box, because MuJoCo's meshes cannot reflect."""
         reflectance = self._rng.uniform(0.1, 0.45)
         shade = self._rng.uniform(0.05, 0.7) * self._rng.uniform(0.85, 1, 3)
         self.spec.add_material(name="coat", reflectance=reflectance, rgba=(*shade, 1))
@@ -153,15 +157,19 @@ def build_scene(
     heading: float = 0.0,
     extend: Callable[[mujoco.MjSpec], None] = lambda _: None,
 ) -> Scene:
-    """Object n is body n. `extend` may add further bodies."""
+    """Builds a scene around the items and settles it.
+
+    Object n is body n. `extend` may add further bodies before the model is compiled.
+    """
     builder = _Builder(rng)
     for item, (position, turn) in zip(items, poses, strict=True):
         builder.add_object(item, yaw(heading).apply(position), yaw(heading) * turn)
     # A smaller shadow map is a sharper one.
     builder.spec.visual.map.shadowclip = min(radius_m + 0.3, 0.8)
-    # A theme without these draws no number for them, which keeps the scenes of its seeds.
+    # A theme without totes or mats draws no random number for them, so that its seeds keep giving
+    # the same scenes.
     if theme.tote_chance and rng.random() < theme.tote_chance:
-        _add_tote(builder, rng, assets, _reach_m(items, poses, radius_m), heading)
+        _add_tote(builder, rng, assets, _half_extents_m(items, poses, radius_m), heading)
         theme = replace(theme, sheet_chance=0, bin_chance=0)
     elif theme.mat_chance and rng.random() < theme.mat_chance:
         _add_mat(builder, rng, assets, radius_m)
@@ -173,7 +181,7 @@ def build_scene(
     data = mujoco.MjData(model)
     for _ in range(_SETTLE_STEPS // 10):
         mujoco.mj_step(model, data, nstep=10)
-        # Keeps round things from rolling off the table.
+        # This damping keeps round objects from rolling off the table.
         data.qvel *= 0.7
     classes = (0, *(item.class_number for item in items))
     return Scene(model, data, np.array(model.geom_bodyid), radius_m, heading, classes)
@@ -212,6 +220,7 @@ def choose_items(rng: Generator, assets: Assets, theme: Theme, count: int) -> li
 
 
 def own_item(rng: Generator, assets: Assets, theme: Theme) -> Item:
+    """Draws one of the user's meshes, at its true size and with its class."""
     index = int(rng.integers(len(assets.meshes)))
     shape, texture = load_mesh(assets.meshes[index])
     return Item(
@@ -280,19 +289,19 @@ def _add_bin(builder: _Builder, rng: Generator, assets: Assets, radius_m: float)
         builder.add_fixture(wall, position, turn * Rotation.from_rotvec([0, lean, 0]), solid=True)
 
 
-def _reach_m(items: list[Item], poses: list[Pose], radius_m: float) -> Array:
-    """How far the objects reach from the origin, along x and y."""
-    reaches = [
+def _half_extents_m(items: list[Item], poses: list[Pose], radius_m: float) -> Array:
+    """Returns how far the objects extend from the origin, along x and y."""
+    extents = [
         np.abs(turn.apply(item.shape.vertices) + position).max(axis=0)[:2]
         for item, (position, turn) in zip(items, poses, strict=True)
     ]
-    return np.asarray(np.max(reaches, axis=0) if reaches else np.full(2, 0.7 * radius_m))
+    return np.asarray(np.max(extents, axis=0) if extents else np.full(2, 0.7 * radius_m))
 
 
 def _add_tote(
-    builder: _Builder, rng: Generator, assets: Assets, reach_m: Array, heading: float
+    builder: _Builder, rng: Generator, assets: Assets, covered_m: Array, heading: float
 ) -> None:
-    halves_m = np.maximum(reach_m + rng.uniform(0.002, 0.04, 2), rng.uniform(0.08, 0.2, 2))
+    halves_m = np.maximum(covered_m + rng.uniform(0.002, 0.04, 2), rng.uniform(0.08, 0.2, 2))
     for part in random_tote(rng, assets, halves_m):
         item, (position, turn) = Item(part.shape, part.texture, opacity=part.opacity), part.pose
         builder.add_fixture(

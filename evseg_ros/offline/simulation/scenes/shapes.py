@@ -1,4 +1,4 @@
-"""Procedural meshes, in metres. Texture coordinates address a 3x2 atlas of faces."""
+"""Makes procedural meshes, in metres. Texture coordinates address a 3x2 atlas of faces."""
 
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,7 @@ _CREASE_COSINE = 0.85
 
 @dataclass(frozen=True)
 class Shape:
-    """(V, 3) vertices, (F, 3) faces and (V, 2) texture coordinates."""
+    """A mesh of (V, 3) vertices, (F, 3) faces and (V, 2) texture coordinates."""
 
     vertices: Array
     faces: Array
@@ -27,7 +27,7 @@ class Shape:
         return replace(self, vertices=(self.vertices - middle) * scale)
 
     def corner_normals(self) -> Array:
-        """(3F, 3): smooth over curves, and sharp at creases."""
+        """Returns (3F, 3) normals, which are smooth over curves and sharp at creases."""
         a, b, c = self.vertices[self.faces].transpose(1, 0, 2)
         of_faces = _unit(np.cross(b - a, c - a))[:, None]
         # Texture seams split a point into several vertices, which must share one normal.
@@ -62,7 +62,10 @@ def union(shapes: list[Shape]) -> Shape:
 
 
 def box(extent: Array | tuple[float, ...], *, atlas: bool = True, cells: int = 1) -> Shape:
-    """A cuboid. Without `atlas` each face shows the whole texture. Light is computed per cell."""
+    """Returns a cuboid. Without `atlas`, each face shows the whole texture.
+
+    Each face has `cells` cells a side, because OpenGL computes the light only at vertices.
+    """
     steps = np.linspace(0, 1, cells + 1)
     uv = np.stack(np.meshgrid(steps, steps), axis=-1)
     sides = []
@@ -106,7 +109,7 @@ def cylinder(radius: float, height: float, segments: int = 24) -> Shape:
 
 
 def rounded(extent: Array | tuple[float, ...], roundness: Array | tuple[float, float]) -> Shape:
-    """A superellipsoid. A roundness of 1 gives an ellipsoid, and one near 0 a cuboid."""
+    """Returns a superellipsoid. A roundness of 1 gives an ellipsoid, and one near 0 a cuboid."""
 
     def squared(points: Array, power: float) -> Array:
         return np.asarray(np.sign(points) * np.abs(points.round(9)) ** power)
@@ -120,7 +123,7 @@ def rounded(extent: Array | tuple[float, ...], roundness: Array | tuple[float, f
 
 
 def tube(path: Array, radius: float) -> Shape:
-    """Follows (N, 3) points, which must nowhere run straight up."""
+    """Returns a tube along (N, 3) points, which must nowhere run straight up."""
     ahead = _unit(np.gradient(path, axis=0))
     aside = _unit(np.cross((0, 0, 1), ahead))
     ring = _arc(radius, 0, 2 * np.pi, 7)
@@ -156,7 +159,7 @@ def _bottle(rng: Generator) -> Shape:
 
 
 def _vessel(rng: Generator) -> Shape:
-    """A cup, mug or bowl."""
+    """Makes a cup, a mug or a bowl."""
     is_bowl = rng.random() < 0.35
     top = rng.uniform(0.05, 0.11) if is_bowl else rng.uniform(0.03, 0.05)
     height = rng.uniform(0.03, 0.09) if is_bowl else rng.uniform(0.06, 0.13)
@@ -191,7 +194,7 @@ def _ring(rng: Generator) -> Shape:
 
 
 def _bracket(rng: Generator) -> Shape:
-    """An L or a T."""
+    """Makes a bracket in the shape of an L or a T."""
     long, short, width, depth = rng.uniform((0.07, 0.04, 0.012, 0.01), (0.18, 0.1, 0.035, 0.03))
     arm = box((width, short, depth))
     shift = ((long - width) / 2, rng.choice([0, (short - width) / 2]), 0)
@@ -199,7 +202,7 @@ def _bracket(rng: Generator) -> Shape:
 
 
 _MAKERS = (_carton, _block, _can, _rod, _bottle, _vessel, _ball, _ring, _bracket)
-# How often each of those is drawn.
+# Each of these tuples has the chances of the `_MAKERS`, in their order.
 ANYTHING = (0.27, 0.12, 0.13, 0.04, 0.07, 0.15, 0.14, 0.04, 0.04)
 PACKAGES = (0.7, 0.0, 0.16, 0.0, 0.04, 0.1, 0.0, 0.0, 0.0)
 SMALL_PARTS = (0.0, 0.68, 0.0, 0.12, 0.0, 0.0, 0.08, 0.06, 0.06)

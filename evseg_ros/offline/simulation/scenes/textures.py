@@ -1,4 +1,4 @@
-"""Random RGB uint8 textures for objects, tables and rooms."""
+"""Makes random RGB uint8 textures for objects, tables and rooms."""
 
 import colorsys
 import string
@@ -17,7 +17,7 @@ _SURFACE_PX = 512
 
 
 def smooth_noise(rng: Generator, cells: tuple[int, int], shape: tuple[int, ...]) -> Array:
-    """Float32 noise of about unit spread, with (rows, columns) cells across `shape`."""
+    """Returns float32 noise of about unit deviation, with (rows, columns) cells across `shape`."""
     coarse = rng.standard_normal(cells, dtype=np.float32)
     return cv2.resize(coarse, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)
 
@@ -33,7 +33,7 @@ def _fill(colour: tuple[float, ...], height: int, width: int) -> Array:
 
 
 def cutting(rng: Generator, paths: tuple[Path, ...], height: int, width: int) -> Array:
-    """A random part of a random picture, or coloured clouds where there are none."""
+    """Returns a random crop of a random picture, or coloured clouds if there are no pictures."""
     if not paths:
         cells = int(rng.integers(2, 24))
         clouds = (
@@ -59,7 +59,7 @@ def _write(rng: Generator, image: Array, scale: float) -> None:
 
 
 def _label(rng: Generator, assets: Assets, ground: tuple[float, ...]) -> Array:
-    """One printed face of a package."""
+    """Draws one printed face of a package."""
     side = _FACE_PX
     is_photo = rng.random() < 0.3
     face = cutting(rng, assets.pictures, side, side) if is_photo else _fill(ground, side, side)
@@ -80,7 +80,7 @@ def _label(rng: Generator, assets: Assets, ground: tuple[float, ...]) -> Array:
     for _ in range(rng.integers(0, 5)):
         _write(rng, face, rng.uniform(0.2, 0.9))
     if rng.random() < 0.35:
-        # A margin of bare card, or a fold that catches the light.
+        # The border stands for a margin of bare card, or a fold that catches the light.
         margin = ground if rng.random() < 0.5 else (225.0,) * 3
         cv2.rectangle(face, (0, 0), (side - 1, side - 1), margin, int(rng.choice([3, 4, 10])))
     return np.rot90(face, int(rng.integers(4)))
@@ -95,7 +95,7 @@ def picture(rng: Generator, assets: Assets) -> Array:
 
 
 def polished_metal(rng: Generator, assets: Assets) -> Array:
-    """The renderer has no reflections, so the surroundings are painted on: dark, with glints."""
+    """Returns a dark texture with glints. Meshes cannot reflect, so the room is painted on."""
     room = cutting(rng, assets.pictures, 128, 128).mean(axis=2, keepdims=True) / 255
     return np.repeat(255 * room ** rng.uniform(1, 4), 3, axis=2).astype(np.uint8)
 
@@ -105,7 +105,7 @@ def object_texture(rng: Generator, assets: Assets) -> Array:
 
 
 def material_texture(rng: Generator, assets: Assets) -> Array:
-    """Paint, metal, wood and the like."""
+    """Returns a texture of paint, metal, wood or the like."""
     kind = rng.random()
     if kind < 0.35:
         return plain(rng)
@@ -117,7 +117,7 @@ def material_texture(rng: Generator, assets: Assets) -> Array:
 
 
 def package_texture(rng: Generator, assets: Assets) -> Array:
-    """A 3x2 atlas of printed faces."""
+    """Returns a 3x2 atlas of printed faces."""
     ground = _colour(rng)
     faces = [_label(rng, assets, ground if rng.random() < 0.75 else _colour(rng)) for _ in range(6)]
     if rng.random() < 0.4:
@@ -128,7 +128,7 @@ def package_texture(rng: Generator, assets: Assets) -> Array:
 
 
 def sheet_texture(rng: Generator, assets: Assets) -> Array:
-    """Paper, card or a mat."""
+    """Returns a texture of paper, card or a mat."""
     kind = rng.random()
     if kind < 0.3:
         return _fill((rng.uniform(200, 255),) * 3, 4, 4)
@@ -136,7 +136,7 @@ def sheet_texture(rng: Generator, assets: Assets) -> Array:
 
 
 def printed(rng: Generator, assets: Assets, ground: Array) -> Array:
-    """`ground` with flat print on it: rulings, a pattern, outlines, logos or lettering."""
+    """Returns `ground` with flat print on it: rulings, a pattern, outlines, logos or lettering."""
     side = _SURFACE_PX
     mat, ink = cv2.resize(ground, (side, side)), _colour(rng)
     pitch, weight, kind = int(rng.integers(12, 90)), int(rng.integers(1, 4)), rng.random()
@@ -168,13 +168,13 @@ def printed(rng: Generator, assets: Assets, ground: Array) -> Array:
 
 
 def shrunk(photo: Array) -> Array:
-    """To a size that software OpenGL draws quickly."""
+    """Shrinks a photo to a size that software OpenGL draws quickly."""
     scale = min(1, 1024 / max(photo.shape))
     return cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
 
 
 def surface_texture(rng: Generator, assets: Assets) -> Array:
-    """A table top, floor or wall, with the marks that such things carry."""
+    """Returns a texture of a table top, floor or wall, with stains and marks."""
     side = _SURFACE_PX
     if rng.random() < 0.3:
         surface = _fill(_colour(rng, 0.5), side, side).astype(np.float32)

@@ -1,4 +1,7 @@
-"""Kinds of scene. Real tables hold things that belong together, arranged in typical ways."""
+"""Defines the kinds of scene.
+
+Real tables hold objects that belong together, and that are arranged in typical ways.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,10 +15,12 @@ from evseg_ros.offline.simulation.scenes.assets import Assets
 
 @dataclass(frozen=True)
 class Theme:
-    """Each scene draws one value from each tuple of shares.
+    """The ranges and chances from which one kind of scene is drawn.
 
-    `spread` is the range of the layout's half width, over the root of the objects' footprint.
-    `framing` is the range of the picture's half height, over the layout's radius.
+    `shapes` has the chance of each procedural shape. A scene draws one value from each tuple whose
+    name ends in `_shares`. `spread` is the range of the layout's half width, divided by the square
+    root of the objects' total footprint. `framing` is the range of the picture's half height,
+    divided by the layout's radius.
     """
 
     shapes: tuple[float, ...]
@@ -32,18 +37,18 @@ class Theme:
     tidy_chance: float = 0.4
     rows_chance: float = 0.03
     bin_chance: float = 0.2
-    # One behind another as the camera sees them, and often in flat light.
+    # Objects stand one behind another as the camera sees them, and often in flat light.
     is_lined_up: bool = False
-    # Only the user's meshes, at their true size, on the user's table tops.
+    # The scene has only the user's meshes, at their true size, on the user's table tops.
     is_faithful: bool = False
-    # The share of objects that have several parts. With any, meshes get several materials too,
-    # and a few objects are clear.
+    # This is the share of objects that have several parts. If it is given, meshes get several
+    # materials too, and a few objects are transparent.
     assembly_shares: tuple[float, ...] = ()
     tumbled_chance: float = 0.15
     # A moulded tote, or else a printed mat, takes the place of the plain bin and sheets.
     tote_chance: float = 0.0
     mat_chance: float = 0.0
-    # The share of views from nearly straight above, beyond those that every theme has.
+    # This share of the views is from nearly straight above, beyond those that every theme has.
     overhead_chance: float = 0.0
 
 
@@ -85,7 +90,7 @@ WORKSHOP = Theme(
     framing=(0.5, 2.8),
     rows_chance=0.15,
 )
-# A few packages that all touch, which is where objects are hardest to tell apart.
+# This theme has a few packages that all touch, where objects are hardest to tell apart.
 STACKS = replace(
     GROCERIES,
     mesh_shares=(0, 0, 0.15),
@@ -113,7 +118,8 @@ CELL = replace(
     sheet_chance=0,
     is_faithful=True,
 )
-# Objects of several parts, alone or nearly so, where nothing else says what belongs together.
+# This theme has objects of several parts, alone or nearly so. Nothing else in such a scene shows
+# which parts belong together.
 LONE = replace(
     MIXED,
     mesh_shares=(1, 1, 0.6),

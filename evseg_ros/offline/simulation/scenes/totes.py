@@ -1,4 +1,4 @@
-"""Moulded totes, whose ribs, panels and labels must not be taken for objects."""
+"""Builds moulded totes, whose ribs, panels and labels a network must not take for objects."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _RELIEF_M = 0.003
 
 
 class TotePart(NamedTuple):
-    """Objects collide only with solid parts."""
+    """One piece of a tote. Objects collide only with solid pieces."""
 
     shape: Shape
     texture: Array
@@ -28,7 +28,7 @@ class TotePart(NamedTuple):
 
 
 def random_tote(rng: Generator, assets: Assets, halves_m: Array) -> list[TotePart]:
-    """Its floor is centred on the origin, and reaches `halves_m` along x and y."""
+    """Returns a tote whose floor is centred on the origin, and extends `halves_m` along x and y."""
     height, thickness, lean = rng.uniform((0.04, 0.003, 0), (0.22, 0.012, 0.3))
     opacity = rng.uniform(0.25, 0.7) if rng.random() < 0.25 else 1.0
     plastic = textures.plain(rng, 1 if opacity == 1 else 0.2)
@@ -69,7 +69,7 @@ def _bar(extent: tuple[float, ...], place: tuple[float, ...]) -> Shape:
 
 
 def _relief(rng: Generator, halves_m: Array) -> Shape:
-    """Ribs, a grid, studs, or raised panels inside beads."""
+    """Returns a floor's relief: ribs, a grid, studs, or raised panels inside beads."""
     half_x, half_y = halves_m * rng.uniform(0.7, 0.98)
     pitch, width = halves_m.max() * rng.uniform(0.12, 0.6), rng.uniform(0.003, 0.014)
     kind, tall = rng.random(), 2 * _RELIEF_M

@@ -1,1 +1,1 @@
-"""The DAVIS346 sensor model, and the streams and bags that it makes."""
+"""Models the DAVIS346, adds real noise to its output, and writes that output as a driver's bag."""

@@ -1,4 +1,4 @@
-"""A DAVIS346 sensor model: light in, events and APS frames out."""
+"""Models a DAVIS346, which turns light into events and APS frames."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,26 +16,26 @@ _MAX_STEPS_PER_CALL = 12
 _MAX_BLUR_SAMPLES = 12
 _FLICKER_STEP_US = 2_500
 _GAMMA = 2.2
-_SHADOW = 0.08  # As a share of white.
+_SHADOW = 0.08  # Light below about this share of white counts as shadow.
 
 
 class RadianceSource(Protocol):
-    """What the lens delivers over time."""
+    """The light that the lens delivers to the sensor over time."""
 
     @property
     def size(self) -> Size: ...
 
     @property
     def speed_px_per_us(self) -> float:
-        """Of the fastest parts of the picture; it sets how finely time is sampled."""
+        """The speed of the picture's fastest parts, which sets how finely time is sampled."""
 
     def light(self, t_us: float, *, colour: bool = False) -> Array:
-        """(H, W) or RGB (H, W, 3) float32, linear, with white near 1 in full light."""
+        """Returns linear float32 light, (H, W) or RGB (H, W, 3). White is near 1 in full light."""
 
 
 @dataclass(frozen=True)
 class LowLight:
-    """Equation 1 of the EGMM paper. It darkens ordinary pictures, and leaves the events alone."""
+    """The parameters of equation 1 of the EGMM paper, which darkens frames but not events."""
 
     alpha: float
     beta: float
@@ -44,41 +44,46 @@ class LowLight:
 
     @classmethod
     def draw(cls, rng: Generator) -> "LowLight":
-        """From the paper's ranges."""
+        """Draws the parameters from the paper's ranges."""
         return cls(*rng.uniform((0.9, 0.5, 7, 0), (1, 1, 9, 0.05)).tolist())
 
     def darken(self, picture: Array, rng: Generator) -> Array:
-        """From and to pixel values between 0 and 1."""
+        """Returns the darkened picture. Both pictures have pixel values from 0 to 1."""
         noise = self.sigma * rng.standard_normal(picture.shape, dtype=np.float32)
         return np.asarray(self.beta * (self.alpha * picture) ** self.gamma + noise)
 
 
 @dataclass(frozen=True)
 class DavisSettings:
-    """The defaults are a lit scene. Noise in frames is in 8-bit levels."""
+    """The parameters of the sensor model.
+
+    The defaults describe a lit scene. Noise in frames is given in 8-bit levels.
+    """
 
     colour: bool = False
-    white_level: float = 0.8  # The share of full scale that white exposes to.
+    white_level: float = 0.8  # White is exposed to this share of full scale.
     read_noise: float = 1.2
     column_noise: float = 0.6
     column_stripes: float = 0.0  # Odd columns read this much higher, and even ones lower.
     row_noise: float = 0.0
-    shot_noise: float = 0.15  # Times the square root of the signal.
+    shot_noise: float = 0.15  # This is multiplied by the square root of the signal.
     black_level: float = 0.0
     frame_bits: int = 8
-    threshold: float = 0.25  # In log intensity.
-    threshold_spread: float = 0.1  # Between pixels, as a share.
+    threshold: float = 0.25  # An event fires after this change in log intensity.
+    threshold_spread: float = 0.1  # Thresholds differ between pixels by this share.
     off_threshold_ratio: float = 1.0
-    dark_current: float = 0.01  # As a share of white; it flattens contrast in shadow.
-    time_constant_us: float = 300.0  # Of a white pixel; darker ones are slower.
+    # This share of white is added to the light, which flattens contrast in shadow.
+    dark_current: float = 0.01
+    time_constant_us: float = 300.0  # This is a white pixel's; darker pixels are slower.
     refractory_us: float = 200.0
-    noise_hz: float = 0.1  # Of each pixel.
-    shadow_noise_hz: float = 0.0  # Further noise of a black pixel; it fades with the light.
-    noise_on_share: float = 0.5  # Leak events are all ON.
+    noise_hz: float = 0.1  # Each pixel fires noise events at this rate.
+    # A black pixel fires this much more noise, and a brighter pixel less.
+    shadow_noise_hz: float = 0.0
+    noise_on_share: float = 0.5  # This share of noise is ON, as all leak events are.
     hot_pixels: int = 4
     flicker_depth: float = 0.0
     flicker_hz: float = 100.0
-    low_light: LowLight | None = None  # Takes the place of the frames' exposure and noise.
+    low_light: LowLight | None = None  # If it is set, it replaces the frames' exposure and noise.
 
 
 DARK = DavisSettings(white_level=0.03, time_constant_us=3_000, noise_hz=2.0)
@@ -89,7 +94,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def random_settings(rng: Generator) -> DavisSettings:
-    """Covers cameras, biases and light from a bright bench to near darkness.
+    """Draws a camera, its biases and its light, from a bright bench to near darkness.
 
     The ranges enclose what `benchmarks/sensor.py` measures on real recordings.
     """
@@ -123,13 +128,13 @@ def random_settings(rng: Generator) -> DavisSettings:
 
 
 class Davis:
-    """Films footage from `start_us` on."""
+    """A simulated sensor, which films a radiance source from `start_us` on."""
 
     def __init__(
-        self, footage: RadianceSource, settings: DavisSettings, rng: Generator, start_us: int = 0
+        self, source: RadianceSource, settings: DavisSettings, rng: Generator, start_us: int = 0
     ) -> None:
-        self._footage, self._settings, self._rng, self._now_us = footage, settings, rng, start_us
-        area = footage.size.width * footage.size.height
+        self._source, self._settings, self._rng, self._now_us = source, settings, rng, start_us
+        area = source.size.width * source.size.height
         mismatch = rng.standard_normal(area, dtype=np.float32) * np.float32(
             settings.threshold_spread
         )
@@ -142,15 +147,15 @@ class Davis:
         )
         self._hot_pixels = rng.integers(area, size=settings.hot_pixels)
         self._hot_hz = np.exp(rng.uniform(np.log(50), np.log(3000), settings.hot_pixels))
-        columns = rng.normal(settings.black_level, settings.column_noise, footage.size.width)
+        columns = rng.normal(settings.black_level, settings.column_noise, source.size.width)
         columns += settings.column_stripes * (np.arange(len(columns)) % 2 * 2 - 1)
-        rows = rng.normal(0, settings.row_noise, (footage.size.height, 1))
+        rows = rng.normal(0, settings.row_noise, (source.size.height, 1))
         self._offsets = columns.astype(np.float32) + rows.astype(np.float32)
 
     def events_until(self, end_us: int) -> Array:
-        """The events since the last call, in no particular order."""
+        """Returns the events since the last call, in no particular order."""
         span_us = end_us - self._now_us
-        steps = span_us * self._footage.speed_px_per_us / _MAX_STEP_PX
+        steps = span_us * self._source.speed_px_per_us / _MAX_STEP_PX
         if self._settings.flicker_depth:
             steps = max(steps, span_us / _FLICKER_STEP_US)
         steps = int(np.clip(np.ceil(steps), 1, _MAX_STEPS_PER_CALL))
@@ -161,19 +166,19 @@ class Davis:
 
     def frame(self, mid_exposure_us: int, exposure_us: int) -> Frame:
         settings = self._settings
-        blur_px = exposure_us * self._footage.speed_px_per_us
+        blur_px = exposure_us * self._source.speed_px_per_us
         samples = int(np.clip(round(blur_px / 1.5), 1, _MAX_BLUR_SAMPLES))
         times_us = mid_exposure_us + exposure_us * ((np.arange(samples) + 0.5) / samples - 0.5)
-        signal = np.zeros((*self._footage.size.shape, *[3] * settings.colour), np.float32)
+        signal = np.zeros((*self._source.size.shape, *[3] * settings.colour), np.float32)
         for t_us in times_us:
-            signal += self._footage.light(t_us, colour=settings.colour)
+            signal += self._source.light(t_us, colour=settings.colour)
         signal = self._read_out(signal / np.float32(samples))
         levels = 1 << settings.frame_bits
         counts = np.rint(signal * np.float32(levels / 256)).clip(0, levels - 1).astype(np.uint16)
         return Frame(counts << (16 - settings.frame_bits), mid_exposure_us, exposure_us)
 
     def _read_out(self, light: Array) -> Array:
-        """In 8-bit levels."""
+        """Returns the frame's values for this light, with noise, in 8-bit levels."""
         settings = self._settings
         if settings.low_light:
             return 255 * settings.low_light.darken(light.clip(0, 1) ** (1 / _GAMMA), self._rng)
@@ -187,13 +192,13 @@ class Davis:
     def _photocurrent(self, t_us: int) -> Array:
         settings = self._settings
         lamp = 1 + settings.flicker_depth * np.sin(2e-6 * np.pi * settings.flicker_hz * t_us)
-        light = self._footage.light(t_us).ravel()
+        light = self._source.light(t_us).ravel()
         return np.asarray(light * np.float32(lamp) + np.float32(settings.dark_current))
 
     def _step(self, end_us: int) -> Iterator[Array]:
         settings, span_us = self._settings, end_us - self._now_us
         current = self._photocurrent(end_us)
-        # A first-order filter whose bandwidth is proportional to the light.
+        # The photoreceptor is a first-order filter whose bandwidth is proportional to the light.
         response = current / (current + np.float32(settings.time_constant_us / span_us))
         change = (np.log(current) - self._level) * response
         self._level += change
@@ -225,7 +230,7 @@ class Davis:
         return self._events(rng.integers(self._now_us, end_us, len(pixels)), pixels, on)
 
     def _events(self, t_us: Array, pixels: Array, on: Array) -> Array:
-        y, x = np.divmod(pixels.astype(np.uint32), np.uint32(self._footage.size.width))
+        y, x = np.divmod(pixels.astype(np.uint32), np.uint32(self._source.size.width))
         return make_events(t_us, x, y, on)
 
 
@@ -234,5 +239,5 @@ def luminance(rgb: Array) -> Array:
 
 
 def linear_light(srgb: Array, gamma: float = _GAMMA) -> Array:
-    """Float32 light from uint8 pixels."""
+    """Converts uint8 sRGB pixels to linear float32 light."""
     return cv2.LUT(srgb, np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(gamma))

@@ -1,4 +1,4 @@
-"""Writes a stream into a bag, as each DAVIS346 driver would have published it."""
+"""Writes a stream into a bag, as one of the DAVIS346 drivers would have published it."""
 
 from typing import NamedTuple
 
@@ -34,6 +34,8 @@ CAMERA_FRAME = "event_camera"
 
 
 class Format(NamedTuple):
+    """How a driver publishes: its message type, the span of a packet and the depth of a frame."""
+
     driver: str
     events_type: str
     packet_us: int
@@ -49,7 +51,7 @@ FORMATS = {
 
 
 class DriverBag:
-    """Everything given to it is on the sensor's clock."""
+    """A writer of one driver's topics. All times that it is given are on the sensor's clock."""
 
     def __init__(self, bag: BagWriter, name: str) -> None:
         self._bag, self._name, self._format = bag, name, FORMATS[name]
@@ -113,11 +115,11 @@ class DriverBag:
 
 
 def events_message(name: str, events: Array, size: Size, stamp_ns: int, seq: int) -> bytes:
-    """One or more events, in one of the `FORMATS`."""
+    """Returns one or more events as a serialised message, in one of the `FORMATS`."""
     kind, first_us = FORMATS[name].events_type, int(events["t_us"][0])
     fields = size._asdict() | {"header": header(stamp_ns, CAMERA_FRAME)}
     if kind != PACKET_TYPE:
-        # All but the count of an empty array, and then the real one.
+        # The message is serialised with an empty array, whose count the real array then replaces.
         return serialise(kind, fields)[:-4] + _event_array(events)
     encode = _libcaer if name == "libcaer" else _libcaer_cmp
     fields |= {"seq": seq, "time_base": 1000 * first_us, "encoding": name}
@@ -131,7 +133,7 @@ def _libcaer(events: Array, base_us: int) -> Array:
 
 
 def _libcaer_cmp(events: Array, base_us: int) -> Array:
-    """The two parts of the time, and the column, are sent only as they change."""
+    """Encodes events as `libcaer_cmp`, which sends the time and the column only as they change."""
     t_us, row = events["t_us"] - base_us, events["on"].astype(np.int64) << 11 | events["y"]
     words = np.column_stack([t_us >> 12, t_us & 0xFFF, events["x"], row]) | np.arange(4) << 12
     is_new = np.diff(words, axis=0, prepend=-1) != 0
@@ -140,7 +142,10 @@ def _libcaer_cmp(events: Array, base_us: int) -> Array:
 
 
 def _event_array(events: Array) -> bytes:
-    """In CDR each field aligns on its own, so only the first event has no padding before it."""
+    """Encodes events as a CDR array.
+
+    CDR aligns each field on its own, so only the first event has no padding before it.
+    """
     rows = np.zeros((len(events), 4), "<u4")
     rows[:, 1], micro = np.divmod(events["t_us"], 10**6)
     rows[:, 2], rows[:, 3] = 1000 * micro, events["on"]

@@ -1,4 +1,4 @@
-"""Films footage as a stream, the way that a camera delivers it."""
+"""Films source as a stream, the way that a camera delivers it."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from evseg_ros.windows.window import WINDOW_US
 
 
 def film(
-    footage: RadianceSource,
+    source: RadianceSource,
     settings: DavisSettings,
     rng: Generator,
     *,
@@ -19,11 +19,11 @@ def film(
     exposure_us: int = 5_000,
 ) -> Iterator[EventBatch | Frame]:
     """From time zero to `end_us`, a whole number of windows. No interval means no frames."""
-    davis = Davis(footage, settings, rng)
+    davis = Davis(source, settings, rng)
     next_frame_us = frame_interval_us
     for now_us in range(WINDOW_US, end_us + 1, WINDOW_US):
         events = davis.events_until(now_us)
-        yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), footage.size)
+        yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), source.size)
         while frame_interval_us and next_frame_us and next_frame_us <= now_us:
             yield davis.frame(next_frame_us, exposure_us)
             next_frame_us += frame_interval_us

@@ -1,4 +1,4 @@
-"""Noise from recordings of a real camera, to add to what the sensor model films.
+"""Takes noise from recordings of a real camera, and adds it to the sensor model's output.
 
 The model's noise is independent from pixel to pixel. A real sensor's is not: hot pixels come in
 clusters, and the read-out leaves bands in frames.
@@ -24,14 +24,19 @@ from evseg_ros.windows.window import WINDOW_US, pixel_indices
 _MOST_ITEMS = 600
 _MOST_FRAMES = 24
 _MOST_WINDOWS = 80
-# In 8-bit levels. A larger departure from the neighbouring pixels is an edge in the scene.
+# This limit is in 8-bit levels. A larger difference from the neighbouring pixels is an edge in the
+# scene.
 _MAX_RESIDUAL = 4
 _MAX_SCENE_SLOPE = 2.0
 
 
 @dataclass(frozen=True)
 class RealNoise:
-    """`residuals` are (H, W) frames in 8-bit levels, and `windows` are events from time zero."""
+    """Samples of a real sensor's noise.
+
+    Each of the `residuals` is one frame's (H, W) noise in 8-bit levels. Each of the `windows` is
+    one window's noise events, with times from zero.
+    """
 
     residuals: tuple[Array, ...]
     windows: tuple[Array, ...]
@@ -61,7 +66,7 @@ class RealNoise:
         return replace(frame, image=image.clip(0, 2**16 - 1).astype(np.uint16))
 
     def events(self, start_us: int, size: Size, offset_px: Array, rng: Generator) -> Array:
-        """One window's. Hot pixels stay in their places for as long as `offset_px` does."""
+        """Returns one window of noise events. The same `offset_px` gives the same hot pixels."""
         if not self.windows:
             return join_events([])
         noise = self.windows[rng.integers(len(self.windows))]
@@ -74,7 +79,7 @@ class RealNoise:
 
 
 def _residual(frame: Frame) -> Array:
-    """What smoothing removes from the frame, where the scene has no detail of its own."""
+    """Returns what smoothing removes from the frame, where the scene has no detail of its own."""
     levels = (frame.image if frame.image.ndim == 2 else frame.image[..., 1]) / np.float32(256)
     smooth = cv2.GaussianBlur(levels, (0, 0), 2)
     slope = cv2.dilate(np.hypot(*np.gradient(smooth)), np.ones((5, 5), np.uint8))
@@ -83,7 +88,7 @@ def _residual(frame: Frame) -> Array:
 
 
 def _noise_windows(events: Array) -> list[Array]:
-    """The events that the filters take for noise or for hot pixels, a window at a time."""
+    """Returns, for each window, the events that the filters take for noise or for hot pixels."""
     if len(events) == 0:
         return []
     numbers, events["t_us"] = np.divmod(events["t_us"] - events["t_us"].min(), WINDOW_US)

@@ -1,4 +1,4 @@
-"""Adaptive cross-modal fusion: section 4.3 of the EGMM paper."""
+"""Implements adaptive cross-modal fusion (ACMF), from section 4.3 of the EGMM paper."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ _COUPLED_WIDTH = 16
 
 
 class _Selection(nn.Module):
-    """Both modalities together decide what to keep of each."""
+    """A gate, in which both modalities together decide what to keep of each."""
 
     def __init__(self, image_channels: int, event_channels: int) -> None:
         super().__init__()
@@ -31,7 +31,10 @@ class _Selection(nn.Module):
 
 
 class AdaptiveFusion(nn.Module):
-    """Unless `is_adaptive`, this is the paper's baseline: a convolution of the two, joined."""
+    """A layer that fuses image and event features.
+
+    Without `is_adaptive`, it is the paper's baseline, which is a convolution of both together.
+    """
 
     def __init__(
         self, image_channels: int, event_channels: int, width: int, *, is_adaptive: bool

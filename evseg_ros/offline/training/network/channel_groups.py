@@ -1,4 +1,4 @@
-"""The channels that only one layer reads, and whose number is therefore free."""
+"""Finds channel groups, which only one layer reads, so that pruning can change their width."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,10 @@ _STRAIGHT = re.compile(r"image_stages\.([01]|[23]\.\d+)|.*\.(convs|tower)")
 
 
 class ChannelGroup(NamedTuple):
-    """`reader` takes what `writer` gives, after layers that treat each channel alone."""
+    """The channels that `writer` gives and only `reader` takes.
+
+    The layers `between` them treat each channel alone. `after` normalises the reader's output.
+    """
 
     writer: nn.Conv2d
     between: list[nn.Module]
@@ -21,8 +24,8 @@ class ChannelGroup(NamedTuple):
     after: nn.BatchNorm2d
 
 
-def passages(network: nn.Module) -> Iterator[tuple[str, ChannelGroup]]:
-    """By their writers' names."""
+def channel_groups(network: nn.Module) -> Iterator[tuple[str, ChannelGroup]]:
+    """Yields each of the network's channel groups, with the name of its writer."""
     for prefix, module in network.named_modules():
         if not _STRAIGHT.fullmatch(prefix):
             continue
@@ -30,26 +33,26 @@ def passages(network: nn.Module) -> Iterator[tuple[str, ChannelGroup]]:
         names, layers = zip(
             *((n, m) for n, m in found if isinstance(m, nn.Conv2d | nn.BatchNorm2d)), strict=True
         )
-        mixers = [at for at, each in enumerate(layers) if getattr(each, "groups", 0) == 1]
+        mixers = [at for at, layer in enumerate(layers) if getattr(layer, "groups", 0) == 1]
         for first, last in pairwise(mixers):
             between = list(layers[first + 1 : last])
             yield names[first], ChannelGroup(layers[first], between, *layers[last : last + 2])
 
 
 @torch.no_grad()
-def narrow(passage: ChannelGroup, kept: Tensor) -> None:
-    """Leaves the channels of these indices."""
-    for layer in (passage.writer, *passage.between):
+def narrow(group: ChannelGroup, kept: Tensor) -> None:
+    """Removes all of the group's channels but those whose indices are in `kept`."""
+    for layer in (group.writer, *group.between):
         for name, values in layer.named_parameters(recurse=False):
             setattr(layer, name, nn.Parameter(values[kept], values.requires_grad))
         if isinstance(layer, nn.Conv2d):
             layer.out_channels = len(kept)
-            if layer is not passage.writer:
+            if layer is not group.writer:
                 layer.in_channels = layer.groups = len(kept)
         elif isinstance(layer, nn.BatchNorm2d):
             layer.num_features = len(kept)
             for name in ("running_mean", "running_var"):
                 setattr(layer, name, layer.get_buffer(name)[kept])
-    reader = passage.reader
+    reader = group.reader
     reader.weight = nn.Parameter(reader.weight[:, kept], reader.weight.requires_grad)
     reader.in_channels = len(kept)

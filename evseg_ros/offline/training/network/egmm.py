@@ -1,6 +1,7 @@
-"""The EGMM tracker: encoders, ACMF, three matching blocks and the mask decoder.
+"""Defines the EGMM tracker: encoders, ACMF, three matching blocks and the mask decoder.
 
-It holds no state. Each step takes a `MemoryTensors` and gives the next, of the same size.
+The network holds no state. Each step takes a `MemoryTensors` and returns the next, of the same
+size. The tensors called `looks` are appearance embeddings.
 """
 
 from typing import NamedTuple
@@ -32,32 +33,37 @@ MATCHING_STRIDE = 16
 _THIN = 16
 _GUIDING_EVENTS = 6
 _FINE_LOOKS = 8
-# In cells: from the previous window, the recent one and the reference.
+# Objects may move this many cells from the previous window, the recent one and the reference.
 _REACHES = (1.5, 3.0, 12.0)
 _SIGNATURE_DECAY = 0.93
 
 
 class Features(NamedTuple):
-    """What one window gives, before any memory is read."""
+    """The features of one window, before any memory is read."""
 
-    fine: Tensor  # At stride 4, as are the next two.
+    fine: Tensor  # This and the next two are at stride 4.
     fine_looks: Tensor
     planes: Tensor
-    middle: Tensor  # At stride 8, as are the next three.
+    middle: Tensor  # This and the next three are at stride 8.
     events: Tensor
-    texture: Tensor  # Unit vectors that tell neighbouring cells apart.
-    looks: Tensor  # Unit vectors that tell objects apart, then `fine_looks` at this stride.
-    entry: Tensor  # At stride 16: the fused features, then the event features.
+    texture: Tensor  # These unit vectors tell neighbouring cells apart.
+    # These unit vectors tell objects apart. `fine_looks` follows them, at this stride.
+    looks: Tensor
+    entry: Tensor  # This has the fused features and then the event features, at stride 16.
 
 
 class MemoryTensors(NamedTuple):
-    """For K objects. Three windows are remembered: the previous, a recent one and a reference."""
+    """The tracker's memory of K objects.
 
-    masks: Tensor  # (B, K, H/4, W/4): the share of each cell that each object covers.
-    signatures: Tensor  # (B, K, 2, 25): running sums of looks on and around it, and their weight.
-    recent_masks: Tensor  # (B, K, H/16, W/16)
+    It holds three windows: the previous one, a recent one and a reference.
+    """
+
+    masks: Tensor  # This is (B, K, H/4, W/4), the share of each cell that each object covers.
+    # This is (B, K, 2, 25), running sums of `looks` on and around each object, and their weight.
+    signatures: Tensor
+    recent_masks: Tensor  # This and the next are (B, K, H/16, W/16).
     reference_masks: Tensor
-    previous: Tensor  # Three of `Features.entry`.
+    previous: Tensor  # This and the next two are the `Features.entry` of the three windows.
     recent: Tensor
     reference: Tensor
     texture: Tensor
@@ -67,16 +73,16 @@ class MemoryTensors(NamedTuple):
 
 
 class TrackerOutputs(NamedTuple):
-    """Beside the next memory, what the losses need."""
+    """The result of a step: the next memory, and the inner results that the losses need."""
 
     memory: MemoryTensors
-    identities: Tensor  # (B, K, 3, H/16, W/16): what each block read.
+    identities: Tensor  # This is (B, K, 3, H/16, W/16), the masks that each block read.
     matched_flow: Tensor
     coarse_flow: Tensor
 
 
 class EgmmNet(Trunk):
-    """The trunk is a trained segmenter's, and stays as it is."""
+    """The tracker's network. Its trunk is a trained segmenter's, and stays frozen."""
 
     output_layers = (
         "planes",
@@ -86,7 +92,7 @@ class EgmmNet(Trunk):
         "decoder.fine_output",
     )
     float_layers = ("_fusion.", "from_fine.", "fine_looks.", "planes.")
-    # Those that are heavy enough to repay the conversions around them.
+    # These layers are heavy enough to repay the conversions to and from int8.
     int8_layers = (
         *("coarse.2.", "middle.2.", "motion.down.", "motion.spread.", "motion.mix."),
         *("decoder.shared.", "decoder.each.", "decoder.each_wide.", "decoder.fine."),
@@ -163,10 +169,11 @@ class EgmmNet(Trunk):
     def step(
         self, features: Features, memory: MemoryTensors, shapes: Tensor, renew: Tensor
     ) -> TrackerOutputs:
-        """`shapes` is like the masks: where each object should be, as `Shapes` has it.
+        """Tracks the objects through one window.
 
-        `renew` is (B, 2, H/16, W/16). Where it is 1, the previous window first replaces the
-        recent one and the reference.
+        `shapes` has the masks' dimensions, and says where `ShapePriors` expects each object.
+        `renew` is (B, 2, H/16, W/16). Where its two channels are 1, the previous window first
+        replaces the recent one and the reference, respectively.
         """
         masks = functional.avg_pool2d(memory.masks, 2)
         coarse_masks = functional.avg_pool2d(masks, 2)
@@ -219,7 +226,7 @@ class EgmmNet(Trunk):
         return TrackerOutputs(memory, identities, matched_flow, coarse_flow)
 
     def blank_memory(self, features: Features, slots: int) -> MemoryTensors:
-        """Of nothing, for windows that give such features."""
+        """Returns an empty memory for `slots` objects, in the sizes that suit these features."""
 
         def zeros(like: Tensor, channels: int) -> Tensor:
             return like.new_zeros(len(like), channels, *like.shape[2:], dtype=torch.float32)
@@ -261,7 +268,7 @@ def _blend(old: Tensor, new: Tensor, share: Tensor) -> Tensor:
 
 
 def _softmax(logits: Tensor) -> Tensor:
-    """Over channels. ONNX Runtime's own transposes first, and takes four times as long."""
+    """Returns the softmax over channels. ONNX Runtime's own takes four times as long."""
     odds = (logits - logits.detach().amax(dim=1, keepdim=True)).clamp(min=-30.0).exp()
     return odds / odds.sum(dim=1, keepdim=True)
 

@@ -1,4 +1,4 @@
-"""Encoders, each cut into the four stages that CDCA fuses."""
+"""Builds encoders, each cut into the four stages that cross-domain attention (CDCA) fuses."""
 
 from collections import OrderedDict
 from itertools import pairwise

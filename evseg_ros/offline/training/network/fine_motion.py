@@ -11,23 +11,27 @@ from evseg_ros.inference.inputs import EVENT_CHANNELS, IMAGE_CHANNELS
 from evseg_ros.offline.training.network.motion import cell_positions, warp
 
 _PLANES = 4
-# Makes the blending weights large beside the optimiser's steps.
+# This gain makes the blending weights large compared with the optimiser's steps.
 _PLANE_GAIN = 1 / 8
 _WIDTH = 16
 _OUTLIER = 0.3
-# How much the given flow counts, as a squared slope: in an object's fit, and at most in a cell.
+# These weigh the given flow, as squared slopes: in an object's fit, and at most in a cell's.
 _JOINT_PRIOR = 3e-4
 _LOCAL_PRIOR = 0.1
 _RIDGE = (1e-3, 1e-3, 1e-5) * 2
 
 
 class Planes(nn.Module):
-    """Blurred blends of the frame and the events, at stride 4, that move with the picture."""
+    """A layer that blurs and blends the frame and the events into planes at stride 4.
+
+    The planes move with the picture, so Lucas-Kanade can align them.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.blend = nn.Conv2d(IMAGE_CHANNELS + EVENT_CHANNELS, _PLANES, 4, 2, 1, bias=False)
-        # The frame, the signed events, the frame brought up to date, and the change alone.
+        # The planes start as the frame, the signed events, the frame brought up to date, and the
+        # change alone.
         frame, signed, change = torch.tensor(
             [[1 / 3] * 3 + [0, 0, 0], [0, 0, 0, -1, 1, 0], [0, 0, 0, 0, 0, 1]]
         )
@@ -42,19 +46,20 @@ class Planes(nn.Module):
 
     def forward(self, image: Tensor, events: Tensor) -> Tensor:
         with torch.autocast(image.device.type, enabled=False):
-            halved = [functional.avg_pool2d(each, 2) for each in (image, events)]
+            halved = [functional.avg_pool2d(maps, 2) for maps in (image, events)]
             planes: Tensor = self.blend(torch.cat(halved, dim=1))
         return _PLANE_GAIN * planes.contiguous()
 
 
 class FineMotion(nn.Module):
-    """`width` is that of the motion estimator's features."""
+    """The Lucas-Kanade step. `width` is the number of channels in the flow estimator's features."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.features = nn.Conv2d(width + 2 * _PLANES, _WIDTH, 1)
         self.overall = nn.Linear(3 * _PLANES, _WIDTH, bias=False)
-        # Each plane's weight, the trust in the object's motion, and the weight of that prior.
+        # The outputs are each plane's weight, the trust in the object's motion, and the weight of
+        # that prior.
         self.output = nn.Conv2d(_WIDTH, _PLANES + 2, 1)
         with torch.no_grad():
             self.output.weight *= 0.3
@@ -63,7 +68,10 @@ class FineMotion(nn.Module):
     def forward(
         self, current: Tensor, previous: Tensor, flow: Tensor, features: Tensor, objects: Tensor
     ) -> Tensor:
-        """`current` and `previous` are from `Planes`. `objects` is where each should be now."""
+        """Returns the corrected flow.
+
+        `current` and `previous` come from `Planes`. `objects` says where each object should be now.
+        """
         with torch.autocast(flow.device.type, enabled=False):
             start = flow.detach()
             xx, xy, yy, xt, yt, tt = _products(current, warp(previous, start))
@@ -72,7 +80,7 @@ class FineMotion(nn.Module):
             hidden = (hidden + self.overall(_level(sizes))[..., None, None]).relu()
             weights, in_joint, firmness = self.output(hidden).sigmoid().split([_PLANES, 1, 1], 1)
             xx, xy, yy, xt, yt = (
-                (weights * each).sum(dim=1, keepdim=True) for each in (xx, xy, yy, xt, yt)
+                (weights * product).sum(dim=1, keepdim=True) for product in (xx, xy, yy, xt, yt)
             )
             u, v = start.chunk(2, dim=1)
             system = torch.cat([xx, xy, yy, xt + xx * u + xy * v, yt + xy * u + yy * v], dim=1)
@@ -82,7 +90,7 @@ class FineMotion(nn.Module):
 
 
 def _products(current: Tensor, carried: Tensor) -> tuple[Tensor, ...]:
-    """At the flow's stride: the products of the slopes in x and y and the change over time."""
+    """Returns the products of the slopes in x, y and time, at the flow's stride."""
     both = current + carried
     x = functional.pad(both[:, :, 1:-1, 2:] - both[:, :, 1:-1, :-2], (1, 1, 1, 1)) / 2
     y = functional.pad(both[:, :, 2:, 1:-1] - both[:, :, :-2, 1:-1], (1, 1, 1, 1)) / 2
@@ -101,7 +109,7 @@ def _level(energy: Tensor) -> Tensor:
 
 
 def _holding(flow: Tensor) -> Tensor:
-    """The normal equations, as xx, xy, yy, x and y, whose solution is this flow."""
+    """Returns the normal equations, as xx, xy, yy, x and y, whose solution is this flow."""
     ones = torch.ones_like(flow[:, :1])
     return torch.cat([ones, 0 * ones, ones, flow], dim=1)
 
@@ -116,9 +124,9 @@ def _solve_by_cell(system: Tensor) -> Tensor:
 
 
 def _solve_by_object(system: Tensor, objects: Tensor) -> Tensor:
-    """One affine motion for each object and one for the rest, as a flow."""
+    """Fits one affine motion to each object and one to the background, and returns their flow."""
     batch, _, rows, columns = system.shape
-    # An object's edge is what shows its motion, so its reach goes a little beyond that.
+    # An object's edge is what shows its motion, so its region goes a little beyond the edge.
     near = (2.5 * _smooth(objects)).clamp(max=1.0).flatten(2)
     owners = near / near.sum(dim=1, keepdim=True).clamp(min=1.0)
     owners = torch.cat([owners, 1 - owners.sum(dim=1, keepdim=True)], dim=1)
@@ -135,7 +143,10 @@ def _solve_by_object(system: Tensor, objects: Tensor) -> Tensor:
 
 
 def _solve(augmented: Tensor) -> Tensor:
-    """Gauss-Jordan, as ONNX has no solver. Positive definite systems need no pivoting."""
+    """Solves by Gauss-Jordan elimination, as ONNX has no solver.
+
+    The systems are positive definite, so they need no pivoting.
+    """
     units = torch.eye(augmented.shape[-2], device=augmented.device)
     for index in range(len(units)):
         here = slice(index, index + 1)

@@ -1,4 +1,8 @@
-"""The paper's two modules: CDCA joins the modalities, and APFA joins the stages."""
+"""Implements the two fusion modules of the Bimodal SegNet paper.
+
+Cross-domain contextual attention (CDCA) joins the modalities, and atrous pyramidal feature
+amplification (APFA) joins the stages.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -17,21 +21,21 @@ class _Pathway(nn.Module):
         self.interactive = nn.Conv2d(channels, width, 1)
         self.query_key_value = nn.Conv2d(width, 3 * width, 1, bias=False)
         self.output = nn.Conv2d(2 * width, channels, 1)
-        # Starts as the identity, which leaves a pretrained encoder's features intact.
+        # The layer starts as the identity, which leaves a pretrained encoder's features intact.
         for parameter in self.output.parameters():
             nn.init.zeros_(parameter)
 
     def summarise(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Queries (B, heads, d, N) and the softmaxed context (B, heads, d, d): equations 5-12."""
+        """Returns queries (B, heads, d, N) and the context (B, heads, d, d), by equations 5-12."""
         projected = self.query_key_value(self.interactive(features))
         query, key, value = projected.flatten(2).unflatten(1, (3, self.heads, -1)).unbind(1)
         depth, pixels = key.shape[2:]
-        # A mean over pixels, where the paper has a sum that would saturate the softmax.
+        # This takes a mean over pixels, because the paper's sum would saturate the softmax.
         context = key @ value.transpose(2, 3) / (pixels * depth**0.5)
         return query, context.softmax(dim=2)
 
     def forward(self, features: Tensor, query: Tensor, other_context: Tensor) -> Tensor:
-        """Equations 13-18."""
+        """Enhances the features with the other modality's context, by equations 13-18."""
         residual = self.residual(features)
         attended = (other_context.transpose(2, 3) @ query).reshape(residual.shape)
         enhanced: Tensor = features + self.output(torch.cat([attended, residual], dim=1))
@@ -39,7 +43,7 @@ class _Pathway(nn.Module):
 
 
 class CrossDomainAttention(nn.Module):
-    """CDCA: each modality's queries read the other's global context."""
+    """The CDCA module, in which each modality's queries read the other's global context."""
 
     def __init__(self, image_channels: int, event_channels: int, width: int, heads: int) -> None:
         super().__init__()
@@ -50,7 +54,7 @@ class CrossDomainAttention(nn.Module):
             self.merge.weight[:, :image_channels, 0, 0] = torch.eye(image_channels)
 
     def forward(self, image: Tensor, event: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The enhanced image and event features, and the two merged."""
+        """Returns the enhanced image features, the enhanced event features, and the two merged."""
         if self.image is not None and self.event is not None:
             image_query, image_context = self.image.summarise(image)
             event_query, event_context = self.event.summarise(event)
@@ -60,7 +64,7 @@ class CrossDomainAttention(nn.Module):
 
 
 class AtrousPyramid(nn.Module):
-    """APFA, equations 19-22. Finer stages are averaged down to the coarsest one's size."""
+    """The APFA module of equations 19-22, which pools all stages to the coarsest one's size."""
 
     def __init__(
         self,

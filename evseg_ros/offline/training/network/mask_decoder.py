@@ -1,6 +1,6 @@
-"""The tracker's decoder. It corrects the last masks, once they have been carried by the flow.
+"""Defines the tracker's decoder, which corrects the last masks after the flow has moved them.
 
-Most of it is shared by all objects. A thin part runs for each, and decides which is which.
+Most of it is shared by all objects. A thin part runs for each object, and tells them apart.
 """
 
 import torch
@@ -17,7 +17,7 @@ _MOST_TRUST = 16.0
 
 
 class MaskDecoder(nn.Module):
-    """`clues` is how many maps of evidence each object comes with, beside its mask and shape."""
+    """The mask decoder. `clues` counts an object's maps of evidence, beside mask and shape."""
 
     def __init__(self, shared_channels: int, fine_channels: int, clues: int, width: int) -> None:
         super().__init__()
@@ -31,7 +31,8 @@ class MaskDecoder(nn.Module):
         self.up = nn.Conv2d(width, fine_channels, 1)
         self.fine_summary = nn.Conv2d(MASK_FEATURES + 1, fine_channels, 3, padding=1, bias=False)
         self.fine = nn.Conv2d(fine_channels, fine_channels, 3, padding=1)
-        # The background's logit, and how far to trust the carried masks, the shapes and the looks.
+        # The outputs are the background's logit, and how far to trust the carried masks, the shape
+        # priors and the appearance.
         self.fine_output = nn.Conv2d(fine_channels, 4, 1)
         with torch.no_grad():
             for layer in (self.each_output, self.fine_output):
@@ -48,25 +49,27 @@ class MaskDecoder(nn.Module):
         clues: Tensor,
         likeness: Tensor,
     ) -> Tensor:
-        """(B, 1 + K, h, w) logits, the background's first.
+        """Returns (B, 1 + K, h, w) logits, of which the background's come first.
 
         `fine`, and the (B, K, h, w) `carried` masks, `shapes` and `likeness`, are at the masks'
-        stride. `shared` and `clues` (B, K, C, h/2, w/2) are at twice that.
+        stride. `shared` and `clues` (B, K, C, h/2, w/2) are at twice that stride.
         """
         batch, slots, rows, columns = carried.shape
         described = torch.cat([describe_masks(carried), shapes.sum(dim=1, keepdim=True)], dim=1)
         evidence = torch.cat([_subpixels(carried), clues.to(carried.dtype), _subpixels(shapes)], 2)
-        # The evidence for whichever object is expected in each cell.
+        # This sums the evidence for whichever object is expected in each cell.
         expected = (evidence * functional.avg_pool2d(carried, 2)[:, :, None]).sum(dim=1)
         summary = torch.cat([expected, _subpixels(described).flatten(1, 2)], dim=1)
         shared = (self.features(shared) + self.summary(2 * summary)).relu()
         shared = shared + self.shared(shared).relu()
 
-        each = self.each(_channels_last(2 * evidence.flatten(0, 1))).unflatten(0, (batch, slots))
-        each = (each * self.gain(shared)[:, None] + self.offset(shared)[:, None]).relu()
-        wide = self.each_wide(each.flatten(0, 1)).unflatten(0, (batch, slots))
-        each = each + (wide + self.late_offset(shared)[:, None]).relu()
-        own = functional.pixel_shuffle(self.each_output(each.flatten(0, 1)), 2)
+        per_object = self.each(_channels_last(2 * evidence.flatten(0, 1))).unflatten(
+            0, (batch, slots)
+        )
+        per_object = (per_object * self.gain(shared)[:, None] + self.offset(shared)[:, None]).relu()
+        wide = self.each_wide(per_object.flatten(0, 1)).unflatten(0, (batch, slots))
+        per_object = per_object + (wide + self.late_offset(shared)[:, None]).relu()
+        own = functional.pixel_shuffle(self.each_output(per_object.flatten(0, 1)), 2)
 
         fine = fine + functional.interpolate(self.up(shared), scale_factor=2)
         fine = self.fine((fine + self.fine_summary(2 * described)).relu()).relu()
@@ -78,7 +81,10 @@ class MaskDecoder(nn.Module):
 
 
 def _subpixels(maps: Tensor) -> Tensor:
-    """(B, C, 4, h/2, w/2). ONNX Runtime takes five times as long over `pixel_unshuffle`."""
+    """Splits each 2x2 block into channels, and returns (B, C, 4, h/2, w/2).
+
+    ONNX Runtime takes five times as long over `pixel_unshuffle`.
+    """
     batch, _, rows, columns = maps.shape
     pairs = maps.reshape(-1, columns // 2, 2).transpose(1, 2)
     return pairs.reshape(batch, -1, rows // 2, _SUBPIXELS, columns // 2).transpose(2, 3)

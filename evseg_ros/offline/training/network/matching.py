@@ -1,7 +1,7 @@
-"""Event-guided memory matching: section 4.4 of the EGMM paper.
+"""Implements event-guided memory matching, from section 4.4 of the EGMM paper.
 
-An object's identity is a channel of its own, which holds the share of each cell that it covers.
-No weight belongs to any one identity, so any number of objects go through in one pass.
+An object's identity is a channel of its own, which holds the share of each cell that it covers. No
+weight belongs to any one identity, so any number of objects go through in one pass.
 """
 
 import math
@@ -18,12 +18,15 @@ _GUIDE_WIDTH = 16
 
 
 def describe_masks(masks: Tensor) -> Tensor:
-    """(B, 2, h, w) from (B, K, h, w): how much is object, and how purely one object."""
+    """Summarises (B, K, h, w) masks as (B, 2, h, w).
+
+    The channels say how much of a cell is covered, and how purely by a single object.
+    """
     return torch.cat([masks.sum(dim=1, keepdim=True), (masks * masks).sum(dim=1, keepdim=True)], 1)
 
 
 class Guide(nn.Module):
-    """Equation 2: three kernel sizes side by side, then channel context, then a sigmoid."""
+    """The guide of equation 2: three kernel sizes side by side, channel context and a sigmoid."""
 
     def __init__(self, event_channels: int, width: int) -> None:
         super().__init__()
@@ -33,7 +36,7 @@ class Guide(nn.Module):
         )
         self.context = nn.Conv2d(_GUIDE_WIDTH, _GUIDE_WIDTH, 1)
         self.output = nn.Conv2d(_GUIDE_WIDTH, width, 1)
-        # Starts by letting nearly every key through.
+        # The guide starts by letting nearly every key through.
         nn.init.constant_(self.output.get_parameter("bias"), 2.0)
 
     def forward(self, events: Tensor, masks: Tensor) -> Tensor:
@@ -46,14 +49,17 @@ class Guide(nn.Module):
 
 
 class MatchingBlock(nn.Module):
-    """Reads one remembered window. `reach` is how many cells its objects may have moved since."""
+    """An attention block that reads one remembered window.
+
+    `reach` is how many cells the objects may have moved since that window.
+    """
 
     def __init__(
         self, channels: int, event_channels: int, depth: int, reach: float, *, is_guided: bool
     ) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Conv2d(channels, depth, 1) for _ in range(3))
-        # Equal projections make like match like from the first step.
+        # With equal projections, similar features match from the first training step.
         with torch.no_grad():
             self.key.weight *= 2
         self.query.load_state_dict(self.key.state_dict())
@@ -64,7 +70,7 @@ class MatchingBlock(nn.Module):
     def read(
         self, features: Tensor, remembered: Tensor, events: Tensor, masks: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Equations 2 to 5: the result R, and each identity's share of the attention."""
+        """Returns the result R of equations 2 to 5, and each identity's share of the attention."""
         query, key, value = self.query(features), self.key(remembered), self.value(remembered)
         if self.guide:
             guide = self.guide(events, masks)
@@ -79,12 +85,12 @@ class MatchingBlock(nn.Module):
         self, features: Tensor, remembered: Tensor, events: Tensor, masks: Tensor
     ) -> tuple[Tensor, Tensor]:
         result, identities = self.read(features, remembered, events, masks)
-        # Equation 6's concatenation. The rest of the decoder follows the last block.
+        # This is equation 6's concatenation. The rest of the decoder follows the last block.
         merged = self.merge(torch.cat([result, features], dim=1))
         return features + functional.relu(merged), identities
 
     def _position_prior(self, features: Tensor) -> Tensor:
-        """Nearer cells match better, which is all that tells twins apart."""
+        """Returns a bias towards nearer cells, which is all that tells identical objects apart."""
         x, y = cell_positions(features).flatten(1)
         distances: Tensor = (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2
         # The floor keeps far cells' weights clear of denormal numbers, which are slow.

@@ -1,6 +1,6 @@
-"""Measures how the picture moved since the last window, finer than memory matching can.
+"""Measures how the picture moved since the last window, more finely than memory matching can.
 
-A flow is (B, 2, h, w): how far to go in x and y, in cells of 8 pixels, to where each cell was.
+A flow is (B, 2, h, w). It gives the step in x and y, in cells of 8 pixels, to where each cell was.
 """
 
 from typing import NamedTuple
@@ -16,24 +16,24 @@ _SIDE = 2 * _RADIUS + 1
 
 
 def cell_positions(maps: Tensor) -> Tensor:
-    """(2, h, w): each cell's column and row."""
+    """Returns each cell's column and row, as (2, h, w)."""
     x, y = (torch.arange(maps.shape[axis], device=maps.device).float() for axis in (3, 2))
     return torch.stack(torch.meshgrid(x, y, indexing="xy"))
 
 
 def correlate(current: Tensor, previous: Tensor) -> Tensor:
-    """(B, h, w, 49): each cell's product with the 7x7 cells around it, row by row."""
-    # Whole rows against whole rows does spare work, but as one fast matrix product.
+    """Returns (B, h, w, 49): each cell's product with the 7x7 cells around it, row by row."""
+    # Multiplying whole rows does needless work, but as one fast matrix product.
     return _near_columns(current.permute(0, 2, 3, 1) @ _bands(previous).transpose(2, 3))
 
 
 def neighbours(plane: Tensor) -> Tensor:
-    """(B, h, w, 49), in the same order, from (B, 1, h, w)."""
+    """Returns each cell's neighbours in a (B, 1, h, w) plane, in the layout of `correlate`."""
     return _near_columns(_bands(plane).transpose(2, 3).expand(-1, -1, plane.shape[3], -1))
 
 
 def _bands(maps: Tensor) -> Tensor:
-    """(B, h, 7 * (w + 6), C): the seven rows around each, padded and end to end."""
+    """Returns the seven rows around each row, padded and end to end, as (B, h, 7 * (w + 6), C)."""
     padded = functional.pad(maps.permute(0, 2, 3, 1), (0, 0, *[_RADIUS] * 4))
     return torch.cat([padded[:, row : row + maps.shape[2]] for row in range(_SIDE)], dim=2)
 
@@ -51,22 +51,25 @@ def warp(maps: Tensor, flow: Tensor) -> Tensor:
     pixels = flow.new_tensor([maps.shape[3], maps.shape[2]])[:, None, None]
     steps = functional.interpolate(flow * (2 / cells), maps.shape[2:], mode="bilinear")
     grid = steps + ((2 * cell_positions(maps) + 1) / pixels - 1)
-    # The same as padding with the border, which ONNX Runtime takes six times as long over.
+    # Clamping equals padding with the border, which takes ONNX Runtime six times as long.
     grid = torch.minimum(torch.maximum(grid, 1 / pixels - 1), 1 - 1 / pixels)
     return functional.grid_sample(maps, grid.permute(0, 2, 3, 1), align_corners=False)
 
 
 class FlowEstimate(NamedTuple):
     flow: Tensor
-    matched_flow: Tensor  # Of the best matches alone.
+    matched_flow: Tensor  # This flow comes from the best matches alone.
     features: Tensor
-    # (B, 2, h, w): how much of each cell's best matches was on an object, and how good they are.
-    # Unlike a flow, this can tell that background has just come out from behind one.
+    # This is (B, 2, h, w): how much of each cell's best matches was on an object, and how good they
+    # are. Unlike a flow, it can tell that background has just come out from behind an object.
     on_objects: Tensor
 
 
 class FlowEstimator(nn.Module):
-    """`clue_channels` are at the flow's stride, and `context_channels` at twice that."""
+    """A network that estimates the flow from local correlations.
+
+    Its `clue_channels` are at the flow's stride, and its `context_channels` at twice that stride.
+    """
 
     def __init__(self, clue_channels: int, context_channels: int, width: int) -> None:
         super().__init__()
@@ -81,7 +84,8 @@ class FlowEstimator(nn.Module):
         )
         self.joint = nn.Linear(width, width, bias=False)
         self.mix = nn.Conv2d(width, width, 3, padding=1)
-        # A step, and the weights of three flows: the cell's match, the last, and its object's.
+        # The outputs are a step, and the weights of three flows: that of the cell's match, the last
+        # window's, and that of the cell's object.
         self.output = nn.Conv2d(width, 5, 1)
         with torch.no_grad():
             self.output.weight *= 0.1
@@ -96,10 +100,11 @@ class FlowEstimator(nn.Module):
         last_objects: Tensor,
         objects: Tensor,
     ) -> FlowEstimate:
-        """`last_objects` (B, 1, h, w) is how much of each cell any object covered, and `objects`
-        (B, K, h, w) where each should be now.
+        """Estimates the flow from the previous window's texture to the current one's.
 
-        In the dark no cell can be matched alone, so each object's cells also vote as one.
+        `last_objects` (B, 1, h, w) is how much of each cell any object covered, and `objects` (B,
+        K, h, w) is where each object should be now. In the dark no cell can be matched alone, so
+        each object's cells also vote together.
         """
         matches = correlate(current, previous)
         owners = objects.flatten(2)
@@ -134,5 +139,5 @@ class FlowEstimator(nn.Module):
 
 
 def _offsets(like: Tensor) -> Tensor:
-    """(49, 2): the step to each neighbour."""
+    """Returns the step to each neighbour, as (49, 2)."""
     return cell_positions(like.new_empty(1, 1, _SIDE, _SIDE)).flatten(1).T - _RADIUS

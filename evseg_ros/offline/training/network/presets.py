@@ -1,4 +1,4 @@
-"""The sizes of Bimodal SegNet, and of the tracker that is built on it."""
+"""Lists the sizes of Bimodal SegNet, and of the tracker that is built on it."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,48 +7,53 @@ from evseg_ros.sensor.data import Size
 
 @dataclass(frozen=True)
 class Architecture:
-    """Four-tuples run from the finest encoder stage to the coarsest.
+    """The sizes of a segmenter. Tuples of four run from the finest encoder stage to the coarsest.
 
-    An encoder is `unet`, `thin`, or the name of a timm model; the two must share their strides.
+    An encoder is `unet`, `thin`, or the name of a timm model. The two encoders must have the same
+    strides.
     """
 
     input_size: Size
     image_encoder: str
     event_encoder: str
-    # CDCA's width in each stage. Zero leaves only its closing 1x1 convolution.
+    # This is CDCA's width in each stage. Zero leaves only its closing 1x1 convolution.
     attention_widths: tuple[int, ...]
     attention_heads: int
-    # Whether the image encoder goes on from the fused features. A thin event encoder needs this,
-    # as the image encoder's depth is then the only depth there is.
+    # If this is set, the image encoder goes on from the fused features. A thin event encoder needs
+    # that, as the image encoder then has the only deep layers.
     shares_trunk: bool
     stage_weights: tuple[float, ...]
     atrous_rates: tuple[int, ...]
     apfa_width: int
-    # From the finest decoder stage to the second coarsest.
+    # These run from the finest decoder stage to the second coarsest.
     decoder_widths: tuple[int, ...]
     separable: bool
     head_width: int
     prototypes: int
     # Zero leaves the refiner out.
     refiner_width: int = 0
-    # Of a slimmed network: how many channels each of its `passages` has left.
+    # In a pruned network, this gives the number of channels left in each channel group.
     inner_widths: tuple[tuple[str, int], ...] = ()
-    # The width of the layers that join DINOv2 to the decoder. Zero leaves it out.
-    # Runs record the
-    # `repr` of their architecture, so a field that older records lack must stay out of it.
+    # This is the width of the layers that join DINOv2 to the decoder. Zero leaves DINOv2 out. Runs
+    # record the `repr` of their architecture, so a field that older records lack must stay out of
+    # it.
     vit_width: int = field(default=0, repr=False)
 
     def extends(self, other: "Architecture") -> bool:
-        """Whether `other` is this network, at any inner widths, with or without its refiner."""
+        """Returns whether `other` is this network, apart from pruning and a missing refiner."""
         alike = replace(self, inner_widths=other.inner_widths)
         return other in (alike, replace(alike, refiner_width=0))
 
 
 @dataclass(frozen=True)
 class TrackerDesign:
-    """`without` names parts to leave out, to learn what they give: `events`, `acmf`, `guide`."""
+    """The sizes of a tracker.
 
-    # Smaller than the segmenter's, to leave time for both. Each side is a multiple of 16.
+    `without` names the parts to leave out in an ablation: `events`, `acmf` or `guide`.
+    """
+
+    # The input is smaller than the segmenter's, to leave time for both networks. Each side is a
+    # multiple of 16.
     input_size: tuple[int, int] = (288, 208)
     width: int = 32
     matching_width: int = 64

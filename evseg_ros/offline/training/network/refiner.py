@@ -1,7 +1,7 @@
-"""A second pass down and up the scales.
+"""Defines the refiner, which is a second pass down and up the scales.
 
-The first pass finds objects' edges. This one sees them all at once, and can tell which parts
-belong together. Its dense convolutions do the most for their time in int8.
+The first pass finds objects' edges. This one sees them all at once, and can tell which parts belong
+together. Its dense convolutions do the most for their time in int8.
 """
 
 from torch import Tensor, nn
@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from evseg_ros.offline.training.network.blocks import conv
 
 
-def _silent_conv(channels: int) -> nn.Sequential:
-    """Starts at zero, so that it can be added to a trained network."""
+def _zero_conv(channels: int) -> nn.Sequential:
+    """Returns a block whose output starts at zero, so that it can be added to a trained network."""
     convolution, normalisation, _ = conv(channels, channels)
     nn.init.zeros_(normalisation.get_parameter("weight"))
     return nn.Sequential(convolution, normalisation)
@@ -19,7 +19,7 @@ def _silent_conv(channels: int) -> nn.Sequential:
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.convs = nn.Sequential(conv(channels, channels), _silent_conv(channels))
+        self.convs = nn.Sequential(conv(channels, channels), _zero_conv(channels))
 
     def forward(self, features: Tensor) -> Tensor:
         output: Tensor = features + self.convs(features)
@@ -27,7 +27,10 @@ class _Residual(nn.Module):
 
 
 class Refiner(nn.Module):
-    """Works at a half and at a quarter of its input's resolution, the latter `width` wide."""
+    """A residual U-Net at a half and a quarter of its input's resolution.
+
+    It has `width` channels at the quarter resolution.
+    """
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
@@ -40,7 +43,7 @@ class Refiner(nn.Module):
             nn.Upsample(scale_factor=2),
         )
         self.up = nn.Sequential(_Residual(channels), nn.Upsample(scale_factor=2))
-        self.output = _silent_conv(channels)
+        self.output = _zero_conv(channels)
 
     def forward(self, features: Tensor) -> Tensor:
         halved = self.down(features)

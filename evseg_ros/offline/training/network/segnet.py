@@ -1,4 +1,4 @@
-"""Two encoders, CDCA at each stage, weighted APFA, a U-Net decoder and the heads."""
+"""Defines the segmenter: two encoders, CDCA at each stage, APFA, a U-Net decoder and the heads."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,10 @@ from evseg_ros.offline.training.network.vit import TOKEN_STRIDE, VitBranch
 
 
 class Maps(NamedTuple):
-    """`to_proposals` reads the first two. `class_logits` is at the decoder's finest stride."""
+    """The segmenter's raw outputs.
+
+    `to_proposals` decodes `cells` and `pixels`. `class_logits` is at the decoder's finest stride.
+    """
 
     cells: Tensor
     pixels: Tensor
@@ -23,7 +26,7 @@ class Maps(NamedTuple):
 
 
 class _DecoderStage(nn.Module):
-    """Doubles the resolution, and takes in the encoder's features of that size: equation 23."""
+    """A stage that doubles the resolution, and takes in the encoder's features: equation 23."""
 
     def __init__(self, inputs: int, skipped: int, width: int, *, separable: bool) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class _DecoderStage(nn.Module):
 
 
 class BimodalSegNet(Trunk):
-    """`classes` counts the background; zero leaves the paper's class head out."""
+    """The segmenter. `classes` counts the background, and zero leaves the class head out."""
 
     output_layers = float_layers = ("instance_head.cells", "instance_head.pixels", "class_head")
 
@@ -92,7 +95,7 @@ class BimodalSegNet(Trunk):
     def features(
         self, image: Tensor, events: Tensor, tokens: Tensor | None = None
     ) -> dict[int, Tensor]:
-        """The decoder's features, by their stride. `tokens` is for the `VitBranch`."""
+        """Returns the decoder's features by their stride. `tokens` goes to the `VitBranch`."""
         fused = self.fuse(image, events)
         if not self.vit:
             return self.decode(fused, {})

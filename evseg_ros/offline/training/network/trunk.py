@@ -1,4 +1,4 @@
-"""The two encoders and their fusion, which the segmenter and the tracker both start with."""
+"""Defines the two encoders and their fusion, which the segmenter and the tracker start with."""
 
 from torch import Tensor, nn
 
@@ -9,14 +9,14 @@ from evseg_ros.offline.training.network.presets import Architecture
 
 
 class Trunk(nn.Module):
-    """A base class, so that these weights have the same names in both networks."""
+    """The base class of both networks, which gives their encoders' weights the same names."""
 
-    # The names of the layers that give the outputs. They are trained more gently.
+    # These name the layers that give the outputs, which are trained more gently.
     output_layers: tuple[str, ...]
-    # Quantising leaves these, and all that follows them, in float, except for `int8_layers`.
+    # Quantising leaves these layers and all that follows them in float, except for `int8_layers`.
     float_layers: tuple[str, ...]
     int8_layers: tuple[str, ...] = ()
-    # The digests of the pictures that these weights have learnt from, as far as that is recorded.
+    # These are the digests of the pictures that the weights learnt from, as far as they are known.
     trained_on: frozenset[str] = frozenset()
 
     def __init__(self, architecture: Architecture, stages: int, *, pretrained: bool) -> None:
@@ -36,7 +36,7 @@ class Trunk(nn.Module):
         )
 
     def fuse(self, image: Tensor, events: Tensor) -> list[Tensor]:
-        """Each stage's features, finest first."""
+        """Returns each stage's fused features, finest first."""
         fused = []
         for image_stage, event_stage, attention in zip(
             self.image_stages, self.event_stages, self.attention, strict=True

@@ -1,8 +1,7 @@
-"""DINOv2 (Oquab et al., 2023), which brings what it has learnt from real photos.
+"""Adds DINOv2 (Oquab et al., 2023) to the segmenter, for what it has learnt from real photos.
 
-It works beside the trunk, on the same stride-16 grid. Its first blocks see only the frame, and
-stay frozen. The later ones can learn, and then also get the trunk's features, and with them the
-events.
+It works beside the trunk, on the same stride-16 grid. Its first blocks see only the frame, and stay
+frozen. The later ones can learn, and then also get the trunk's features, and with them the events.
 """
 
 import torch
@@ -26,7 +25,7 @@ _BLOCKS = 9
 _FROZEN_BLOCKS = 3
 # The outputs of these blocks, counted from 1, are the features.
 _TAPPED_BLOCKS = 3, 6, 9
-# About the root mean square of the tokens that the trunk's features are added to.
+# This is about the root mean square of the tokens that the trunk's features are added to.
 _TOKEN_SIZE = 0.04
 _IMAGENET_MEAN = 0.485, 0.456, 0.406
 _IMAGENET_SPREAD = 0.229, 0.224, 0.225
@@ -50,7 +49,7 @@ class _Block(nn.Module):
 
 
 class Dinov2(nn.Module):
-    """The start of the published network, with position embeddings for one size of picture."""
+    """The first blocks of the published network, with position embeddings for one picture size."""
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -66,7 +65,11 @@ class Dinov2(nn.Module):
         self.blocks[_FROZEN_BLOCKS:].requires_grad_(True)
 
     def forward(self, image: Tensor, hints: Tensor | None = None) -> Tensor:
-        """`image` is the network's input. `hints` are (B, 384, h, w), as each tapped block is."""
+        """Returns the tapped blocks' features for `image`, which is the segmenter's input.
+
+        Each block gives (B, 384, h, w). `hints` has that shape too, and is added to the tokens
+        after the frozen blocks.
+        """
         rows, columns = (side // TOKEN_STRIDE for side in image.shape[2:])
         shrunk = functional.interpolate(
             image, (_PATCH_PX * rows, _PATCH_PX * columns), mode="bilinear"
@@ -74,7 +77,7 @@ class Dinov2(nn.Module):
         return self.tapped(shrunk * self.gain + self.offset, hints)
 
     def tapped(self, image: Tensor, hints: Tensor | None) -> Tensor:
-        """`image` is normalised for ImageNet, and has a patch for each token."""
+        """Does the same for an `image` that is normalised for ImageNet, with a patch per token."""
         patches = self.patches(image).permute(0, 2, 3, 1)
         rows, columns = patches.shape[1:3]
         patches = (patches + self.positions[:rows, :columns]).flatten(1, 2)
@@ -89,7 +92,7 @@ class Dinov2(nn.Module):
         return torch.cat(taps, dim=2).view(len(image), rows, columns, -1).permute(0, 3, 1, 2)
 
     def load_published(self, published: dict[str, Tensor]) -> None:
-        """From the tensors of the published `model.safetensors`."""
+        """Loads the weights from the tensors of the published `model.safetensors`."""
         positions = published["embeddings.position_embeddings"].float()
         side = round((positions.shape[1] - 1) ** 0.5)
         square = positions[:, 1:].view(1, side, side, -1).permute(0, 3, 1, 2)
@@ -116,10 +119,11 @@ class Dinov2(nn.Module):
 
 
 class VitBranch(nn.Module):
-    """Gives what to add to the decoder's features, which have these `widths` by stride.
+    """A branch that turns DINOv2's features into additions to the decoder's features.
 
-    The additions start at zero, so that the branch can join a trained network. `channels` is the
-    width of the trunk's stride-16 stage.
+    `widths` maps each of the decoder's strides to its width, and `channels` is the width of the
+    trunk's stride-16 stage. The additions start at zero, so that the branch can join a trained
+    network.
     """
 
     def __init__(self, size: Size, channels: int, width: int, widths: dict[int, int]) -> None:
@@ -127,14 +131,14 @@ class VitBranch(nn.Module):
         self.dinov2 = Dinov2(size)
         self.hints = _zero_projection(channels, _WIDTH)
         self.neck = conv(len(_TAPPED_BLOCKS) * _WIDTH, width, 1)
-        # With the trunk's features it can learn when the frame is too dark or too old to trust.
+        # With the trunk's features, the mixer can learn when a frame is too dark or old to trust.
         self.mixer = nn.Sequential(conv(width + channels, width), conv(width, width))
         self.outputs = nn.ModuleDict(
-            {str(stride): _zero_projection(width, each) for stride, each in widths.items()}
+            {str(stride): _zero_projection(width, outputs) for stride, outputs in widths.items()}
         )
 
     def forward(self, image: Tensor, fused: Tensor, tokens: Tensor | None) -> dict[int, Tensor]:
-        """`tokens` is what a frozen DINOv2 has already made of the image, if it has."""
+        """Returns the additions by stride. `tokens` is a frozen DINOv2's output, if it has run."""
         if tokens is None:
             tokens = self.dinov2(image, _TOKEN_SIZE * self.hints(fused))
         seen = self.neck(tokens)
@@ -147,7 +151,7 @@ class VitBranch(nn.Module):
         }
 
     def freeze(self) -> None:
-        """DINOv2 then depends on the frame alone, so its features can be computed in advance."""
+        """Freezes DINOv2, so that its features depend only on the frame and can be cached."""
         if self.hints.weight.any():
             raise EvsegError("DINOv2 has already learnt in these weights: leave --frozen-vit out")
         self.hints.requires_grad_(False)
