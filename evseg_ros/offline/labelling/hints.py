@@ -95,7 +95,7 @@ def read_masks(paths: Collection[Path]) -> dict[str, Hints]:
         labels = read_labels(path, any_ids=True)
         ids = [object_id for object_id in np.unique(labels).tolist() if object_id]
         if not ids or ids[-1] > MAX_ID:
-            raise EvsegError(f"{path}: mark object_id object with a value from 1 to {MAX_ID}")
+            raise EvsegError(f"{path}: mark each object with a value from 1 to {MAX_ID}")
         masks[path.stem] = {object_id: Hint(mask=labels == object_id) for object_id in ids}
     return masks
 
