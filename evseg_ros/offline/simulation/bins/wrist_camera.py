@@ -17,7 +17,7 @@ from evseg_ros.offline.simulation.robot.scans import (
 from evseg_ros.offline.simulation.scenes.renderer import Renderer, Viewpoint
 from evseg_ros.offline.simulation.sensor.davis import DARK, Davis, DavisSettings
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME
-from evseg_ros.sensor.data import DAVIS346, EventBatch
+from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 
@@ -73,8 +73,7 @@ class WristCamera:
         """Yields the TF, events and frame of the window that the world has just gone through."""
         now_us, tool = self._world.now_us, self._world.hand.pose @ self._back
         yield Transform.from_matrix(BASE_FRAME, TOOL_FRAME, tool, 1000 * now_us)
-        events = self._davis.events_until(now_us)
-        yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), self.size)
+        yield self._davis.batch_until(now_us)
         yield self._davis.frame(now_us, _EXPOSURE_US)
 
     def _viewpoint(self, _: float) -> Viewpoint:

@@ -1,10 +1,11 @@
-"""Films an animation under random conditions, to make one training clip."""
+"""Films an animation under random conditions, to make one of the tracker's training sequences."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from numpy.random import Generator
 
+from evseg_ros.offline.simulation.datasets.training_windows import training_windows
 from evseg_ros.offline.simulation.radiance.animation import Animation
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.offline.simulation.sensor.davis import (
@@ -14,9 +15,9 @@ from evseg_ros.offline.simulation.sensor.davis import (
     random_settings,
 )
 from evseg_ros.offline.simulation.sensor.filming import film
-from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 
+# This maps each interval between frames to its chance. Zero means that there are no frames.
 _FRAME_INTERVALS_US = {WINDOW_US: 0.62, 40_000: 0.22, 120_000: 0.07, 0: 0.09}
 _SWITCHED_SHARE = 0.55
 _LOW_LIGHT_SHARE = 0.14
@@ -24,7 +25,7 @@ _LIT_ABOVE = 0.3
 
 
 def film_sequence(animation: Animation, rng: Generator) -> Iterator[Window]:
-    """About half of all windows are dark."""
+    """Yields the animation's windows. Over many sequences, about half of them are dark."""
     end_us = (len(animation.times) - 1) * WINDOW_US
     sensor = min((random_settings(rng) for _ in range(2)), key=lambda drawn: drawn.white_level)
     source: RadianceSource = animation
@@ -40,4 +41,4 @@ def film_sequence(animation: Animation, rng: Generator) -> Iterator[Window]:
     items = film(
         source, sensor, rng, end_us=end_us, frame_interval_us=interval_us, exposure_us=exposure_us
     )
-    return Synchronizer().cut(items)
+    return training_windows(items, animation.size, end_us)

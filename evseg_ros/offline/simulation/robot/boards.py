@@ -159,8 +159,7 @@ class BoardCell:
                 yield self._transform(tf_us, rng)
                 tf_us += self.tf_interval_us
             if has_events:
-                events = davis.events_until(now_us)
-                yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), self.lens.size)
+                yield davis.batch_until(now_us)
             else:
                 yield EventBatch(
                     make_events(*np.array([[now_us - 1], [0], [0], [0]])), self.lens.size

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from evseg_ros.arrays import Array
-from evseg_ros.sensor.data import Frame, Size, join_events, make_events
+from evseg_ros.sensor.data import EventBatch, Frame, Size, join_events, make_events
 
 _MAX_STEP_PX = 2.0
 _MAX_STEPS_PER_CALL = 12
@@ -163,6 +163,14 @@ class Davis:
         for step_end_us in np.linspace(self._now_us, end_us, steps + 1)[1:]:
             parts.extend(self._step(round(step_end_us)))
         return join_events(parts)
+
+    def batch_until(self, end_us: int) -> EventBatch:
+        """Returns the events since the last call in order of time, as a camera delivers them."""
+        start_us = self._now_us
+        events = self.events_until(end_us)
+        # One window's times fit in 16 bits, which numpy sorts several times faster.
+        elapsed_us = (events["t_us"] - start_us).astype(np.min_scalar_type(end_us - start_us))
+        return EventBatch(events.take(elapsed_us.argsort(kind="stable")), self._source.size)
 
     def frame(self, mid_exposure_us: int, exposure_us: int) -> Frame:
         settings = self._settings

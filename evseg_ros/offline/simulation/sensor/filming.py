@@ -1,6 +1,7 @@
-"""Films source as a stream, the way that a camera delivers it."""
+"""Films a radiance source as a stream of events and frames, the way that a camera delivers it."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from numpy.random import Generator
 
@@ -18,12 +19,31 @@ def film(
     frame_interval_us: int | None = WINDOW_US,
     exposure_us: int = 5_000,
 ) -> Iterator[EventBatch | Frame]:
-    """From time zero to `end_us`, a whole number of windows. No interval means no frames."""
-    davis = Davis(source, settings, rng)
-    next_frame_us = frame_interval_us
+    """Films from time zero to `end_us`, with frames at a steady pace or, without one, none."""
+    frame_times_us = steady_frame_times(frame_interval_us, end_us)
+    return film_with_frames_at(source, settings, rng, end_us, frame_times_us, exposure_us)
+
+
+def steady_frame_times(interval_us: int | None, end_us: int) -> range:
+    """Returns the multiples of the interval up to `end_us`. Zero or None gives no times."""
+    return range(interval_us, end_us + 1, interval_us) if interval_us else range(0)
+
+
+def film_with_frames_at(
+    source: RadianceSource,
+    settings: DavisSettings,
+    rng: Generator,
+    end_us: int,
+    frame_times_us: Iterable[int],
+    exposure_us: int,
+) -> Iterator[EventBatch | Frame]:
+    """Yields each window's events as one batch, and then the frames that are due.
+
+    `end_us` is a whole number of windows. `frame_times_us` has the middle of each exposure, in
+    rising order.
+    """
+    davis, due_us = Davis(source, settings, rng), deque(frame_times_us)
     for now_us in range(WINDOW_US, end_us + 1, WINDOW_US):
-        events = davis.events_until(now_us)
-        yield EventBatch(events.take(events["t_us"].argsort(kind="stable")), source.size)
-        while frame_interval_us and next_frame_us and next_frame_us <= now_us:
-            yield davis.frame(next_frame_us, exposure_us)
-            next_frame_us += frame_interval_us
+        yield davis.batch_until(now_us)
+        while due_us and due_us[0] <= now_us:
+            yield davis.frame(due_us.popleft(), exposure_us)

@@ -4,7 +4,7 @@ The model's noise is independent from pixel to pixel. A real sensor's is not: ho
 clusters, and the read-out leaves bands in frames.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -55,6 +55,22 @@ class RealNoise:
             batches = [item.events for item in sensed if isinstance(item, EventBatch)]
             windows += _noise_windows(join_events(batches)) if batches else []
         return cls(tuple(residuals), tuple(windows))
+
+    def added_to_stream(
+        self, items: Iterable[EventBatch | Frame], rng: Generator
+    ) -> Iterator[EventBatch | Frame]:
+        """Adds noise to a stream that starts at time zero, and has one batch for each window.
+
+        The noise events come last in their batch, and the synchroniser puts them in order.
+        """
+        offset_px, start_us = rng.integers(DAVIS346), 0
+        for item in items:
+            if isinstance(item, Frame):
+                yield self.added_to(item, rng)
+            else:
+                noise = self.events(start_us, item.size, offset_px, rng)
+                yield replace(item, events=join_events([item.events, noise]))
+                start_us += WINDOW_US
 
     def added_to(self, frame: Frame, rng: Generator) -> Frame:
         if not self.residuals:
