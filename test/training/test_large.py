@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from evseg_ros.cli.main import main
 from evseg_ros.errors import EvsegError
-from evseg_ros.files import write_image
+from evseg_ros.files import read_rgb, write_image
 from evseg_ros.inference.model import Model
 from evseg_ros.offline.evaluation.metrics import overlap
 from evseg_ros.offline.simulation.datasets.pictures import (
@@ -28,6 +28,7 @@ from evseg_ros.offline.training.frozen_features import WithTokens
 from evseg_ros.offline.training.network.presets import PRESETS
 from evseg_ros.offline.training.network.vit import Dinov2
 from evseg_ros.offline.training.pseudo_labels import write_pseudo_labels
+from evseg_ros.offline.training.recipes import Recipe
 from evseg_ros.sensor.data import Size
 from support.streams import ROOT
 from support.tabletop import Tabletop, moving
@@ -111,6 +112,20 @@ def test_a_teacher_labels_only_the_photos_that_it_is_sure_of(tmp_path):
     with pytest.raises(EvsegError, match="sure of none"):
         write_pseudo_labels(teacher, [photos], tmp_path / "doubted")
     assert not (tmp_path / "doubted").exists()
+
+
+def test_a_teacher_that_labels_photos_and_teaches_is_loaded_once(tmp_path, monkeypatch):
+    table, photos = Tabletop([moving(90, 90), moving(240, 170, look=1)]), tmp_path / "photos"
+    photos.mkdir()
+    write_image(photos / "a.png", (255 * table.light(0) ** 0.45).astype(np.uint8))
+    write_picture(tmp_path / "set", "a", Picture(read_rgb(photos / "a.png"), table.truth(0)))
+    loads, load = [], Recipe.load_teacher
+    monkeypatch.setattr(Recipe, "load_teacher", lambda self: loads.append(self) or load(self))
+    train = ["train", tmp_path / "set", "--out", tmp_path / "run", "--init=shipped", "--steps=1"]
+    teaching = ["--teacher", ROOT / "models" / "segnet.pt", "--unlabelled", photos]
+    assert main([*map(str, train + teaching), "--batch-size=2"]) == 0
+    assert is_model_labelled(tmp_path / "run" / "model_labelled")
+    assert len(loads) == 1
 
 
 @pytest.mark.parametrize("flag", ["--replay=8", "--teacher=large.pt"])

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from evseg_ros.offline.training.losses import segnet_losses
 from evseg_ros.offline.training.network.heads import CELL_STRIDE, to_proposals
-from evseg_ros.offline.training.network.segnet import BimodalSegNet
+from evseg_ros.offline.training.network.segnet import BimodalSegNet, channels_last_inputs
 from evseg_ros.offline.training.network.vit import TOKEN_STRIDE
 from evseg_ros.offline.training.pruning import mask_divergence
 
@@ -33,10 +33,7 @@ class DistillationObjective(nn.Module):
         return self
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        image, events = (
-            batch[name].contiguous(memory_format=torch.channels_last)
-            for name in ("image", "events")
-        )
+        image, events = channels_last_inputs(batch)
         features = self.network.features(image, events, batch.get("tokens"))
         taught_features = self.teacher.features(image, events)
         maps, taught_maps = self.network.heads(features), self.teacher.heads(taught_features)

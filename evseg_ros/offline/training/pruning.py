@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from evseg_ros.offline.training.network.channel_groups import ChannelGroup, channel_groups, narrow
 from evseg_ros.offline.training.network.heads import Proposals, to_proposals
-from evseg_ros.offline.training.network.segnet import BimodalSegNet, Maps
+from evseg_ros.offline.training.network.segnet import BimodalSegNet, Maps, channels_last_inputs
 
 # The integer kernels work on this many channels at a time.
 _CHANNEL_STEP = 16
@@ -85,10 +85,7 @@ class PruningObjective(nn.Module):
         return super().train(False)
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        inputs = [
-            batch[name].contiguous(memory_format=torch.channels_last)
-            for name in ("image", "events")
-        ]
+        inputs = channels_last_inputs(batch)
         own, taught = (network.fuse(*inputs) for network in (self.network, self.teacher))
         maps = [
             network.heads(network.decode(fused, {}))

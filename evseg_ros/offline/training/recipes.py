@@ -1,6 +1,6 @@
 """Describes what a run trains, and on what data. The trainer is the same for both models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -21,7 +21,7 @@ from evseg_ros.offline.training.distillation import DistillationObjective
 from evseg_ros.offline.training.losses import segnet_losses
 from evseg_ros.offline.training.network.egmm import EgmmNet
 from evseg_ros.offline.training.network.presets import PRESETS, Architecture, TrackerDesign
-from evseg_ros.offline.training.network.segnet import BimodalSegNet
+from evseg_ros.offline.training.network.segnet import BimodalSegNet, channels_last_inputs
 from evseg_ros.offline.training.pruning import PruningObjective, prune
 from evseg_ros.offline.training.pseudo_labels import write_pseudo_labels
 from evseg_ros.offline.training.replay import HalfPrecisionBatches
@@ -75,7 +75,7 @@ class Recipe:
     noise: Sequence[Path] = ()
     frozen_vit: bool = False
 
-    def with_pseudo_labels(self, run: Path) -> "Recipe":
+    def with_pseudo_labels(self, run: Path, teacher: Callable[[], BimodalSegNet]) -> "Recipe":
         """Returns this recipe with one more folder, which holds the teacher's labels.
 
         That folder is kept in the run's folder, where a resumed run finds it.
@@ -84,7 +84,7 @@ class Recipe:
             return self
         folder = run / _PSEUDO_LABELS
         if not folder.is_dir():
-            write_pseudo_labels(self._teacher(), self.unlabelled, folder)
+            write_pseudo_labels(teacher(), self.unlabelled, folder)
         return replace(self, folders=[*self.folders, folder])
 
     def picture_digests(self) -> frozenset[str]:
@@ -121,12 +121,14 @@ class Recipe:
         )
         return HalfPrecisionBatches(batches) if self.replay else batches
 
-    def objective(self, network: BimodalSegNet | EgmmNet) -> nn.Module:
+    def objective(
+        self, network: BimodalSegNet | EgmmNet, teacher: Callable[[], BimodalSegNet]
+    ) -> nn.Module:
         """Returns a module that takes a batch, and gives the network's weighted losses by name."""
         if isinstance(network, EgmmNet):
             return Unrolled(network)
         if self.teacher:
-            return DistillationObjective(network, self._teacher())
+            return DistillationObjective(network, teacher())
         return (
             PruningObjective(network, self._unpruned())
             if self.slim
@@ -157,7 +159,7 @@ class Recipe:
         network.trained_on = split_digests(initial.trained_on)
         return network
 
-    def _teacher(self) -> BimodalSegNet:
+    def load_teacher(self) -> BimodalSegNet:
         teacher = Checkpoint.load(self.teacher).averaged_network() if self.teacher else None
         if not isinstance(teacher, BimodalSegNet) or teacher.architecture == PRESETS["paper"]:
             raise EvsegError(f"{self.teacher}: a teacher is a large or realtime segmenter")
@@ -189,10 +191,7 @@ class _SegmenterObjective(nn.Module):
         self.network = network
 
     def forward(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        image, events = (
-            batch[name].contiguous(memory_format=torch.channels_last)
-            for name in ("image", "events")
-        )
+        image, events = channels_last_inputs(batch)
         maps = self.network(image, events, batch.get("tokens"))
         with torch.autocast(image.device.type, enabled=False):
             return segnet_losses(maps, batch, self.network.architecture.input_size)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -48,7 +49,9 @@ class Trainer:
         if saved and not saved.optimisers:
             raise EvsegError(f"{run}: holds weights alone; pass them as --init of a new run")
         self.step = saved.step if saved else 0
-        self._batches = recipe.with_pseudo_labels(run).batches(self.step, self.rank)
+        # The pseudo-labels and the objective share one teacher, which is loaded when first needed.
+        self._teacher = cache(recipe.load_teacher)
+        self._batches = recipe.with_pseudo_labels(run, self._teacher).batches(self.step, self.rank)
 
         torch.manual_seed(recipe.seed)
         network = saved.averaged_network() if saved else recipe.new_network()
@@ -80,7 +83,7 @@ class Trainer:
         """Yields each step's loss."""
         if self.rank == 0:
             self._network.trained_on |= self._recipe.picture_digests()
-        network = self._recipe.objective(self._network).to(self._device).train()
+        network = self._recipe.objective(self._network, self._teacher).to(self._device).train()
         if distributed.is_initialized():
             network = nn.parallel.DistributedDataParallel(network, gradient_as_bucket_view=True)
         is_steady = self._recipe.replay and not distributed.is_initialized()

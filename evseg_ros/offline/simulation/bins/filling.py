@@ -12,7 +12,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.offline.simulation.robot.cell import CELL_THEME, graspable_item
 from evseg_ros.offline.simulation.robot.gripper import add_gripper, prepare_for_grasping
-from evseg_ros.offline.simulation.scenes import fixtures
+from evseg_ros.offline.simulation.scenes import fixtures, textures
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.simulation.scenes.layout import Pose
 from evseg_ros.offline.simulation.scenes.scene import Item, Scene, build_scene, own_item
@@ -58,7 +58,7 @@ def filled_bin(rng: Generator, settings: Settings, assets: Assets | None = None)
     size, count = np.array(settings.sim_bin), settings.sim_objects
     items, assets = draw_items(rng, settings, assets), assets or Assets()
     origin = np.zeros(3), Rotation.identity()
-    parts = fixtures.bin_parts(rng, fixtures.random_finish(rng, assets), size, origin)
+    parts = fixtures.bin_parts(rng, textures.fixture_texture(rng, assets), size, origin)
 
     def extend(spec: mujoco.MjSpec) -> None:
         for joint in spec.joints[count:]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from evseg_ros.cell_defaults import BASE_FRAME
 from evseg_ros.files import write_image
 from evseg_ros.offline.simulation.datasets.clip_names import (
     CLIP_NAME,
@@ -39,7 +40,6 @@ _SPREAD_OUT = replace(
 )
 _SENSOR = DavisSettings(threshold=0.35, dark_current=0.003, time_constant_us=150, noise_hz=0.2)
 _FRAME_INTERVAL_US = 40_000
-_BASE_FRAME = "base_link"
 _DARK_GAIN = 0.07
 _TURN_PER_US = 0.6e-6
 
@@ -116,7 +116,7 @@ def _write_bag(
 ) -> None:
     def write_pose(t_us: int) -> None:
         pose = _orbit(start, t_us).optical_pose
-        bag.write(Transform.from_matrix(_BASE_FRAME, CAMERA_FRAME, pose, 1000 * t_us))
+        bag.write(Transform.from_matrix(BASE_FRAME, CAMERA_FRAME, pose, 1000 * t_us))
 
     def write_window(stamp_us: int) -> None:
         bag.write_truth(stamp_us, orbit.instances(stamp_us))
@@ -141,7 +141,7 @@ def _write_grasps(folder: Path, scene: Scene) -> None:
         # This is half a turn about the horizontal axis that takes y to the closing direction.
         half = (true.yaw + np.pi / 2) / 2
         grasp = {
-            "frame": _BASE_FRAME,
+            "frame": BASE_FRAME,
             "position": [*true.centroid.tolist(), true.top / 2],
             "orientation": [np.cos(half), np.sin(half), 0, 0],
             "width": true.width,

@@ -28,16 +28,12 @@ def _covering(extent: Array | tuple[float, float], texture: Array, pose: Pose) -
     return Item(slab, texture), pose
 
 
-def random_finish(rng: Generator, assets: Assets) -> Array:
-    return textures.plain(rng) if rng.random() < 0.65 else textures.surface_texture(rng, assets)
-
-
 def _bin(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
     """Builds a bin around the objects. Half of all bins taper.
 
     Two walls stand 3 to 30 mm from an object, and the other two up to 10 cm.
     """
-    turn, texture = yaw(rng.uniform(0, np.pi)), random_finish(rng, assets)
+    turn, texture = yaw(rng.uniform(0, np.pi)), textures.fixture_texture(rng, assets)
     local = turn.apply(np.insert(covered, 2, 0, axis=1), inverse=True)[:, :2]
     low = local.min(axis=0) - rng.uniform(0.003, 0.03, 2)
     high = local.max(axis=0) + rng.uniform(0.003, 0.1, 2)
@@ -74,7 +70,7 @@ def _posts(rng: Generator, assets: Assets, covered: Array) -> list[Fixture]:
         nearest = covered[np.argmax(covered @ outwards)]
         place = nearest + outwards * (radius + rng.uniform(0.003, 0.03))
         pose = np.append(place, height / 2), yaw(angle)
-        parts.append((Item(shape.centred(), random_finish(rng, assets)), pose))
+        parts.append((Item(shape.centred(), textures.fixture_texture(rng, assets)), pose))
     return parts
 
 

@@ -279,7 +279,7 @@ def _add_workplace(
 def _add_bin(builder: _Builder, rng: Generator, assets: Assets, radius_m: float) -> None:
     halves = max(radius_m, 0.13) * rng.uniform(0.9, 1.3, 2)
     height, thickness, lean = rng.uniform((0.03, 0.004, 0), (0.2, 0.02, 0.3))
-    texture = textures.plain(rng) if rng.random() < 0.65 else textures.surface_texture(rng, assets)
+    texture = textures.fixture_texture(rng, assets)
     builder.add_fixture(_slab((*2 * halves, 0.002), texture, cells=4), (0, 0, 0.0002))
     flare = height * np.sin(lean)
     for side in range(4):

@@ -135,6 +135,11 @@ def sheet_texture(rng: Generator, assets: Assets) -> Array:
     return plain(rng) if kind < 0.7 else surface_texture(rng, assets)
 
 
+def fixture_texture(rng: Generator, assets: Assets) -> Array:
+    """Returns the finish of a bin or a post, which is usually plain."""
+    return plain(rng) if rng.random() < 0.65 else surface_texture(rng, assets)
+
+
 def printed(rng: Generator, assets: Assets, ground: Array) -> Array:
     """Returns `ground` with flat print on it: rulings, a pattern, outlines, logos or lettering."""
     side = _SURFACE_PX

@@ -25,6 +25,14 @@ class Maps(NamedTuple):
     class_logits: Tensor | None
 
 
+def channels_last_inputs(batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Returns a batch's image and events, in the memory layout that the network trains in."""
+    image, events = (
+        batch[name].contiguous(memory_format=torch.channels_last) for name in ("image", "events")
+    )
+    return image, events
+
+
 class _DecoderStage(nn.Module):
     """A stage that doubles the resolution, and takes in the encoder's features: equation 23."""
 
