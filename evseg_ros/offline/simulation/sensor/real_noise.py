@@ -1,10 +1,10 @@
-"""Noise from recordings of a real camera, to add to what the sensor model films.
+"""Takes noise from recordings of a real camera, and adds it to the sensor model's output.
 
 The model's noise is independent from pixel to pixel. A real sensor's is not: hot pixels come in
 clusters, and the read-out leaves bands in frames.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -24,14 +24,19 @@ from evseg_ros.windows.window import WINDOW_US, pixel_indices
 _MOST_ITEMS = 600
 _MOST_FRAMES = 24
 _MOST_WINDOWS = 80
-# In 8-bit levels. A larger departure from the neighbouring pixels is an edge in the scene.
+# This limit is in 8-bit levels. A larger difference from the neighbouring pixels is an edge in the
+# scene.
 _MAX_RESIDUAL = 4
 _MAX_SCENE_SLOPE = 2.0
 
 
 @dataclass(frozen=True)
 class RealNoise:
-    """`residuals` are (H, W) frames in 8-bit levels, and `windows` are events from time zero."""
+    """Samples of a real sensor's noise.
+
+    Each of the `residuals` is one frame's (H, W) noise in 8-bit levels. Each of the `windows` is
+    one window's noise events, with times from zero.
+    """
 
     residuals: tuple[Array, ...]
     windows: tuple[Array, ...]
@@ -51,6 +56,22 @@ class RealNoise:
             windows += _noise_windows(join_events(batches)) if batches else []
         return cls(tuple(residuals), tuple(windows))
 
+    def added_to_stream(
+        self, items: Iterable[EventBatch | Frame], rng: Generator
+    ) -> Iterator[EventBatch | Frame]:
+        """Adds noise to a stream that starts at time zero, and has one batch for each window.
+
+        The noise events come last in their batch, and the synchroniser puts them in order.
+        """
+        offset_px, start_us = rng.integers(DAVIS346), 0
+        for item in items:
+            if isinstance(item, Frame):
+                yield self.added_to(item, rng)
+            else:
+                noise = self.events(start_us, item.size, offset_px, rng)
+                yield replace(item, events=join_events([item.events, noise]))
+                start_us += WINDOW_US
+
     def added_to(self, frame: Frame, rng: Generator) -> Frame:
         if not self.residuals:
             return frame
@@ -61,7 +82,7 @@ class RealNoise:
         return replace(frame, image=image.clip(0, 2**16 - 1).astype(np.uint16))
 
     def events(self, start_us: int, size: Size, offset_px: Array, rng: Generator) -> Array:
-        """One window's. Hot pixels stay in their places for as long as `offset_px` does."""
+        """Returns one window of noise events. The same `offset_px` gives the same hot pixels."""
         if not self.windows:
             return join_events([])
         noise = self.windows[rng.integers(len(self.windows))]
@@ -74,7 +95,7 @@ class RealNoise:
 
 
 def _residual(frame: Frame) -> Array:
-    """What smoothing removes from the frame, where the scene has no detail of its own."""
+    """Returns what smoothing removes from the frame, where the scene has no detail of its own."""
     levels = (frame.image if frame.image.ndim == 2 else frame.image[..., 1]) / np.float32(256)
     smooth = cv2.GaussianBlur(levels, (0, 0), 2)
     slope = cv2.dilate(np.hypot(*np.gradient(smooth)), np.ones((5, 5), np.uint8))
@@ -83,7 +104,7 @@ def _residual(frame: Frame) -> Array:
 
 
 def _noise_windows(events: Array) -> list[Array]:
-    """The events that the filters take for noise or for hot pixels, a window at a time."""
+    """Returns, for each window, the events that the filters take for noise or for hot pixels."""
     if len(events) == 0:
         return []
     numbers, events["t_us"] = np.divmod(events["t_us"] - events["t_us"].min(), WINDOW_US)
