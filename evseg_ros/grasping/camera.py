@@ -40,23 +40,26 @@ class Poses(NamedTuple):
     to_target: Array
 
 
-def _turn_to(normal: list[float]) -> Array:
-    """Returns the (4, 4) least turn that takes z to this direction."""
-    (x, y, z), turn = normal, np.eye(4)
-    turn[:3, :3] = axangle2mat((-y, x, 0) if x or y else (1, 0, 0), np.arctan2(np.hypot(x, y), z))
-    return turn
+def _rotation_to(normal: list[float]) -> Array:
+    """Returns the smallest rotation that takes z to this direction, as a 4x4 pose."""
+    (x, y, z), rotation = normal, np.eye(4)
+    rotation[:3, :3] = axangle2mat(
+        (-y, x, 0) if x or y else (1, 0, 0), np.arctan2(np.hypot(x, y), z)
+    )
+    return rotation
 
 
 class PosedCamera:
-    """The map is kept in `level_frame`, turned so that its z is the table's normal.
+    """Gives each window its pinhole camera and its poses in the map's frame.
 
-    `mount_problems` do not stop grasps, as the settings' own mount is used whatever TF has.
+    The map's frame is `level_frame`, turned so that its z is the table's normal. `mount_problems`
+    do not stop grasps, as a mount in the settings is used whatever TF says.
     """
 
     def __init__(self, settings: GraspSettings, rig: Rig) -> None:
         self._settings, self._rig = settings, rig
         self._from_file = configured_lens(settings, rig.camera_topic)
-        self._mount, self._table = Mount.of(settings), _turn_to(settings.support_normal)
+        self._mount, self._table = Mount.of(settings), _rotation_to(settings.support_normal)
         self.mount_problems: list[Problem] = []
         self._gripper = GripperMask(settings.gripper_mask)
         self.level_frame = settings.support_frame or settings.target_frame

@@ -1,24 +1,40 @@
 """Samples places and directions at which parallel jaws could close on an object's outline."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from evseg_ros.arrays import Array
 
-_YAWS = np.linspace(0, np.pi, 16, endpoint=False)
-# These are shares of the object's length, from its centroid.
-_SHIFTS = np.array([0, -0.12, 0.12, -0.25, 0.25, -0.36, 0.36])
-_OUTLINE_POINTS = 160
-# The fingers hold if the sides face them to within about this angle.
-_SQUARE_RAD = 0.3
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # This many closing directions are spread over half a turn.
+    directions: int = 16
+    # The fingers are placed at these shares of the object's length from its centroid.
+    shift_shares: tuple[float, ...] = (0, -0.12, 0.12, -0.25, 0.25, -0.36, 0.36)
+    outline_points: int = 160
+    # The fingers hold if the sides face them to within about this angle.
+    squareness_rad: float = 0.3
+    # The hold halves at this distance from the centroid.
+    halving_shift_m: float = 0.015
+
+
+TUNING = Tuning()
+_YAWS = np.linspace(0, np.pi, TUNING.directions, endpoint=False)
+_SHIFTS = np.array(TUNING.shift_shares)
 
 
 class GraspCandidates(NamedTuple):
-    """C grasps seen from above. `middles` and `closings` are x + iy, and `closings` has length 1.
+    """C grasps seen from above.
 
-    `widths` is the object's between the fingers. `holds` is from 0 to 1: it falls as the sides
-    face away from the fingers, and as the object's centroid lies further from between them.
+    `middles` has the points between the fingers, and `closings` has the unit directions in which
+    they close, both as x + iy. `widths` has the object's width between the fingers. `holds` rates
+    each grasp from 0 to 1. It falls as the sides face away from the fingers, and as the object's
+    centroid lies further from the line between them.
     """
 
     middles: Array
@@ -34,18 +50,19 @@ def sample_candidates(
     outline: Array,
     centroid: Array,
     finger_width: float,
-    slack_m: float,
+    landing_error_m: float,
     yaws: list[float],
     places: int,
 ) -> GraspCandidates:
-    """`slack_m` is how far the fingers may land beside their place. `yaws` are also tried.
+    """Samples closing directions, each at a number of `places` along the object, up to 7.
 
-    Each direction is tried at up to 7 `places` along the object.
+    The directions in `yaws` are tried too. `landing_error_m` is how far the fingers may land beside
+    their place.
     """
     corners = (outline - centroid) @ (1, 1j)
     sides = np.roll(corners, -1) - corners
     lengths = np.concatenate([[0], np.cumsum(np.abs(sides))])
-    steps = np.linspace(0, lengths[-1], _OUTLINE_POINTS, endpoint=False)
+    steps = np.linspace(0, lengths[-1], TUNING.outline_points, endpoint=False)
     ring = np.interp(steps, lengths, np.append(corners, corners[0]))
     # The narrowest direction of a convex outline is at a right angle to one of its sides.
     normals = 1j * sides / (np.abs(sides) + 1e-12)
@@ -59,20 +76,20 @@ def sample_candidates(
     shifts = np.ptp(along, axis=2) * _SHIFTS[:places]
     beside = along - shifts[..., None].astype(np.float32)
     away = np.abs(beside)
-    reach = max(finger_width / 2, float(lengths[-1]) / _OUTLINE_POINTS)
+    half_width = max(finger_width / 2, float(lengths[-1]) / TUNING.outline_points)
 
     def extent(is_under: Array) -> tuple[Array, Array]:
-        # A metre added to the other points takes them out of the search, and sooner than `where`.
+        # Adding a metre to the other points leaves them out of the search, faster than `np.where`.
         others = (~is_under).astype(np.float32)
         return (across + others).min(axis=2), (across - others).max(axis=2)
 
-    near, far = extent(away <= reach + slack_m)
+    near, far = extent(away <= half_width + landing_error_m)
     # The slope of each side is taken between the two halves of the finger that meets it.
-    is_near = away <= 1.5 * reach
+    is_near = away <= 1.5 * half_width
     first, second = extent(is_near & (beside > 0)), extent(is_near & (beside < 0))
-    slopes = (np.array(first) - np.array(second)) / reach
-    squareness = np.exp(-((np.arctan(slopes) / _SQUARE_RAD) ** 2).mean(axis=0) / 2)
-    balance = 1 / (1 + (shifts / 0.015) ** 2)
+    slopes = (np.array(first) - np.array(second)) / half_width
+    squareness = np.exp(-((np.arctan(slopes) / TUNING.squareness_rad) ** 2).mean(axis=0) / 2)
+    balance = 1 / (1 + (shifts / TUNING.halving_shift_m) ** 2)
     middles = ((near + far) / 2 + 1j * shifts) * closings[:, None] + complex(*centroid)
     return GraspCandidates(
         middles.ravel(),

@@ -8,7 +8,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.candidates import GraspCandidates
-from evseg_ros.grasping.collision import HEADROOM_M, Descent, Margins, lower_gripper, reach_of
+from evseg_ros.grasping.collision import HEADROOM_M, Descent, Margins, lower_gripper, palm_radius
 from evseg_ros.grasping.profiles import profile_of
 from evseg_ros.mapping.objects import FLAT_M
 from evseg_ros.mapping.scene_map import SUPPORT_PLANE, ObjectShape, Obstacles, SceneMap
@@ -17,49 +17,53 @@ from evseg_ros.settings import GraspSettings
 
 @dataclass(frozen=True)
 class Tuning:
-    """Lengths are in metres. All were tuned on simulated scans like the picking benchmark's."""
+    """These numbers were tuned on simulated scans like the picking benchmark's."""
 
     # The fingertips stay this far above a table whose height the user gave.
-    given_clearance: float = 0.008
+    given_clearance_m: float = 0.008
     # These are the map's own errors, which are added to those of the rig.
-    vertical_error: float = 0.0015
-    sideways_error: float = 0.003
-    # Each open finger keeps the ample gap from its object if it can. It needs the least gap, and
-    # this share of the rig's worst error, as outlines are measured a little too wide.
-    ample_gap: float = 0.025
-    fair_gap: float = 0.011
-    least_gap: float = 0.0045
+    vertical_error_m: float = 0.0015
+    sideways_error_m: float = 0.003
+    # The wide and the middling opening leave these gaps between each finger and the object.
+    ample_gap_m: float = 0.025
+    fair_gap_m: float = 0.011
+    # Each finger needs at least this gap, combined with this share of the rig's worst error. A
+    # share is enough because outlines are measured a little too wide.
+    min_gap_m: float = 0.0045
     gap_share: float = 0.75
-    # The fingertips reach at least this far below the top.
-    least_depth: float = 0.003
+    # The fingertips go at least this far below the top, and at most this share of a finger's
+    # length.
+    min_depth_m: float = 0.003
+    deepest_share: float = 0.65
     # A grip gets these ratings at these depths below the object's widest part, which lies about
     # this far below its top.
-    grip_depths: tuple[float, ...] = (-0.004, 0.0, 0.008, 0.02)
+    grip_depths_m: tuple[float, ...] = (-0.004, 0.0, 0.008, 0.02)
     grip_ratings: tuple[float, ...] = (0.05, 0.18, 0.5, 1)
-    top_to_shoulder: float = 0.009
-    # They reach no deeper than this share of a finger's length.
-    deepest_share: float = 0.65
-    # However good the rig, a pointed top may rise this much further than its edges suggest.
-    unseen_rise: float = 0.013
+    top_to_shoulder_m: float = 0.009
+    # However good the rig is, a pointed top may rise this much further than its edges suggest.
+    unseen_rise_m: float = 0.013
     # A plain object is likely to rise above its edges by this share of its bulge.
-    likely_bulge: float = 0.6
+    likely_bulge_share: float = 0.6
     # The rating follows a candidate's hold to this power, as friction forgives much.
     hold_power: float = 0.36
-    # A thing between the fingers that is this much higher than the object rules the grasp out.
-    higher_than_top: float = 0.01
+    # Another thing between the fingers multiplies the rating by this share. It rules the grasp out
+    # if it is this much higher than the object.
+    crowded_share: float = 0.3
+    higher_than_top_m: float = 0.01
     # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
-    least_quality: float = 0.08
+    min_quality: float = 0.08
 
 
 TUNING = Tuning()
 
 
 class CheckedGrasps:
-    """C candidates, each with a wide, a middling and a narrow opening. The arrays are (3, C).
+    """C candidates, each checked with a wide, a middling and a narrow opening.
 
-    `tips` is how low the fingertips can go, which is never below `lowest`. `progress` counts the
-    checks that a grasp passed before its first failure, and `qualities` is zero unless it passed
-    them all. `rig` has the bounds of the rig's errors at the object.
+    `openings`, `tips`, `progress` and `qualities` are (3, C). `tips` is how low the fingertips can
+    go, which is never below `lowest` (C,). `progress` counts the checks that a grasp passed before
+    its first failure, and its quality is zero unless it passed them all. The argument `rig` has the
+    bounds of the rig's errors at the object.
     """
 
     def __init__(
@@ -73,27 +77,31 @@ class CheckedGrasps:
         self._shape, self._scene, self._gripper = shape, scene, gripper
         self._candidates, self._is_fixed = candidates, scene.method == SUPPORT_PLANE
         self._margins = margins = Margins(
-            rig.across + TUNING.sideways_error,
-            rig.along + TUNING.sideways_error,
-            rig.vertical + TUNING.vertical_error,
+            rig.across + TUNING.sideways_error_m,
+            rig.along + TUNING.sideways_error_m,
+            rig.vertical + TUNING.vertical_error_m,
         )
-        least_m = max(TUNING.least_gap, shape.top_sigma)
+        least_m = max(TUNING.min_gap_m, shape.top_sigma)
         self._least_gaps = np.hypot(TUNING.gap_share * rig.across, least_m)
         narrowest = np.maximum(margins.across, self._least_gaps + 1e-6)
-        wanted_gaps = np.maximum(np.array([[TUNING.ample_gap], [TUNING.fair_gap], [0]]), narrowest)
-        self.openings = np.minimum(candidates.widths + 2 * wanted_gaps, gripper.max_opening)
+        preferred_gaps = np.maximum(
+            np.array([[TUNING.ample_gap_m], [TUNING.fair_gap_m], [0]]), narrowest
+        )
+        self.openings = np.minimum(candidates.widths + 2 * preferred_gaps, gripper.max_opening)
         gaps = (self.openings - candidates.widths) / 2
         self._profile = profile_of(shape, candidates, gripper.finger_width)
 
         floor, floor_sigma = scene.floor_near(shape.centroid)
         self._clearance_m = (
-            TUNING.given_clearance if scene.is_floor_given else margins.vertical + floor_sigma
+            TUNING.given_clearance_m if scene.is_floor_given else margins.vertical + floor_sigma
         )
         palm_limit = self._palm_limit(floor)
         self.lowest = np.maximum(floor + self._clearance_m, palm_limit)
-        # A round object's edges are at its equator, and it rises no further than that above it.
-        bulge = 0 if self._is_fixed else TUNING.likely_bulge * min(shape.bulge, shape.top - floor)
-        self._highest_tips = shape.top + bulge - TUNING.least_depth
+        # A round object's edges lie at its equator, so it rises above them by at most their height.
+        bulge = (
+            0 if self._is_fixed else TUNING.likely_bulge_share * min(shape.bulge, shape.top - floor)
+        )
+        self._highest_tips = shape.top + bulge - TUNING.min_depth_m
         # A flat thing seems to rise by as much as the map and the floor may be off.
         flat_m = FLAT_M + 2 * np.hypot(shape.top_sigma, floor_sigma)
         flat_m += margins.vertical if scene.is_floor_given else 0
@@ -114,7 +122,7 @@ class CheckedGrasps:
             *first_checks,
             scene.was_seen(self._landings()).all(axis=0) & (not shape.is_cropped),
             self.tips <= self._highest_tips,
-            qualities >= TUNING.least_quality,
+            qualities >= TUNING.min_quality,
         )
         self.progress = np.cumprod(checks, axis=0).sum(axis=0)
         self.qualities = qualities * (self.progress == len(checks))
@@ -136,28 +144,30 @@ class CheckedGrasps:
         return self._why_blocked() if text == reasons.BLOCKED else text
 
     def _palm_limit(self, floor: float) -> Array:
-        """How low the fingertips can go before the palm might touch the object itself."""
+        """Returns how low the fingertips can go before the palm might touch the object itself."""
         shape, finger_m = self._shape, self._gripper.finger_length
         # A plain part rises from the edges around it, which may lie well below the top.
         bulge_m = max(shape.bulge / 2, shape.shoulder + shape.bulge - shape.top)
-        error_m = max(self._margins.vertical, TUNING.unseen_rise)
+        error_m = max(self._margins.vertical, TUNING.unseen_rise_m)
         error_m += math.hypot(2 * shape.top_sigma, bulge_m) + shape.possible_rise(floor)
         if self._is_fixed:
-            error_m = shape.bulge + TUNING.given_clearance
+            error_m = shape.bulge + TUNING.given_clearance_m
         return self._profile.tops - min(finger_m - error_m, TUNING.deepest_share * finger_m)
 
     def _obstacles_nearby(self) -> Obstacles:
         obstacles, centroid = self._scene.obstacles, self._shape.centroid
-        reach_m = reach_of(self._gripper) + 2 * self._margins.across.max()
-        reach_m += np.abs(self._candidates.middles - complex(*centroid)).max()
+        radius_m = palm_radius(self._gripper) + 2 * self._margins.across.max()
+        radius_m += np.abs(self._candidates.middles - complex(*centroid)).max()
         # There may be 100,000 columns, so a square around the object rules most of them out first.
-        (x, y, z), limits = obstacles.tops, reach_m + obstacles.radii
+        (x, y, z), limits = obstacles.tops, radius_m + obstacles.radii
         is_near = (np.abs(x - centroid[0]) < limits) & (np.abs(y - centroid[1]) < limits)
         near = obstacles.where(
             is_near & (z > self.lowest.min() - self._margins.vertical - HEADROOM_M)
         )
         squares = ((near.tops[:2] - centroid[:, None]) ** 2).sum(axis=0)
-        return near.where((squares < (reach_m + near.radii) ** 2) & (near.owners != self._shape.id))
+        return near.where(
+            (squares < (radius_m + near.radii) ** 2) & (near.owners != self._shape.id)
+        )
 
     def _lower(self, obstacles: Obstacles) -> Descent:
         return lower_gripper(
@@ -165,7 +175,10 @@ class CheckedGrasps:
         )
 
     def _landings(self) -> Array:
-        """Returns (3, 2, 3, C): where the outer sides of both fingers come down."""
+        """Returns the (3, 2, 3, C) points at which the outer sides of the fingers come down.
+
+        The axes are the coordinate, the finger, the opening and the candidate.
+        """
         outwards = (self.openings / 2 + self._gripper.finger_thickness) * self._candidates.closings
         places = self._candidates.middles + np.array([outwards, -outwards])
         heights = self.tips.clip(None, np.maximum(self._highest_tips, self.lowest))
@@ -175,17 +188,16 @@ class CheckedGrasps:
         shape, candidates = self._shape, self._candidates
         # Each of these heights is off at times, so the grip is judged by all three.
         heights = shape.shoulder, self._profile.contacts.max(axis=0), self._profile.tops
-        depths = (sum(heights) - TUNING.top_to_shoulder) / 3 - shape.top_sigma / 2 - self.tips
-        firmness = np.interp(depths, TUNING.grip_depths, TUNING.grip_ratings)
-        room = (gaps / (self._margins.across + TUNING.sideways_error)).clip(0, 1)
-        room *= (gaps / TUNING.ample_gap).clip(0, 1) ** 0.2
+        depths = (sum(heights) - TUNING.top_to_shoulder_m) / 3 - shape.top_sigma / 2 - self.tips
+        firmness = np.interp(depths, TUNING.grip_depths_m, TUNING.grip_ratings)
+        room = (gaps / (self._margins.across + TUNING.sideways_error_m)).clip(0, 1)
+        room *= (gaps / TUNING.ample_gap_m).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
-        trust = shape.score * (0.1 + 0.9 * shape.edge_share)
-        # The fingers would also close on whatever else lies between them. What is
-        # clearly higher than the object may be a wall.
-        is_alone = np.where(descent.between > self.tips, 0.3, 1)
-        is_alone *= descent.between < np.maximum(shape.top + TUNING.higher_than_top, self.tips)
-        fit = candidates.holds**TUNING.hold_power * np.sqrt(narrowness * room * trust)
+        # The fingers would also close on whatever else lies between them. A thing that is clearly
+        # higher than the object may be a wall.
+        is_alone = np.where(descent.between > self.tips, TUNING.crowded_share, 1)
+        is_alone *= descent.between < np.maximum(shape.top + TUNING.higher_than_top_m, self.tips)
+        fit = candidates.holds**TUNING.hold_power * np.sqrt(narrowness * room * shape.confidence)
         return np.asarray(fit * firmness * is_alone)
 
     def _why_blocked(self) -> str:

@@ -18,12 +18,16 @@ HEADROOM_M = 0.004
 _NOTHING = np.float32(-1e3)
 # An outline's sides are sampled at these shares of their length.
 _ALONG_SIDE = np.linspace(0, 1, 12, endpoint=False)[:, None]
-# An object that may reach this near below the palm counts as reaching it.
+# The palm may touch an object whose top comes within this distance below it.
 _BELOW_PALM_M = 0.005
 
 
 class Margins(NamedTuple):
-    """How far the map may be off: `across` and `along` the fingers for each candidate, and up."""
+    """How far the map may be off, in metres.
+
+    `across` is in the closing direction and `along` is at a right angle to it. Both have one value
+    for each candidate.
+    """
 
     across: Array
     along: Array
@@ -31,9 +35,10 @@ class Margins(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """The lowest z of the fingertips for each of O openings and C candidates, by what stops them.
+    """The lowest z that the fingertips can reach, for O openings and C candidates.
 
-    `palm` is (C,), and the others are (O, C). `between` is the highest thing, other than the
+    `fingers` (O, C) is the limit set by obstacles under the fingers, and `palm` (C,) is that set by
+    obstacles under the palm. `between` (O, C) is the height of the highest thing, other than the
     object, that the fingers would close on.
     """
 
@@ -52,8 +57,8 @@ class Envelope(NamedTuple):
     finger_thickness: float
 
 
-def reach_of(gripper: GraspSettings | Envelope) -> float:
-    """The distance from the gripper's axis to the palm's corners."""
+def palm_radius(gripper: GraspSettings | Envelope) -> float:
+    """Returns the distance from the gripper's axis to the palm's corners."""
     return float(np.hypot(gripper.max_opening / 2 + gripper.finger_thickness, gripper.finger_width))
 
 
@@ -80,11 +85,11 @@ def lower_gripper(
     margins: Margins,
     gripper: GraspSettings,
 ) -> Descent:
-    """`openings` is (O, C)."""
+    """Lowers the gripper at C candidates. `openings` is (O, C)."""
     if not len(obstacles.radii):
         clear = np.full(openings.shape, _NOTHING)
         return Descent(clear, clear[0], clear)
-    # With the highest first, the search for what a part hits can end at the first that it does.
+    # The highest obstacles come first, so the first one that a part hits is the one that stops it.
     obstacles = obstacles.take(np.argsort(-obstacles.tops[2]))
     origin = candidates.middles[0]
     places = (obstacles.tops[0] + 1j * obstacles.tops[1] - origin).astype(np.complex64)
@@ -94,17 +99,17 @@ def lower_gripper(
     across, along = np.abs(local.real), np.abs(local.imag)
     is_between = (along < gripper.finger_width / 2) & obstacles.is_measured
     along -= radii + margins.along[:, None].astype(np.float32)
-    slack = radii + margins.across[:, None].astype(np.float32)
+    across_margins = radii + margins.across[:, None].astype(np.float32)
 
     def highest(is_hit: Array) -> Array:
         return np.where(is_hit.any(axis=-1), heights[is_hit.argmax(axis=-1)], _NOTHING)
 
     half_span = gripper.max_opening / 2 + gripper.finger_thickness
-    palm = highest((across - slack < half_span) & (along < gripper.finger_width))
+    palm = highest((across - across_margins < half_span) & (along < gripper.finger_width))
     in_line = along < gripper.finger_width / 2
     middles_out = (openings[..., None] + gripper.finger_thickness).astype(np.float32) / 2
     fingers = highest(
-        in_line & (np.abs(across - middles_out) < slack + gripper.finger_thickness / 2)
+        in_line & (np.abs(across - middles_out) < across_margins + gripper.finger_thickness / 2)
     )
     between = highest(is_between & (across < openings[..., None] / 2))
     above_m = margins.vertical + HEADROOM_M

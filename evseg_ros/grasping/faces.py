@@ -16,50 +16,51 @@ from evseg_ros.mapping.cameras import homogeneous, read_pixels
 from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 
-# These are the points of a piecewise linear function: its inputs, and then its outputs.
+# A ramp is a piecewise linear function, given as its inputs and then its outputs.
 Ramp = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 @dataclass(frozen=True)
-class FaceTuning:
-    """Lengths are in metres. All were tuned on simulated bins like the picking benchmark's."""
+class Tuning:
+    """These numbers were tuned on simulated bins like the picking benchmark's."""
 
-    least_points: int = 12
-    most_points: int = 400
-    most_faces: int = 3
-    trials: int = 120
+    # A face needs the first number of edges. An object's edges are thinned to the second.
+    min_points: int = 12
+    max_points: int = 400
+    max_faces: int = 3
+    ransac_trials: int = 120
     steepest_rad: float = 0.7
-    # An edge lies on a plane if it is within this distance and so many standard deviations.
-    flatness: float = 0.0012
+    # An edge lies on a plane if it is within this distance plus this many standard deviations.
+    flatness_m: float = 0.0012
     sigmas: float = 1.5
-    # At most so many places are tried on each face.
-    most_places: int = 150
-    # Of so many directions around a patch, this share must end at an edge on the plane.
+    # At most this many places are tried on each face.
+    max_places: int = 150
+    # Of this many directions around a patch, this share must end at an edge on the plane.
     sectors: int = 8
-    least_support: float = 0.74
-    # The cup's lip keeps this far inside the mask and the face.
-    border: float = 0.002
+    min_support_share: float = 0.74
+    # The cup's lip keeps this far inside the face.
+    border_m: float = 0.002
     # A patch with fewer edges than this under the cup is plain.
-    least_edges: int = 4
-    # These four map a measure to a rating. The first is the share of the edges around a patch that
-    # lie on its plane, and the second the share of all the object's edges that rise above it.
+    min_edges: int = 4
+    # This ramp rates a patch by the share of the edges around it that lie on its plane.
     agreement: Ramp = ((0.75, 0.9, 0.97), (0.05, 0.35, 1))
+    # This ramp rates a face by the share of the object's edges that rise this far above it.
     overhang: Ramp = ((0.01, 0.04, 0.12), (1, 0.45, 0.1))
-    # A plain face must be evenly shaded, by the spread of its brightness, or fill its rectangle.
+    overhang_rise_m: float = 0.003
+    # A plain face gets the better of two ratings. One is by the relative spread of its brightness,
+    # and the other by the share of its bounding rectangle that it fills.
     shading: Ramp = ((0.045, 0.09), (0.6, 0.05))
     boxiness: Ramp = ((0.88, 0.94), (0, 0.7))
-    # An edge rises above a face if it is this much higher.
-    overhang_rise: float = 0.003
 
 
-TUNING = FaceTuning()
+TUNING = Tuning()
 
 
 class Patches(NamedTuple):
-    """P places (3, P) on one plane. `ratings` are from 0 to 1.
+    """P flat patches on one plane, with their `places` (3, P) and their `ratings` from 0 to 1.
 
-    `sigma` is the uncertainty of the plane's height, and `above` has the (3, N) points of the
-    object that rise above it.
+    `sigma` is the standard deviation of the plane's height, and `above` has the (3, N) points of
+    the object that rise above the plane.
     """
 
     places: Array
@@ -70,15 +71,15 @@ class Patches(NamedTuple):
 
 
 def flat_patches(shape: ObjectShape, scene: SceneMap, radius_m: float) -> Iterator[Patches]:
-    """Yields them face by face, the largest face first."""
+    """Yields the patches for a cup of this radius face by face, the largest face first."""
     own = np.flatnonzero(scene.owners == shape.id)
-    own = own[:: len(own) // TUNING.most_points + 1]
+    own = own[:: len(own) // TUNING.max_points + 1]
     points, sigmas = scene.points[:, own], scene.sigmas[own]
-    tolerances = TUNING.flatness + TUNING.sigmas * sigmas
+    tolerances = TUNING.flatness_m + TUNING.sigmas * sigmas
     mask = (scene.labels == shape.id).view(np.uint8)
     is_left = np.ones(len(own), bool)
-    for _ in range(TUNING.most_faces):
-        if np.count_nonzero(is_left) < TUNING.least_points:
+    for _ in range(TUNING.max_faces):
+        if np.count_nonzero(is_left) < TUNING.min_points:
             return
         plane = _fit_plane(points[:, is_left], tolerances[is_left])
         if plane is None:
@@ -86,10 +87,10 @@ def flat_patches(shape: ObjectShape, scene: SceneMap, radius_m: float) -> Iterat
         rises = points[2] - plane @ homogeneous(points[:2].T)
         is_on = np.abs(rises) < tolerances
         is_left &= ~is_on
-        if np.count_nonzero(is_on) >= TUNING.least_points:
+        if np.count_nonzero(is_on) >= TUNING.min_points:
             face = _Face(scene, plane, points, is_on)
             places, ratings = face.patches(mask, radius_m)
-            overhang = np.mean((rises > TUNING.overhang_rise) & ~is_on)
+            overhang = np.mean((rises > TUNING.overhang_rise_m) & ~is_on)
             ratings *= np.interp(overhang, *TUNING.overhang)
             sigma = float(np.hypot(rises[is_on].std(), np.median(sigmas[is_on]) / 2))
             above = points[:, rises > 2 * tolerances]
@@ -100,7 +101,7 @@ def flat_patches(shape: ObjectShape, scene: SceneMap, radius_m: float) -> Iterat
 def _fit_plane(points: Array, tolerances: Array) -> Array | None:
     """Returns a, b and c of z = ax + by + c by RANSAC, or None if every plane is too steep."""
     rng = np.random.default_rng(0)
-    first, second, third = points.T[rng.integers(len(tolerances), size=(3, TUNING.trials))]
+    first, second, third = points.T[rng.integers(len(tolerances), size=(3, TUNING.ransac_trials))]
     normals = np.cross(second - first, third - first)
     is_level = np.abs(normals[:, 2]) > np.cos(TUNING.steepest_rad) * np.linalg.norm(normals, axis=1)
     if not is_level.any():
@@ -108,8 +109,8 @@ def _fit_plane(points: Array, tolerances: Array) -> Array | None:
     slopes, first = -normals[is_level, :2] / normals[is_level, 2:], first[is_level]
     planes = np.column_stack([slopes, first[:, 2] - (slopes * first[:, :2]).sum(axis=1)])
     design = homogeneous(points[:2].T)
-    misses = ((points[2] - planes @ design) / tolerances) ** 2
-    plane = planes[np.minimum(misses, 1).sum(axis=1).argmin()]
+    squared_residuals = ((points[2] - planes @ design) / tolerances) ** 2
+    plane = planes[np.minimum(squared_residuals, 1).sum(axis=1).argmin()]
     for _ in range(2):
         weights = (np.abs(points[2] - plane @ design) < tolerances) / tolerances
         plane = np.linalg.lstsq((design * weights).T, points[2] * weights, rcond=None)[0]
@@ -117,7 +118,7 @@ def _fit_plane(points: Array, tolerances: Array) -> Array | None:
 
 
 class _Face:
-    """`is_on` marks those of the object's `points` that lie on the plane."""
+    """One plane of an object. `is_on` marks those of the object's `points` that lie on it."""
 
     def __init__(self, scene: SceneMap, plane: Array, points: Array, is_on: Array) -> None:
         self._scene, self._plane, self._is_on = scene, plane, is_on
@@ -130,14 +131,14 @@ class _Face:
         self._edges = self._axes @ self._on_plane(homogeneous(self._pixels))
 
     def patches(self, mask: Array, radius_m: float) -> tuple[Array, Array]:
-        """Returns the (3, P) places of those that are flat, and their ratings."""
+        """Returns the (3, P) places of the face's flat patches, and their ratings."""
         pixels = cv2.findNonZero(mask).reshape(-1, 2)
-        step = int(np.sqrt(len(pixels) / TUNING.most_places)) + 1
+        step = int(np.sqrt(len(pixels) / TUNING.max_places)) + 1
         places = self._on_plane(homogeneous(pixels[(pixels % step == 0).all(axis=1)]))
         hull = cv2.convexHull(_millimetres(self._edges[self._is_on]))
         middles = _millimetres(self._axes @ places).tolist()
         inside_m = np.array([cv2.pointPolygonTest(hull, at, True) for at in middles]) / 1000
-        is_inside = inside_m > radius_m + TUNING.border
+        is_inside = inside_m > radius_m + TUNING.border_m
         places, inside_m = places[:, is_inside], inside_m[is_inside]
 
         turns = np.exp(2j * np.pi * np.arange(TUNING.sectors) / TUNING.sectors)
@@ -147,18 +148,18 @@ class _Face:
         is_under, is_around = (np.abs(offsets) < radii * radius_m for radii in (1.2, 2))
         agreement = ((is_around & self._is_on).sum(axis=1) + 1) / (is_around.sum(axis=1) + 2)
         flatness = np.where(
-            is_under.sum(axis=1) >= TUNING.least_edges,
+            is_under.sum(axis=1) >= TUNING.min_edges,
             np.interp(agreement, *TUNING.agreement),
             self._plain_flatness(mask, hull) * ~(is_under & ~self._is_on).any(axis=1),
         )
         support = self._support(offsets)
-        is_flat = read_pixels(mask, lips).all(axis=1) & (support > TUNING.least_support)
+        is_flat = read_pixels(mask, lips).all(axis=1) & (support > TUNING.min_support_share)
         room = ((inside_m - radius_m) / radius_m).clip(0, 1)
         ratings = flatness * support**2 * room**0.3
         return places[:, is_flat], ratings[is_flat]
 
     def _plain_flatness(self, mask: Array, hull: Array) -> float:
-        """Rates the face by what tells it from a dome, where no edges do."""
+        """Rates how surely a face without edges is flat, and not a dome."""
         corners = cv2.convexHull(self._pixels[self._is_on].astype(np.int32))
         face = cv2.fillConvexPoly(np.zeros_like(mask), corners, 1) & mask
         shades = self._scene.picture[cv2.erode(face, square(3)) > 0]
@@ -169,7 +170,7 @@ class _Face:
         return float(max(np.interp(spread, *TUNING.shading), np.interp(boxiness, *TUNING.boxiness)))
 
     def _support(self, offsets: Array) -> Array:
-        """The share of directions from each place in which the nearest edge lies on the plane."""
+        """Returns each place's share of directions in which the nearest edge lies on the plane."""
         sectors = (np.angle(offsets) / (2 * np.pi) * TUNING.sectors).round() % TUNING.sectors
         is_in = sectors == np.arange(TUNING.sectors)[:, None, None]
         nearest = np.where(is_in, np.abs(offsets), np.inf).argmin(axis=2)

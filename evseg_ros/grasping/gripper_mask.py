@@ -1,4 +1,4 @@
-"""The pixels in which the camera sees its own gripper."""
+"""Reads the mask of the pixels in which the camera sees its own gripper."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from evseg_ros.sensor.data import Size
 
 
 class GripperMask:
-    """An empty `path` means none, and `marked` is then None."""
+    """The gripper's pixels, as `marked`. That is None if the `path` is empty."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -1,6 +1,7 @@
-"""Plans grasps for parallel jaws: of those that clear the map, the ones that hold best."""
+"""Plans grasps for parallel jaws, and chooses those that clear the map and hold best."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,24 +12,35 @@ from evseg_ros.grasping.plan import Plan, covariance_of
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
-# A map has time for so many places along each object, and for the best so many candidates.
-_USUAL_PLACES, _USUAL_CANDIDATES = 5, 40
-_ALL_PLACES = 7
-# The last map's grasp keeps its place unless another is better by this factor.
-_LOYALTY = 1.2
-# Two grasps are the same if they differ by less than this angle and this distance.
-_SAME_RAD, _SAME_M = 0.1, 0.005
-# The rig's errors have no sign, so half a turn of directions covers them all.
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # A map has time for this many places along each object, and for this many of the best
+    # candidates. A thorough search tries every candidate, at more places.
+    usual_places: int = 5
+    usual_candidates: int = 40
+    thorough_places: int = 7
+    # The last map's grasp keeps its place unless another is better by this factor.
+    hysteresis_factor: float = 1.2
+    # Two grasps are the same if they differ by less than this angle and this distance.
+    same_angle_rad: float = 0.1
+    same_place_m: float = 0.005
+
+
+TUNING = Tuning()
+# The bounds of the rig's errors have no sign, so half a turn of directions covers them all.
 _ANGLES = np.linspace(0, np.pi, 13)
 _SIDEWAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(len(_ANGLES))])
 _UP = np.array([0, 0, 1.0])
 
 
-class JawGrasps:
-    """One object's grasps. `last` is its plan in the map before.
+class JawGraspPlanner:
+    """Plans one object's grasps. `last` is the object's plan in the previous map.
 
-    The collision check takes time for each candidate, so only the most promising are tried,
-    unless it `is_thorough`.
+    The collision check takes time for each candidate, so only the most promising ones are tried,
+    unless the search `is_thorough`.
     """
 
     def __init__(
@@ -41,27 +53,31 @@ class JawGrasps:
         is_thorough: bool = False,
     ) -> None:
         self._shape, self._scene, self._last = shape, scene, last
-        bounds = scene.rig.bound(np.append(shape.centroid, shape.top), _SIDEWAYS)
-        slack_m = float(bounds.mean()) / 2
-        self._candidates = _best_candidates(shape, gripper, slack_m, last, is_thorough)
+        bounds = scene.rig.bound(shape.top_centre, _SIDEWAYS)
+        landing_error_m = float(bounds.mean()) / 2
+        self._candidates = _best_candidates(shape, gripper, landing_error_m, last, is_thorough)
         self._yaws = yaws = np.angle(self._candidates.closings)
-        across, along = (np.interp((yaws + t) % np.pi, _ANGLES, bounds) for t in (0, np.pi / 2))
+        across, along = (
+            np.interp((yaws + turn) % np.pi, _ANGLES, bounds) for turn in (0, np.pi / 2)
+        )
         vertical = float(scene.rig.bound(np.append(shape.centroid, shape.bottom), _UP))
         margins = Margins(across, along, vertical)
         self._checked = CheckedGrasps(shape, scene, gripper, self._candidates, margins)
 
     def best(self) -> Plan:
-        """If none can be done, the one that came closest gives the reason."""
+        """Returns the best grasp. If none is feasible, the one that came closest has the reason."""
         checked, candidates, last = self._checked, self._candidates, self._last
         ranks = checked.qualities + 1e-6 * checked.progress + 1e-8 * candidates.holds
         if last and last.quality:
-            is_same = np.abs(np.sin(self._yaws - last.yaw)) < _SAME_RAD
-            is_same &= np.abs(candidates.middles - complex(*last.position[:2])) < _SAME_M
-            ranks = ranks * np.where(is_same, _LOYALTY, 1)
+            is_same = np.abs(np.sin(self._yaws - last.yaw)) < TUNING.same_angle_rad
+            is_same &= (
+                np.abs(candidates.middles - complex(*last.position[:2])) < TUNING.same_place_m
+            )
+            ranks = ranks * np.where(is_same, TUNING.hysteresis_factor, 1)
         return self._plan(*divmod(int(ranks.argmax()), len(self._yaws)))
 
     def ranked(self) -> Iterator[Plan]:
-        """Yields those that can be done, best first."""
+        """Yields the feasible grasps, best first."""
         qualities = self._checked.qualities
         best = qualities.max(axis=0) * (not self._scene.refusal)
         for index in np.argsort(-best, kind="stable")[: np.count_nonzero(best)].tolist():
@@ -69,9 +85,9 @@ class JawGrasps:
 
     def _plan(self, row: int, index: int) -> Plan:
         checked, middle = self._checked, self._candidates.middles[index]
-        # Half a turn gives the same grasp, so take the one that turns the wrist least.
-        about = self._last.yaw if self._last else 0.0
-        yaw = about + (self._yaws[index] - about + np.pi / 2) % np.pi - np.pi / 2
+        # Half a turn gives the same grasp, so the yaw that turns the wrist least is taken.
+        last_yaw = self._last.yaw if self._last else 0.0
+        yaw = last_yaw + (self._yaws[index] - last_yaw + np.pi / 2) % np.pi - np.pi / 2
         reason = self._scene.refusal or checked.reason(row, index)
         height = checked.lowest[index] if reason else checked.tips[row, index]
         position = np.array([middle.real, middle.imag, height])
@@ -88,14 +104,22 @@ class JawGrasps:
 
 
 def _best_candidates(
-    shape: ObjectShape, gripper: GraspSettings, slack_m: float, last: Plan | None, is_thorough: bool
+    shape: ObjectShape,
+    gripper: GraspSettings,
+    landing_error_m: float,
+    last: Plan | None,
+    is_thorough: bool,
 ) -> GraspCandidates:
-    """Keeps those that hold best and are narrowest."""
+    """Samples candidates, and keeps those that hold best and are narrowest."""
     yaws = [last.yaw] if last else []
-    places, most = (_ALL_PLACES, None) if is_thorough else (_USUAL_PLACES, _USUAL_CANDIDATES)
+    places, max_count = (
+        (TUNING.thorough_places, None)
+        if is_thorough
+        else (TUNING.usual_places, TUNING.usual_candidates)
+    )
     sampled = sample_candidates(
-        shape.outline, shape.centroid, gripper.finger_width, slack_m, yaws, places
+        shape.outline, shape.centroid, gripper.finger_width, landing_error_m, yaws, places
     )
     merits = sampled.holds / np.sqrt(sampled.widths.clip(1e-3))
     merits *= np.where(sampled.widths < gripper.max_opening, 1, 1e-3)
-    return sampled.where(np.argsort(-merits, kind="stable")[:most])
+    return sampled.where(np.argsort(-merits, kind="stable")[:max_count])

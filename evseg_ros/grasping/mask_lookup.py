@@ -22,7 +22,7 @@ class MaskLookup(NamedTuple):
     def of(
         cls, labels: Exposure, lens: Lens, trajectory: Trajectory, errors: Array
     ) -> "MaskLookup":
-        """`errors` are the rig's, as a map has fitted them."""
+        """Corrects the camera by the rig's `errors`, as a map has fitted them."""
         pose = true_poses(trajectory, np.array([labels.stamp_ns]), errors)[0]
         return cls(labels.image, lens, pose, 1 + errors[FOCAL].item())
 

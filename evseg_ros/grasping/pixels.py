@@ -1,4 +1,4 @@
-"""A parallel-jaw grasp in the image, from one object's mask."""
+"""Finds a parallel-jaw grasp in the image, from one object's mask."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from evseg_ros.arrays import Array
 _MAX_RAY_SAMPLES = 96
 _DIRECTIONS = 24
 RAY_ANGLES = np.pi / _DIRECTIONS * np.arange(2 * _DIRECTIONS, dtype=np.float32)[:, None]
-# As x + iy: (samples, angles), a pixel apart.
+# These are the (samples, angles) offsets along the rays, as x + iy and a pixel apart.
 _RAYS = (np.arange(_MAX_RAY_SAMPLES)[:, None] * np.exp(1j * RAY_ANGLES.T)).astype(np.complex64)
-# Depths as a share of the deepest: enough to keep the centroid, and wanted of its stand-in.
+# A point's depth is its distance from the mask's edge. The centroid is the grasp point if it has
+# the first share of the greatest depth. Otherwise the nearest point with the second share is.
 _CENTROID_DEPTH = 0.5
 _STAND_IN_DEPTH = 0.8
 
@@ -24,7 +25,10 @@ _SMOOTHING = np.exp(-0.5 * (_APART.astype(float) / 0.2) ** 2)
 
 @dataclass(frozen=True)
 class PixelGrasp:
-    """`point` is (u, v). `angle` is the closing direction, in radians from +u towards +v."""
+    """A grasp in the image, whose `point` is (u, v) and whose `width` is in pixels.
+
+    `angle` is the closing direction, in radians from +u towards +v.
+    """
 
     point: tuple[float, float]
     angle: float
@@ -33,7 +37,7 @@ class PixelGrasp:
 
 @dataclass(frozen=True)
 class Outline:
-    """`box` is left, top, width and height, in whole pixels."""
+    """The measurements of one mask. `box` is left, top, width and height, in whole pixels."""
 
     area: int
     box: tuple[int, int, int, int]
@@ -42,7 +46,10 @@ class Outline:
 
 
 def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
-    """Measures boolean masks, none empty. Each has the place of its top left pixel in the image."""
+    """Measures boolean masks, of which none may be empty.
+
+    Each mask comes with the place of its top left pixel in the image.
+    """
     if not masks:
         return []
     starts, measures = [], []
@@ -51,7 +58,7 @@ def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
         padded = np.zeros((height + 2, width + 2), np.uint8)
         np.negative(mask[y : y + height, x : x + width].view(np.uint8), out=padded[1:-1, 1:-1])
         centroid = centroid_of(padded)
-        # No shortest line is longer than the mask's shorter side.
+        # The shortest chord is never longer than the mask's shorter side.
         starts.append((padded, centroid, min(padded.shape)))
         measures.append(((origin[0] + x, origin[1] + y, width, height), centroid))
     rays = ray_lengths(starts)
@@ -85,11 +92,14 @@ def centroid_of(mask: Array) -> tuple[float, float]:
 
 
 def well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, float]:
-    """The centroid, unless it lies in a hole or near an edge, as for a ring or an L."""
+    """Returns the centroid, or a point well inside if that lies in a hole or near an edge.
+
+    The centroid of a ring or of an L is no place for a grasp.
+    """
     depth = cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_3)
     deepest = depth.item(depth.argmax())
     x, y = int(centroid[0]), int(centroid[1])
-    # All four pixels around it, so that it is inside however a caller rounds it.
+    # All four pixels around the centroid count, so that it is inside however a caller rounds it.
     if min(depth[y : y + 2, x : x + 2].flat) >= _CENTROID_DEPTH * deepest:
         return centroid
     rows, columns = np.nonzero(depth >= _STAND_IN_DEPTH * deepest)
@@ -98,12 +108,13 @@ def well_inside(mask: Array, centroid: tuple[float, float]) -> tuple[float, floa
 
 
 def ray_lengths(starts: Sequence[tuple[Array, tuple[float, float], int]]) -> Array:
-    """(masks, `RAY_ANGLES`): to the edge, for uint8 masks that are 255 inside.
+    """Returns the (masks, angles) distances to each mask's edge, along the `RAY_ANGLES`.
 
-    Each comes with the point to start from, and how far to look.
+    Each start has a uint8 mask that is 255 inside, the point at which the rays begin, and their
+    greatest length.
     """
-    samples = [min(reach, _MAX_RAY_SAMPLES) for _, _, reach in starts]
-    steps = [reach / count for (_, _, reach), count in zip(starts, samples, strict=True)]
+    samples = [min(max_length, _MAX_RAY_SAMPLES) for _, _, max_length in starts]
+    steps = [max_length / count for (_, _, max_length), count in zip(starts, samples, strict=True)]
     rays = np.zeros((max(samples), len(starts), len(RAY_ANGLES)), np.uint8)
     for index, (mask, point, _) in enumerate(starts):
         places = _RAYS[: samples[index], :, None] * steps[index] + complex(*point)
@@ -117,10 +128,10 @@ def ray_lengths(starts: Sequence[tuple[Array, tuple[float, float], int]]) -> Arr
 
 
 def peak_offset(before: Array, peak: Array, after: Array) -> Array:
-    """In steps from the middle one: the top of the parabola through three values."""
+    """Returns the peak of the parabola through three values, in steps from the middle one."""
     return np.asarray((after - before) / (2 * np.maximum(2 * peak - before - after, 1e-9)))
 
 
 def narrowness(chords: Array) -> Array:
-    """Along the last axis: highest at the direction in which the chords around it are shortest."""
+    """Rates each direction along the last axis by how short the chords around it are."""
     return np.asarray((1 / chords) @ _SMOOTHING)

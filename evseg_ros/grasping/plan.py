@@ -1,4 +1,4 @@
-"""A grasp as the planners give it, in the map's frame."""
+"""Defines a grasp as the planners give it, in the map's frame."""
 
 import math
 from dataclasses import dataclass
@@ -19,11 +19,11 @@ _WATCHED_M = 0.06
 
 @dataclass(frozen=True)
 class Plan:
-    """`position` is between the fingertips, and `yaw` is the closing direction.
+    """A planned grasp. `position` is between the fingertips, and `yaw` is the closing direction.
 
-    `width` is the object's there, and `opening` the gripper's on its way down. A `quality` of zero
-    means that it cannot be done, for this `reason`. `covariance` is 6x6, as in ROS. Only a plan for
-    a suction cup has a `normal`, which points out of the surface.
+    `width` is the object's width there, and `opening` is the gripper's on its way down. A `quality`
+    of zero means that the grasp is not feasible, and `reason` then says why. `covariance` is 6x6,
+    as in ROS. Only a plan for a suction cup has a `normal`, which points out of the surface.
     """
 
     shape: ObjectShape
@@ -53,14 +53,18 @@ class Plan:
 
     @cached_property
     def points_to_project(self) -> Array:
-        """(3, 2 + S): the open fingers at the height of the object's top, and then its samples."""
+        """The (3, 2 + S) points that each window looks up.
+
+        The first two are the open fingers at the height of the object's top, and the others are the
+        object's samples.
+        """
         outwards = self.opening / 2 * np.array([np.cos(self.yaw), np.sin(self.yaw), 0])
         middle = np.append(self.position[:2], self.shape.top)
         points = np.column_stack([middle - outwards, middle + outwards, self.shape.samples])
         return points.astype(np.float32)
 
     def envelope(self, size: GraspSettings) -> Envelope:
-        """A cup counts as closed fingers, which are wide enough to hold its slanted stem."""
+        """Returns the tool's size. A cup counts as closed fingers that cover its slanted stem."""
         if self.normal is None:
             fingers = size.finger_length, size.finger_width, size.finger_thickness
             return Envelope(self.opening, size.max_opening, *fingers)
@@ -99,14 +103,18 @@ class Plan:
 
 
 def covariance_of(shape: ObjectShape, scene: SceneMap, position: Array) -> Array:
-    """Of the object's centroid and top, as estimated by the grasp's x and y and the shape's top."""
-    centre = np.append(shape.centroid, shape.top)
+    """Returns a grasp's 6x6 covariance.
+
+    Its position part takes the grasp's x and y as estimates of the object's centroid, and the
+    shape's top as an estimate of the object's top. Its rotation part is a constant.
+    """
+    centre = shape.top_centre
     ray = (centre - scene.views.origin) / (shape.top - scene.views.origin[2])
     along_ray = np.hypot(shape.top_sigma, shape.bulge / 2) * ray * (0.5, 0.5, 1)
     offset = np.append(position[:2] - centre[:2], 0)
     size_m = np.ptp(shape.outline, axis=0).max()
-    sideways_m = TUNING.sideways_error + size_m * (0.3 if shape.is_cropped else 0.02)
-    covariance = np.diag([sideways_m, sideways_m, TUNING.vertical_error, 0.02, 0.02, 0.06]) ** 2
+    sideways_m = TUNING.sideways_error_m + size_m * (0.3 if shape.is_cropped else 0.02)
+    covariance = np.diag([sideways_m, sideways_m, TUNING.vertical_error_m, 0.02, 0.02, 0.06]) ** 2
     # A rig at its tolerances is off by two standard deviations in every way at once.
     covariance[:3, :3] += 1.5 * scene.rig.covariance(centre)
     covariance[:3, :3] += np.outer(along_ray, along_ray) + np.outer(offset, offset)

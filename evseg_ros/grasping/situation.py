@@ -1,4 +1,4 @@
-"""What one window knows that bears on a planner's request. Another thread may read it."""
+"""Holds what one window knows that bears on a planner's request. Another thread may read it."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,10 @@ from evseg_ros.settings import GraspSettings
 
 
 class Located(NamedTuple):
-    """An object of the map, and the id of its mask now. An `objection` rules out every grasp."""
+    """An object of the map, with the present id of its mask.
+
+    An `objection` is a reason that rules out every grasp of it.
+    """
 
     id: int
     shape: ObjectShape
@@ -34,7 +37,11 @@ class Located(NamedTuple):
 
 
 class Checks(NamedTuple):
-    """The map's `reference` view, the present `view`, and what has happened between the two."""
+    """What has happened since the map, which grasps that are planned later are checked against.
+
+    `reference` is the map's view, and `view` is the present one. `new_masks` has the ids of the
+    masks that the map was built without.
+    """
 
     reference: MaskLookup
     view: MaskLookup
@@ -49,12 +56,14 @@ class Checks(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """`scan` counts the calls of `start_scan` that have taken effect.
+    """The state of the map at one window.
 
-    A `problem` is a fault of the set-up, and `reason` says why a mask has no place in the map.
-    It `is_settled` once the camera rests, and waiting would tell no more. It then has a `scene`
-    if one was mapped at this rest. `camera` is the camera's pose in the map's frame, and
-    `to_target` is the pose of that frame in `target_frame`.
+    `scan` counts the calls of `start_scan` that have taken effect. A `problem` is a fault of the
+    set-up, and `reason` says why a mask has no place in the map.
+
+    `is_settled` is set once the camera rests and waiting would tell no more. There is then a
+    `scene` if one was mapped during this rest. `camera` is the camera's pose in the map's frame,
+    and `to_target` is the pose of that frame in `target_frame`.
     """
 
     scan: int = 0

@@ -18,22 +18,19 @@ from evseg_ros.grasping.plan import Plan
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
-# A Fibonacci lattice has no rows, so a mask's edge crosses its probes one at a time.
-_PROBES, _STRIDE = 233, 144
-_LATTICE = (np.arange(_PROBES) * np.array([[1], [_STRIDE]]) % _PROBES + 0.5) / _PROBES - 0.5
-
 
 @dataclass(frozen=True)
-class SlideTuning:
-    """Lengths are in metres. All were tuned on the tracked masks of simulated still scenes."""
+class Tuning:
+    """These numbers were tuned on the tracked masks of simulated still scenes."""
 
-    # The patch reaches this far beyond the object, and so limits the slide that can be measured.
-    border: float = 0.02
-    # Masks of still objects wander too far for a smaller clearance to be watched.
-    least_clearance: float = 0.009
-    # A wider clearance counts as this one, and a neighbour beyond the last is left to the next map.
-    most_clearance: float = 0.03
-    furthest_neighbour: float = 0.06
+    # The patch extends this far beyond the object, which limits the slide that can be measured.
+    border_m: float = 0.02
+    # A clearance is clipped to this range. Masks of still objects wander too far for a smaller one
+    # to be watched.
+    min_clearance_m: float = 0.009
+    max_clearance_m: float = 0.03
+    # A neighbour that is further from the gripper than this is left to the next map.
+    furthest_neighbour_m: float = 0.06
     # The part of a slide that nothing else explains may take this share of a clearance.
     unexplained_share: float = 0.65
     # A mask that comes back within this share of the limit had only drifted.
@@ -43,10 +40,13 @@ class SlideTuning:
     # A mask that grows on one side shifts its centroid by at least this share of the growth.
     growth_share: float = 0.25
     # A mask that has grown or shrunk by more than this factor no longer outlines the same thing.
-    most_growth: float = 2.0
+    max_growth_factor: float = 2.0
 
 
-TUNING = SlideTuning()
+TUNING = Tuning()
+# A Fibonacci lattice has no rows, so a mask's edge crosses its probes one at a time.
+_PROBES, _STRIDE = 233, 144
+_LATTICE = (np.arange(_PROBES) * np.array([[1], [_STRIDE]]) % _PROBES + 0.5) / _PROBES - 0.5
 
 
 class SlideCheck:
@@ -68,7 +68,9 @@ class SlideCheck:
         if not self._shapes:
             return
         self._origin = origin = reference.pose[:3, 3]
-        self._heights_m = [max(s.top - scene.floor_near(s.centroid)[0], 0) for s in self._shapes]
+        self._heights_m = [
+            max(shape.top - scene.floor_near(shape.centroid)[0], 0) for shape in self._shapes
+        ]
         pairs = zip(self._shapes, self._heights_m, strict=True)
         patches = [_patch(shape, shape.top - height_m / 2, origin) for shape, height_m in pairs]
         self._probes = np.stack(patches, axis=1).astype(np.float32)
@@ -79,7 +81,7 @@ class SlideCheck:
         self._was_covered = ids == np.array([shape.id for shape in self._shapes])[:, None]
 
     def check(self, view: MaskLookup, mask_ids: dict[int, int]) -> set[int]:
-        """Returns the objects whose grasp's clearance they or a neighbour have used up.
+        """Returns the ids of the objects whose grasp has lost its clearance through a slide.
 
         `mask_ids` maps each object's id in the map to the id of its mask in this view.
         """
@@ -98,11 +100,11 @@ class SlideCheck:
     def _slides(self, view: MaskLookup, mask_ids: dict[int, int]) -> dict[int, float]:
         """Returns the clearance that each object's slide calls for, by its id in the map."""
         ids, is_inside = view.read(view.pixels(self._probes))
-        wanted = np.array([mask_ids.get(shape.id, -1) for shape in self._shapes])
+        expected_ids = np.array([mask_ids.get(shape.id, -1) for shape in self._shapes])
         # Only the probes that both views have in the picture can be compared.
-        covered = np.empty((len(wanted), 2, _PROBES), np.float32)
+        covered = np.empty((len(expected_ids), 2, _PROBES), np.float32)
         covered[:, 0] = self._was_covered & is_inside
-        covered[:, 1] = (ids == wanted[:, None]) & self._was_inside
+        covered[:, 1] = (ids == expected_ids[:, None]) & self._was_inside
         origins, slides = (self._origin.tolist(), view.pose[:3, 3].tolist()), {}
         for shape, height_m, (x, y, z), (before, now) in zip(
             self._shapes,
@@ -111,12 +113,14 @@ class SlideCheck:
             (covered @ self._terms).tolist(),
             strict=True,
         ):
-            if before[0] / TUNING.most_growth < now[0] < before[0] * TUNING.most_growth:
+            if before[0] / TUNING.max_growth_factor < now[0] < before[0] * TUNING.max_growth_factor:
                 shift = complex(*now[1:]) / now[0] - complex(*before[1:]) / before[0]
                 first, last = (complex(x - a, y - b) / max(c - z, 1e-3) for a, b, c in origins)
                 parallax = (last - first) * height_m * TUNING.height_share
                 growth_m = abs(now[0] / before[0] - 1) * math.sqrt(shape.sample_area)
-                unexplained_m = _distance_to_span(shift, parallax) - TUNING.growth_share * growth_m
+                unexplained_m = (
+                    _distance_to_segment(shift, parallax) - TUNING.growth_share * growth_m
+                )
                 slides[shape.id] = max(abs(shift), unexplained_m / TUNING.unexplained_share)
         return slides
 
@@ -131,8 +135,8 @@ def _clearances(
         if shape is plan.shape:
             # The fingers must also still meet the part that was chosen.
             gap_m = min(gap_m, gripper.finger_width)
-        if gap_m < TUNING.furthest_neighbour:
-            clearances[shape.id] = min(max(gap_m, TUNING.least_clearance), TUNING.most_clearance)
+        if gap_m < TUNING.furthest_neighbour_m:
+            clearances[shape.id] = min(max(gap_m, TUNING.min_clearance_m), TUNING.max_clearance_m)
     return clearances
 
 
@@ -141,12 +145,12 @@ def _patch(shape: ObjectShape, height: float, origin: Array) -> Array:
     rays = shape.prism.reshape(-1, 3) - origin
     places = origin[:2] + rays[:, :2] * ((height - origin[2]) / rays[:, 2:])
     middle_mm, sides_mm, degrees = cv2.minAreaRect(1000 * places.astype(np.float32))
-    offsets = (np.divide(sides_mm, 1000) + 2 * TUNING.border) * (1, 1j) @ _LATTICE
+    offsets = (np.divide(sides_mm, 1000) + 2 * TUNING.border_m) * (1, 1j) @ _LATTICE
     probes = complex(*middle_mm) / 1000 + offsets * np.exp(1j * np.radians(degrees))
     return np.array([probes.real, probes.imag, np.full(_PROBES, height)])
 
 
-def _distance_to_span(point: complex, end: complex) -> float:
+def _distance_to_segment(point: complex, end: complex) -> float:
     """Returns the distance from a point to the line between `-end` and `end`."""
     share = (point * end.conjugate()).real / (abs(end) ** 2 + 1e-18)
     return abs(point - min(max(share, -1), 1) * end)

@@ -14,35 +14,35 @@ from evseg_ros.settings import GraspSettings
 
 
 @dataclass(frozen=True)
-class SuctionTuning:
-    """Lengths are in metres. All were tuned on simulated bins like the picking benchmark's."""
+class Tuning:
+    """These numbers were tuned on simulated bins like the picking benchmark's."""
 
     # The pose lies this far below the surface, so that the cup's spring presses the lip on.
-    press: float = 0.005
+    press_m: float = 0.005
     # The lip stays this far above the table, beyond the errors of the map and the rig.
-    floor_clearance: float = 0.002
-    # The rating halves at this distance from the object's middle, where its weight peels the lip.
-    lever: float = 0.025
+    floor_clearance_m: float = 0.002
+    # The rating halves at this distance from the centroid, as the weight then peels the lip off.
+    halving_lever_m: float = 0.025
     # With this power, a score means about as good a chance as the same score for the jaws.
     power: float = 1.6
-    # So many of the best patches on each face are checked for collisions.
-    most_patches: int = 12
+    # This many of the best patches on each face are checked for collisions.
+    max_patches: int = 12
 
 
-TUNING = SuctionTuning()
+TUNING = Tuning()
 _DIRECTIONS = np.eye(3)
-# These are the reasons for failing each check, in their order.
+# These are the reasons for failing each check, in the order of the checks.
 _FAILURES = reasons.NO_FLAT_PATCH, reasons.TOO_FLAT_FOR_CUP, reasons.CUP_BLOCKED
 
 
-class SuctionGrasps:
-    """One object's grasps."""
+class SuctionGraspPlanner:
+    """Plans one object's suction grasps."""
 
     def __init__(self, shape: ObjectShape, scene: SceneMap, gripper: GraspSettings) -> None:
         self._shape, self._scene, self._gripper = shape, scene, gripper
-        bounds = scene.rig.bound(np.append(shape.centroid, shape.top), _DIRECTIONS)
-        self._sideways_m = float(np.hypot(*bounds[:2])) + checks.TUNING.sideways_error
-        self._vertical_m = float(bounds[2]) + checks.TUNING.vertical_error
+        bounds = scene.rig.bound(shape.top_centre, _DIRECTIONS)
+        self._sideways_m = float(np.hypot(*bounds[:2])) + checks.TUNING.sideways_error_m
+        self._vertical_m = float(bounds[2]) + checks.TUNING.vertical_error_m
         self._progress = 0
         self._refusal = scene.refusal or reasons.CROPPED * shape.is_cropped
         if scene.method == SUPPORT_PLANE:
@@ -52,35 +52,35 @@ class SuctionGrasps:
         self._plans = sorted(plans, key=lambda plan: -plan.quality)
 
     def best(self) -> Plan:
-        """If none can be done, it returns a place on the object's top, with the reason."""
+        """Returns the best grasp. If none is feasible, a plan on the top has the reason."""
         if self._plans:
             return self._plans[0]
-        top = np.append(self._shape.centroid, self._shape.top)
+        top = self._shape.top_centre
         return self._plan(top, _DIRECTIONS[2], 0.0, self._refusal or _FAILURES[self._progress])
 
     def ranked(self) -> Iterator[Plan]:
-        """Yields those that can be done, best first."""
+        """Yields the feasible grasps, best first."""
         return iter(self._plans)
 
     def _plans_on(self, face: Patches) -> Iterator[Plan]:
         shape, scene, radius_m = self._shape, self._scene, self._gripper.cup_diameter / 2
         levers_m = np.hypot(*(face.places[:2] - shape.centroid[:, None]))
-        trust = np.sqrt(shape.score * (0.1 + 0.9 * shape.edge_share))
-        balance = 1 / (1 + (levers_m / TUNING.lever) ** 2)
-        qualities = (face.ratings * trust * balance * face.normal[2] ** 2) ** TUNING.power
+        confidence = np.sqrt(shape.confidence)
+        balance = 1 / (1 + (levers_m / TUNING.halving_lever_m) ** 2)
+        qualities = (face.ratings * confidence * balance * face.normal[2] ** 2) ** TUNING.power
         floor, floor_sigma = scene.floor_near(shape.centroid)
         # A print may seem to rise by as much as the map and the floor can be off.
-        lowest = floor + TUNING.floor_clearance + self._vertical_m + 2 * floor_sigma
+        lowest = floor + TUNING.floor_clearance_m + self._vertical_m + 2 * floor_sigma
         lowest += radius_m * np.hypot(*face.normal[:2])
-        for index in np.argsort(-qualities)[: TUNING.most_patches].tolist():
+        for index in np.argsort(-qualities)[: TUNING.max_patches].tolist():
             place, quality = face.places[:, index], float(qualities[index])
-            if quality < checks.TUNING.least_quality:
+            if quality < checks.TUNING.min_quality:
                 return
             self._progress = max(self._progress, 1)
             if place[2] - face.sigma < lowest:
                 continue
             self._progress = 2
-            lip = place - min(TUNING.press, place[2] - lowest) * face.normal
+            lip = place - min(TUNING.press_m, place[2] - lowest) * face.normal
             if self._is_clear(lip, face):
                 yield self._plan(lip, face.normal, quality, "")
 

@@ -1,12 +1,13 @@
-"""Builds a map from keyframes. This is the slow work, and it runs in a worker."""
+"""Builds a map from keyframes. This is the slow part of mapping, and it runs in a worker."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping import reasons
 from evseg_ros.mapping.adjustment import Evidence, displacement_field
+from evseg_ros.mapping.cameras import USUAL_DISTANCE_M
 from evseg_ros.mapping.cells import Cells
 from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import bend_of
@@ -31,51 +32,69 @@ from evseg_ros.mapping.scene_map import (
 from evseg_ros.mapping.table import Table, correct_by_table, find_table, ground_points, guess_floor
 from evseg_ros.settings import GraspSettings
 
-# The rig's errors are worked out for points between the table and this far above it.
-_PROBED_M = 0.1
-# Without frames, the camera must turn by this many radians for every edge to give events.
-_LEAST_EVENTS_BEND = 0.8
-# The lowest of many noisy heights tends to be too low, and was not measured at the object.
-_LOWEST_SIGMA_M = 0.003
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # The effect of the rig's errors is computed for points from the table up to this height.
+    probed_height_m: float = 0.1
+    # Without frames, the camera's path must bend by this angle for every edge to give events.
+    min_events_bend_rad: float = 0.8
+    # A guessed floor has this standard deviation. The lowest of many noisy heights tends to be too
+    # low, and it was not measured at the object.
+    guessed_floor_sigma_m: float = 0.003
+    # The table may be measured this far below its given height, beyond the rig's errors.
+    given_height_margin_m: float = 0.005
+
+
+TUNING = Tuning()
 
 
 def build_map(
     snapshot: Snapshot, settings: GraspSettings, given_bin: GivenBin | None = None
 ) -> SceneMap:
     measurement = measure(snapshot, settings)
-    given = settings.support_height if settings.support_frame else None
+    given_height = settings.support_height if settings.support_frame else None
     table = find_table(measurement)
-    lowest = guess_floor(measurement)
-    base = next(z for z in (given, lowest, measurement.views.origin[2] - 0.6) if z is not None)
-    base = min(base, measurement.views.origin[2] - 2 * _PROBED_M)
+    guessed_height = guess_floor(measurement)
+    usual_height = measurement.views.origin[2] - USUAL_DISTANCE_M
+    base = next(z for z in (given_height, guessed_height, usual_height) if z is not None)
+    base = min(base, measurement.views.origin[2] - 2 * TUNING.probed_height_m)
     errors = measurement.evidence.still[0]
-    field = displacement_field(measurement.cameras, errors, (base, base + _PROBED_M))
-    # The table's own evidence is left out here, because a table may really be tilted.
+    field = displacement_field(measurement.cameras, errors, (base, base + TUNING.probed_height_m))
+    # The refusal is decided before the table corrects the evidence, as a table may be tilted.
     refusal = _refusal(measurement.evidence)
-    if measurement.is_silent is not None and bend_of(snapshot.keyframes) < _LEAST_EVENTS_BEND:
+    if (
+        measurement.is_silent is not None
+        and bend_of(snapshot.keyframes) < TUNING.min_events_bend_rad
+    ):
         refusal = refusal or reasons.NEEDS_ARC
     scene_motion = Velocity(*measurement.evidence.velocity()).motion
     if table:
-        measurement, table = correct_by_table(measurement, table, field, given)
+        measurement, table = correct_by_table(measurement, table, field, given_height)
     rig = RigErrors(measurement.evidence, field)
-    floor = Table.level(given) if given is not None else table
-    if floor is None and lowest is not None:
-        floor = Table.level(lowest, _LOWEST_SIGMA_M)
-    if given is not None and table:
-        refusal = refusal or _check_given_height(table, given, rig)
+    floor = Table.level(given_height) if given_height is not None else table
+    if floor is None and guessed_height is not None:
+        floor = Table.level(guessed_height, TUNING.guessed_floor_sigma_m)
+    if given_height is not None and table:
+        refusal = refusal or _check_given_height(table, given_height, rig)
 
     shapes: list[ObjectShape] = []
     obstacles = Obstacles.none()
     objects_motion = SceneMotion.STILL
+    # The masks are completed even without a floor, as the picker looks for objects in them.
     labels = completed_labels(measurement, Cells(measurement))
     owners = owners_of(measurement, labels)
     if floor:
         scores = snapshot.keyframes[snapshot.reference].scores
         is_shared = between_masks(measurement, labels)
         estimator = ShapeEstimator(measurement, floor, owners, scores, is_shared)
-        shapes, obstacles, objects_motion = _describe(estimator, labels, settings, given_bin)
+        shapes, obstacles, objects_motion = _shapes_and_obstacles(
+            estimator, labels, settings, given_bin
+        )
     if snapshot.has_parallax:
-        shapes = _settled(shapes, scene_motion, objects_motion)
+        shapes = _with_scene_motion(shapes, scene_motion, objects_motion)
     return SceneMap(
         int(snapshot.trajectory.stamps_ns[-1])
         - snapshot.keyframes[snapshot.reference].labels.stamp_ns,
@@ -84,7 +103,7 @@ def build_map(
         measurement.sigmas[measurement.is_measured],
         floor,
         ground_points(measurement, table) if table else np.zeros((3, 0)),
-        given is not None,
+        given_height is not None,
         obstacles,
         tuple(shapes),
         rig,
@@ -99,18 +118,18 @@ def build_map(
     )
 
 
-def _describe(
+def _shapes_and_obstacles(
     estimator: ShapeEstimator, labels: Array, settings: GraspSettings, given_bin: GivenBin | None
 ) -> tuple[list[ObjectShape], Obstacles, SceneMotion]:
-    """Also says how the objects move, taken together."""
+    """Returns the objects' shapes, the obstacles, and how the objects move as a group."""
     measurement, floor = estimator.measurement, estimator.floor
     masks = silhouettes(labels, measurement.is_valid).items()
-    together = SceneMotion.STILL
+    group_motion = SceneMotion.STILL
     if measurement.refined:
         motion = EdgeMotion(measurement)
         found = (estimator.measured(object_id, mask, motion) for object_id, mask in masks)
         shapes = [shape for shape in found if shape]
-        together = motion.velocity((estimator.owners > 0) & measurement.is_measured).motion
+        group_motion = motion.velocity((estimator.owners > 0) & measurement.is_measured).motion
     elif any(settings.object_height) and not measurement.is_measured.any():
         shapes = [
             estimator.assumed(object_id, mask, settings.object_height)
@@ -131,17 +150,20 @@ def _describe(
         given_bin,
         is_floor_given=is_given,
     )
-    return shapes, obstacles, together
+    return shapes, obstacles, group_motion
 
 
-def _settled(shapes: list[ObjectShape], *wholes: SceneMotion) -> list[ObjectShape]:
-    """Objects on a belt move together, so one is settled only if the whole scene is."""
+def _with_scene_motion(shapes: list[ObjectShape], *motions: SceneMotion) -> list[ObjectShape]:
+    """Passes the worst of these motions on to every shape, as objects on a belt move together."""
     worst = next(
-        (each for each in (SceneMotion.MOVING, SceneMotion.UNKNOWN) if each in wholes), None
+        (motion for motion in (SceneMotion.MOVING, SceneMotion.UNKNOWN) if motion in motions), None
     )
     if worst is None:
         return shapes
-    return [s if s.motion is SceneMotion.MOVING else replace(s, motion=worst) for s in shapes]
+    return [
+        shape if shape.motion is SceneMotion.MOVING else replace(shape, motion=worst)
+        for shape in shapes
+    ]
 
 
 def _refusal(evidence: Evidence) -> str:
@@ -153,7 +175,10 @@ def _refusal(evidence: Evidence) -> str:
 
 
 def _check_given_height(table: Table, given: float, rig: RigErrors) -> str:
-    """A surface above the given height is just an obstacle, but objects cannot lie below it."""
+    """Returns a refusal if the table was measured below its given height, or an empty string.
+
+    A surface above the given height is just an obstacle, but objects cannot lie below that height.
+    """
     middle = np.append(table.centre, table.plane[2])
-    allowed_m = rig.bound(middle, np.array([0, 0, 1])) + 0.005
+    allowed_m = rig.bound(middle, np.array([0, 0, 1])) + TUNING.given_height_margin_m
     return reasons.table_is_lower(given - middle[2]) if given - middle[2] > allowed_m else ""

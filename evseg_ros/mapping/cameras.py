@@ -1,7 +1,7 @@
-"""Where each keyframe's camera was, given the errors of the rig.
+"""Computes where each keyframe's camera was, given the errors of the rig.
 
-The errors are one vector, laid out by the slices below. Every method of `Cameras` takes any number
-of leading axes on it, so that derivatives come from a single call.
+The errors form one vector, which the slices below lay out. `Cameras.views` accepts any number of
+leading axes on that vector, so that all derivatives come from a single call.
 """
 
 from dataclasses import dataclass
@@ -12,26 +12,32 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.keyframes import Trajectory
 
-# How late the camera's stamps are, in seconds.
+# The scene is taken to lie this far from the camera until it has been measured.
+USUAL_DISTANCE_M = 0.6
+# A ray is mapped only if it falls by this much for each unit along the optical axis.
+MIN_DESCENT = 0.3
+
+# The delay is how late the camera's stamps are, in seconds.
 DELAY = slice(0, 1)
-# The camera's rotation vector and position, in the frame that TF gives for it.
+# These are the camera's rotation vector and position, in the frame that TF gives for it.
 ROTATION, POSITION = slice(1, 4), slice(4, 7)
-# The share by which the focal length is longer than calibrated.
+# The focal length is longer than calibrated by this share.
 FOCAL = slice(7, 8)
-# The whole scene's velocity along x and y, in m/s.
+# The whole scene moves with this velocity along x and y, in m/s.
 VELOCITY = slice(8, 10)
-# For each keyframe, how far the arm's shaking has shifted its picture, in pixels.
+# The arm's shaking shifts each keyframe's picture by two of these values, in pixels.
 JITTER = slice(10, None)
 
-# This turns a vector into the matrix of its cross product.
+# A product with this turns a vector into the matrix of its cross product.
 _CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 
 class PosedViews(NamedTuple):
-    """The geometry of K pictures. One is the reference, whose pixels are (3, N) columns u, v, 1.
+    """The geometry of K pictures, one of which is the reference.
 
-    Its pixel p at inverse depth r lies at `origin + rays @ p / r` in the world, and at
-    `homographies[k] @ p + r * epipoles[k]` in picture k.
+    The reference's pixels are (3, N) columns u, v, 1. Its pixel p at inverse depth r lies at
+    `origin + rays @ p / r` in the world. In picture k, that point lies at `homographies[k] @ p + r
+    * epipoles[k]`.
     """
 
     origin: Array
@@ -44,27 +50,28 @@ class PosedViews(NamedTuple):
         return np.asarray(self.origin[..., None] + self.rays @ (pixels / inverse_depths))
 
     def project(self, pixels: Array, inverse_depths: Array) -> Array:
-        """Returns (K, 2, N) pixels."""
+        """Returns the (K, 2, N) pixels at which the K pictures show these points."""
         # One product of large matrices is quicker than a product for each picture.
         seen = (self.homographies.reshape(-1, 3) @ pixels).reshape(*self.epipoles.shape, -1)
         seen += self.epipoles[..., None] * inverse_depths
         return np.asarray(seen[..., :2, :] / seen[..., 2:, :])
 
     def inverse_depths(self, pixels: Array, heights: Array | float) -> Array:
-        """Of the points at these heights."""
+        """Returns the inverse depths at which the pixels' rays reach these heights."""
         return np.asarray(self.rays[2] @ pixels / (heights - self.origin[2]))
 
     def at_height(self, pixels: Array, heights: Array | float) -> Array:
+        """Returns the (3, N) points at which the pixels' rays reach these heights."""
         return self.points(pixels, self.inverse_depths(pixels, heights))
 
     @property
     def origins(self) -> Array:
-        """(K, 3): where each picture's camera was."""
+        """The (K, 3) positions of the pictures' cameras."""
         moves = self.rays @ np.linalg.solve(self.homographies, self.epipoles[..., None])
         return np.asarray(self.origin - moves[..., 0])
 
     def shrunk(self, factor: int) -> "PosedViews":
-        """The same views, for pictures that keep every so many pixels."""
+        """Returns the same views for pictures that are smaller by this factor."""
         grow, shrink = (np.diag([scale, scale, 1.0]) for scale in (factor, 1 / factor))
         homographies = shrink @ self.homographies @ grow
         return PosedViews(self.origin, self.rays @ grow, homographies, self.epipoles @ shrink)
@@ -82,7 +89,10 @@ class PosedViews(NamedTuple):
 
 @dataclass(frozen=True)
 class Cameras:
-    """Pictures with these stamps, from a pinhole camera with this matrix."""
+    """The pictures with these stamps, from a pinhole camera with this intrinsic matrix.
+
+    `reference` is the index of the reference picture.
+    """
 
     trajectory: Trajectory
     stamps_ns: Array
@@ -112,11 +122,11 @@ class Cameras:
 
 
 def true_poses(trajectory: Trajectory, stamps_ns: Array, errors: Array) -> Array:
-    """Returns (K, 4, 4) poses for K stamps."""
-    turn = (errors[..., ROTATION] @ _CROSS).reshape(*errors.shape[:-1], 3, 3)
+    """Returns the camera's (K, 4, 4) poses at K stamps, corrected for the rig's errors."""
+    cross_matrix = (errors[..., ROTATION] @ _CROSS).reshape(*errors.shape[:-1], 3, 3)
     mount = np.zeros((*errors.shape[:-1], 1, 4, 4))
-    # Two terms of the series are exact enough for a few degrees.
-    mount[..., 0, :3, :3] = turn + turn @ turn / 2
+    # Two terms of the exponential's series are exact enough for a few degrees.
+    mount[..., 0, :3, :3] = cross_matrix + cross_matrix @ cross_matrix / 2
     mount[..., 0, :3, 3] = errors[..., POSITION]
     return np.asarray(trajectory.at(stamps_ns, -errors[..., DELAY]) @ (mount + np.eye(4)))
 

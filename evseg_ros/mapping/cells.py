@@ -1,4 +1,4 @@
-"""The reference picture as a coarse grid, with one cell for each edge that stereo can measure."""
+"""Divides the reference picture into a coarse grid, in which each cell has at most one edge."""
 
 from functools import cached_property
 
@@ -20,6 +20,8 @@ def grown(is_set: Array, radius: int) -> Array:
 
 
 class Cells:
+    """The reference picture's masks and plain areas, on the grid of its edges."""
+
     def __init__(self, measurement: Measurement) -> None:
         self._measurement = measurement
         self.shape = measurement.edges.grid_shape
@@ -28,7 +30,10 @@ class Cells:
 
     @cached_property
     def regions(self) -> tuple[Array, Array]:
-        """Numbers the plain areas between the edges from 1, and returns each one's cell count."""
+        """The number of each cell's plain area, and the count of cells that have each number.
+
+        The plain areas lie between the edges, and are numbered from 1.
+        """
         is_edge = np.zeros(self.shape, bool)
         is_edge[self._measurement.edges.cells] = True
         closed = cv2.morphologyEx(is_edge.view(np.uint8), cv2.MORPH_CLOSE, square(1))
@@ -37,18 +42,19 @@ class Cells:
         return numbers, np.bincount(numbers.ravel())
 
     @cached_property
-    def is_rim(self) -> Array:
+    def is_border(self) -> Array:
         """Marks the cells along the border of what the picture shows."""
         inner = cv2.erode(self.is_valid.view(np.uint8), square(1), borderValue=0)
         return np.asarray(self.is_valid & (inner == 0))
 
     def pixels(self, is_chosen: Array) -> Array:
-        """Returns the (3, N) middles of the chosen cells, row by row."""
+        """Returns the (3, N) pixels at the middles of the chosen cells, row by row."""
         rows, columns = nonzero(is_chosen)
         middles = CELL_PX * np.array([columns, rows]) + CELL_PX // 2
         return np.vstack([middles, np.ones(len(rows))])
 
     def sample(self, image: Array) -> Array:
+        """Returns the image's value at the middle of each cell."""
         rows, columns = (
             np.minimum(CELL_PX * np.arange(count) + CELL_PX // 2, length - 1)
             for count, length in zip(self.shape, image.shape, strict=True)

@@ -1,4 +1,4 @@
-"""The map as users get it: measured points, and the table."""
+"""Defines the map as users get it, which holds the measured points and the table."""
 
 from dataclasses import dataclass, replace
 
@@ -7,13 +7,13 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 
-# Points this close to an object's outline go with it.
-_SLACK_M = 0.008
+# A point belongs to an object if it lies this close to the object's shape.
+_MARGIN_M = 0.008
 
 
 @dataclass(frozen=True)
 class PointMap:
-    """`points` is (N, 3) in metres, and `sigmas` has the standard deviation of each one's height.
+    """A cloud of (N, 3) `points` in metres. `sigmas` has the standard deviations of their heights.
 
     `table` has four corners of the surface that the objects stand on, or is None if unknown.
     """
@@ -40,15 +40,15 @@ class PointMap:
         return cls(scene.points.T, np.sqrt(scene.sigmas**2 + rig_variance), table.T)
 
     def without(self, shape: ObjectShape) -> "PointMap":
-        is_gone = self.points[:, 2] > shape.bottom - _SLACK_M
-        is_gone[is_gone] = [shape.covers(point, _SLACK_M) for point in self.points[is_gone]]
+        is_gone = self.points[:, 2] > shape.bottom - _MARGIN_M
+        is_gone[is_gone] = [shape.covers(point, _MARGIN_M) for point in self.points[is_gone]]
         return self.where(~is_gone)
 
     def where(self, is_kept: Array) -> "PointMap":
         return replace(self, points=self.points[is_kept], sigmas=self.sigmas[is_kept])
 
     def moved(self, pose: Array) -> "PointMap":
-        """Converts it to the frame in which its own frame has this pose."""
+        """Converts the map to another frame, in which its present frame has this pose."""
         points = self.points @ pose[:3, :3].T + pose[:3, 3]
         table = None if self.table is None else self.table @ pose[:3, :3].T + pose[:3, 3]
         return PointMap(points, self.sigmas, table)

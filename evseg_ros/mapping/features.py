@@ -1,5 +1,6 @@
 """Finds corners in the reference picture, and tracks them into the other keyframes."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -9,19 +10,30 @@ from evseg_ros.arrays import Array
 from evseg_ros.mapping.pictures import gradients_of
 from evseg_ros.mapping.quick import nonzero
 
-_MOST_FEATURES = 110
-_WINDOW_PX, _SPACING_PX = 13, 9
-# A corner must be this many times stronger than those that noise makes.
-_MIN_STRENGTH = 3.0
-# However strong a corner is, a change of viewpoint shifts its match by about this much.
-_LEAST_SIGMA_PX = 0.06
-_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    max_corners: int = 110
+    # The tracker's window has this side, and a corner is the strongest in a square of the second.
+    window_px: int = 13
+    spacing_px: int = 9
+    # A corner must be this many times stronger than the corners that noise makes.
+    min_strength: float = 3.0
+    # However strong a corner is, a change of viewpoint shifts its match by about this much.
+    min_sigma_px: float = 0.06
+
+
+TUNING = Tuning()
+_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 
 
 class FeatureTracks(NamedTuple):
-    """N corners at `pixels` (N, 2), found at `matches` (K, 2, N) where `is_found` (K, N).
+    """N corners of the reference picture, and their matches in K pictures.
 
-    `whitening` (N, 2, 2) turns a match's error into two numbers of unit variance.
+    `pixels` is (N, 2), `matches` is (K, 2, N), and `is_found` is (K, N). `whitening` is (N, 2, 2),
+    and turns a match's error into two numbers of unit variance.
     """
 
     pixels: Array
@@ -31,22 +43,25 @@ class FeatureTracks(NamedTuple):
 
 
 def track_corners(
-    aligned: list[Array], is_valid: list[Array], reference: int, noise: float, slope_noise: float
+    aligned: list[Array], is_valid: list[Array], reference: int, noise: float, gradient_noise: float
 ) -> FeatureTracks:
-    """The pictures are aligned on one plane, so only parallax is left for the tracker to find.
+    """Tracks corners through pictures that are aligned on one plane, so only parallax moves them.
 
-    `noise` is a pixel's before smoothing, and `slope_noise` that of the smoothed gradient.
+    `noise` is the standard deviation of a pixel before smoothing, and `gradient_noise` is that of
+    the smoothed picture's gradient.
     """
-    picture, inner = aligned[reference], np.ones((_WINDOW_PX,) * 2, np.uint8)
+    picture, inner = aligned[reference], np.ones((TUNING.window_px,) * 2, np.uint8)
     # The border of what a picture shows would itself look like an edge.
-    outer = np.ones((_WINDOW_PX + 6,) * 2, np.uint8)
+    outer = np.ones((TUNING.window_px + 6,) * 2, np.uint8)
     usable = [cv2.erode(valid.view(np.uint8), outer, borderValue=0) for valid in is_valid]
     dx, dy = gradients_of(picture)
     xx, xy, yy = (cv2.blur(a * b, inner.shape) for a, b in ((dx, dx), (dx, dy), (dy, dy)))
-    weakest = ((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)) * usable[reference]
-    is_peak = weakest == cv2.dilate(weakest, np.ones((_SPACING_PX,) * 2, np.uint8))
-    rows, columns = nonzero(is_peak & (weakest > _MIN_STRENGTH * slope_noise**2))
-    best = np.argsort(-weakest[rows, columns])[:_MOST_FEATURES]
+    min_eigenvalues = ((xx + yy) / 2 - cv2.magnitude((xx - yy) / 2, xy)) * usable[reference]
+    is_peak = min_eigenvalues == cv2.dilate(
+        min_eigenvalues, np.ones((TUNING.spacing_px,) * 2, np.uint8)
+    )
+    rows, columns = nonzero(is_peak & (min_eigenvalues > TUNING.min_strength * gradient_noise**2))
+    best = np.argsort(-min_eigenvalues[rows, columns])[: TUNING.max_corners]
     rows, columns = rows[best], columns[best]
     pixels = np.column_stack([columns, rows]).astype(np.float32)
 
@@ -63,7 +78,7 @@ def track_corners(
                 *(template, other, pixels, start),
                 winSize=inner.shape,
                 maxLevel=1,
-                criteria=_UNTIL,
+                criteria=_CRITERIA,
                 flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
                 minEigThreshold=1e-7,
             )
@@ -71,6 +86,6 @@ def track_corners(
             matches[index], is_found[index] = found, (status[:, 0] & is_inside) > 0
 
     tensors = np.array([[xx, xy], [xy, yy]])[:, :, rows, columns].transpose(2, 0, 1).astype(float)
-    covariances = np.linalg.inv(tensors * _WINDOW_PX**2 / (2 * noise**2))
-    whitening = np.linalg.inv(np.linalg.cholesky(covariances + _LEAST_SIGMA_PX**2 * np.eye(2)))
+    covariances = np.linalg.inv(tensors * TUNING.window_px**2 / (2 * noise**2))
+    whitening = np.linalg.inv(np.linalg.cholesky(covariances + TUNING.min_sigma_px**2 * np.eye(2)))
     return FeatureTracks(pixels, matches.swapaxes(1, 2), is_found, whitening)

@@ -1,5 +1,7 @@
 """Allows for walls that lean in below their rim, except where the floor was seen."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -8,32 +10,46 @@ from evseg_ros.mapping.scene_map import ObjectShape, Obstacles
 from evseg_ros.mapping.table import Table
 from evseg_ros.mapping.walls import is_in_long_run
 
-# At each of these drops below its rim, a wall may reach this far in. Both are shares of its height.
-# That allows for a lean of one in four, and for a thick rim of which only the outer edge shows.
-_DROP_SHARES = np.array([[0], [0.45], [0.7]])
-_REACH_SHARES = np.array([[0.08], [0.14], [0.2]])
-_LOWEST_RIM_M = 0.036
-_SECTORS = 72
-# The floor's edges may be measured this far under a wall. Its outermost ones may be false, so
-# their outline is peeled off so many times.
-_FOOT_ERROR_M, _PEELS = 0.003, 1
-_LEAST_FLOOR_POINTS = 20
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans of bins."""
+
+    # At each of these drops below its rim, a wall may lie inwards by the matching inset. Both are
+    # shares of its height. They allow for a lean of one in four, and for a thick rim of which only
+    # the outer edge shows.
+    drop_shares: tuple[float, ...] = (0, 0.45, 0.7)
+    inset_shares: tuple[float, ...] = (0.08, 0.14, 0.2)
+    # A lower edge is not taken for a wall's rim.
+    min_rim_height_m: float = 0.036
+    # The nearest rim is looked for in this many directions from the objects.
+    sectors: int = 72
+    # The floor's edges may be measured this far under a wall.
+    foot_error_m: float = 0.003
+    # The floor's outermost edges may be outliers, so their convex hull is removed this many times.
+    hull_peels: int = 1
+    min_floor_points: int = 20
+
+
+TUNING = Tuning()
+_DROP_SHARES = np.array(TUNING.drop_shares)[:, None]
+_INSET_SHARES = np.array(TUNING.inset_shares)[:, None]
 
 
 def leaning_walls(
     rims: Obstacles, floor: Table, ground: Array, shapes: list[ObjectShape]
 ) -> Obstacles:
-    """Widens long things without a mask towards their feet, in three steps.
+    """Widens long obstacles without a mask towards their feet, in three steps.
 
     `ground` has the (2, N) places of the edges that were measured on the floor.
     """
     rises = rims.tops[2] - floor.height_at(rims.tops)
-    is_tall = rims.is_measured & (rises > _LOWEST_RIM_M)
+    is_tall = rims.is_measured & (rises > TUNING.min_rim_height_m)
     is_tall[is_tall] = is_in_long_run(rims.tops[:2, is_tall])
     rims, rises = rims.where(is_tall), rises[is_tall]
     tops = np.tile(rims.tops, len(_DROP_SHARES))
     tops[2] -= (rises * _DROP_SHARES).ravel()
-    radii = rims.radii + rises * _REACH_SHARES
+    radii = rims.radii + rises * _INSET_SHARES
     if shapes and len(rises):
         middle = complex(*np.median([shape.centroid for shape in shapes], axis=0))
         places = rims.tops[0] + 1j * rims.tops[1] - middle
@@ -41,8 +57,8 @@ def leaning_walls(
         if len(corners) > 2:
             # A column is moved and not thinned, as nothing is known of the wall's other side.
             beyond_m, outwards = _beyond(corners, places)
-            shifts = (radii - beyond_m.clip(0) - _FOOT_ERROR_M).clip(0) * outwards
-            shifts *= beyond_m > -_FOOT_ERROR_M
+            shifts = (radii - beyond_m.clip(0) - TUNING.foot_error_m).clip(0) * outwards
+            shifts *= beyond_m > -TUNING.foot_error_m
             tops[:2] += shifts.real.ravel(), shifts.imag.ravel()
     return Obstacles.of(tops, radii.ravel(), 0, known=True)
 
@@ -54,16 +70,18 @@ def _floor_outline(ground: Array, rims: Array) -> Array:
     """
 
     def sectors(places: Array) -> Array:
-        return np.asarray((np.angle(places) / (2 * np.pi) * _SECTORS).round() % _SECTORS, int)
+        return np.asarray(
+            (np.angle(places) / (2 * np.pi) * TUNING.sectors).round() % TUNING.sectors, int
+        )
 
-    nearest_m = np.full(_SECTORS, np.inf)
+    nearest_m = np.full(TUNING.sectors, np.inf)
     np.minimum.at(nearest_m, sectors(rims), np.abs(rims))
     nearest_m[np.isinf(nearest_m)] = 0
     # Within one sector a rim's distance varies, by a tenth or so.
     ground = ground[np.abs(ground) < 1.1 * nearest_m[sectors(ground)]]
     corners: Array = ground[:0]
-    for _ in range(_PEELS + 1):
-        if len(ground) < _LEAST_FLOOR_POINTS:
+    for _ in range(TUNING.hull_peels + 1):
+        if len(ground) < TUNING.min_floor_points:
             return corners[:0]
         in_mm = (1000 * np.column_stack([ground.real, ground.imag])).astype(np.float32)
         outermost = cv2.convexHull(in_mm, returnPoints=False).ravel()

@@ -7,16 +7,20 @@ from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
 from evseg_ros.sensor.calibration import FISHEYE, Calibration
 
-# Of a ray from the axis, as a tangent. Beyond it, a pixel counts as off the sensor.
-_WIDEST = 2.5
+# A pixel counts as off the sensor if the tangent of its ray's angle to the axis exceeds this.
+_MAX_TANGENT = 2.5
 _MAX_ROUND_TRIP_PX = 0.1
 _TABLE_CELLS = 400
 _OFF_SENSOR = -1e4
-_UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)
+_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-3)
 
 
 class Lens:
-    """`rays` is (H, W, 3), with z = 1. `is_valid` is where the lens model can be inverted."""
+    """The model of a calibrated lens.
+
+    `rays` is (H, W, 3), and has each pixel's ray with z = 1. `is_valid` marks the pixels at which
+    the model can be inverted.
+    """
 
     def __init__(self, calibration: Calibration) -> None:
         calibration.check()
@@ -29,7 +33,7 @@ class Lens:
 
         pixels = np.dstack(np.meshgrid(*map(np.arange, size))).astype(np.float32)
         places = self.undistort(pixels.reshape(-1, 1, 2)).reshape(pixels.shape)
-        is_near = np.hypot(*places.T).T < _WIDEST
+        is_near = np.hypot(*places.T).T < _MAX_TANGENT
         places[~is_near] = 0
         self._low, high = places.min(axis=(0, 1)) - 0.02, places.max(axis=(0, 1)) + 0.02
         self._pitch = (high - self._low).max() / _TABLE_CELLS
@@ -41,17 +45,18 @@ class Lens:
             raise EvsegError("its distortion folds the picture over: calibrate the camera again")
 
     def undistort(self, pixels: Array) -> Array:
-        """From (N, 1, 2) pixels to the x and y of their rays."""
+        """Converts (N, 1, 2) pixels to the x and y of their rays."""
         if self.calibration.model == FISHEYE:
             return cv2.fisheye.undistortPoints(pixels, self._matrix, self._distortion)
         # OpenCV 4 takes the criteria under another name.
         undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
-        return undistort(
-            pixels, self._matrix, self._distortion, R=None, P=None, criteria=_UNTIL_EXACT
-        )
+        return undistort(pixels, self._matrix, self._distortion, R=None, P=None, criteria=_CRITERIA)
 
     def pixels(self, points: Array) -> Array:
-        """(A, B, 2) from (3, A, B) float32 points in the camera's frame. Unseen ones land afar."""
+        """Returns (A, B, 2) pixels for (3, A, B) float32 points in the camera's frame.
+
+        A point that is out of view gets a pixel far off the sensor.
+        """
         scale = 1 / (np.maximum(points[2], np.float32(1e-6)) * self._pitch)
         x, y = (points[axis] * scale - self._low[axis] / self._pitch for axis in range(2))
         return cv2.remap(self._table, x, y, cv2.INTER_LINEAR, borderValue=(_OFF_SENSOR,) * 2)

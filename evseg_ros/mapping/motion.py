@@ -4,6 +4,7 @@ During a steady, straight move, a thing that slides along looks just like a stil
 height. Only a bend in the camera's path or a change of its speed tells them apart.
 """
 
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -12,18 +13,31 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.measurement import Measurement
 
-# Stillness is shown once this speed is ruled out.
-SLOWEST_BELT_M_S = 0.01
-# Still things are measured to move at up to this speed, as their look changes with the viewpoint.
-_APPARENT_M_S = 0.005
-# An outline seems to move faster still, where it changes from the top's edge to the foot's.
-_APPARENT_EDGES_M_S = 0.009
-_SIGMAS = 2.5
-_FREE_SPEED_M_S = 0.05
-# Edges along one outline share their errors, so they count for fewer than they are.
-_VARIANCE_INFLATION, _MOST_INDEPENDENT = 3.0, 60
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # A thing counts as still once this speed is ruled out in every direction.
+    slowest_belt_m_s: float = 0.01
+    # Still things seem to move at up to this speed, as their appearance depends on the viewpoint.
+    apparent_speed_m_s: float = 0.005
+    # An outline seems to move faster still, where it changes from the top's edge to the foot's.
+    apparent_edge_speed_m_s: float = 0.009
+    # A belt's speed is ruled out at this many standard deviations, and rest at one more.
+    sigmas: float = 2.5
+    # The prior of a velocity has this standard deviation.
+    free_speed_m_s: float = 0.05
+    # Edges along one outline share their errors. Their variance is multiplied by at least this
+    # factor, and they count as at most this many independent edges.
+    variance_inflation: float = 3.0
+    max_independent_edges: int = 60
+
+
+TUNING = Tuning()
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-_BELTS_AND_REST = SLOWEST_BELT_M_S * np.array(
+# These are the velocities of the slowest belt in each direction, followed by that of rest.
+_BELTS_AND_REST = TUNING.slowest_belt_m_s * np.array(
     [*zip(np.cos(_ANGLES), np.sin(_ANGLES), strict=True), (0, 0)]
 )
 
@@ -37,12 +51,12 @@ class SceneMotion(Enum):
 class Velocity(NamedTuple):
     """A velocity along x and y in m/s, and its covariance.
 
-    A speed below `apparent_m_s` is no sign of motion, however sure it is.
+    A speed below `apparent_m_s` is no sign of motion, however precisely it was measured.
     """
 
     mean: Array
     covariance: Array
-    apparent_m_s: float = _APPARENT_M_S
+    apparent_m_s: float = TUNING.apparent_speed_m_s
 
     @property
     def speed_m_s(self) -> float:
@@ -50,11 +64,13 @@ class Velocity(NamedTuple):
 
     @property
     def motion(self) -> SceneMotion:
-        misses = _BELTS_AND_REST - self.mean
-        *to_belts, to_rest = np.sqrt((misses @ np.linalg.inv(self.covariance) * misses).sum(axis=1))
-        if self.speed_m_s > self.apparent_m_s and to_rest > _SIGMAS + 1:
+        residuals = _BELTS_AND_REST - self.mean
+        *to_belts, to_rest = np.sqrt(
+            (residuals @ np.linalg.inv(self.covariance) * residuals).sum(axis=1)
+        )
+        if self.speed_m_s > self.apparent_m_s and to_rest > TUNING.sigmas + 1:
             return SceneMotion.MOVING
-        is_slow = self.speed_m_s < _APPARENT_M_S and min(to_belts) > _SIGMAS
+        is_slow = self.speed_m_s < TUNING.apparent_speed_m_s and min(to_belts) > TUNING.sigmas
         return SceneMotion.STILL if is_slow else SceneMotion.UNKNOWN
 
 
@@ -70,7 +86,9 @@ class EdgeMotion:
         flows *= views.inverse_depths(pixels, measurement.heights)
         # This is how fast each edge moves across itself, in pixels for each m/s along x and y.
         self._flows = (measurement.edges.normals[:, None] * flows).sum(axis=0)
-        times_s = refined.unexplained(measurement.cameras.times_s[:, None] + 0 * refined.levers)
+        times_s = refined.unexplained(
+            measurement.cameras.times_s[:, None] + 0 * refined.sensitivities
+        )
         self._information = (refined.weights * times_s**2).sum(axis=0) + 1e-9
         drifts = (refined.weights * times_s * refined.residuals_px).sum(axis=0)
         self._speeds_px_s = drifts / self._information
@@ -78,10 +96,10 @@ class EdgeMotion:
     def velocity(self, is_member: Array) -> Velocity:
         flows, speeds = self._flows[:, is_member], self._speeds_px_s[is_member]
         weights = information = self._information[is_member]
-        inflation = max(_VARIANCE_INFLATION, len(speeds) / _MOST_INDEPENDENT)
+        inflation = max(TUNING.variance_inflation, len(speeds) / TUNING.max_independent_edges)
         for _ in range(3):
             normal = flows * weights @ flows.T / inflation
-            covariance = np.linalg.inv(normal + np.eye(2) / _FREE_SPEED_M_S**2)
+            covariance = np.linalg.inv(normal + np.eye(2) / TUNING.free_speed_m_s**2)
             mean = covariance @ (flows * weights @ speeds) / inflation
             weights = information / (1 + (speeds - mean @ flows) ** 2 * information / 3)
-        return Velocity(mean, covariance, _APPARENT_EDGES_M_S)
+        return Velocity(mean, covariance, TUNING.apparent_edge_speed_m_s)

@@ -16,24 +16,35 @@ from evseg_ros.mapping.scene_map import ObjectShape
 from evseg_ros.mapping.stereo import CELL_PX
 from evseg_ros.mapping.table import Table
 
-# Anything lower is a print or a sheet.
-FLAT_M = 0.006
 
-_MIN_POINTS = 6
-_MOST_SAMPLES = 40
-# A mask's outline may miss its object's edge by this much.
-_SLACK_PX = 2
-# A plain area belongs to an object if its mask covers this share of it.
-_MIN_COVER = 0.3
-_FOLLOWS_PX = 4
-# An edge this near to two masks may belong to either.
-_SHARED_PX = 6
-# Within this distance, an object's surface is taken to rise by no more than this slope.
-_NEAR_M, _STEEPEST = 0.03, 0.15
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # An object needs this many measured edges to get a shape.
+    min_points: int = 6
+    # A mask's outline may miss its object's edge by this much.
+    outline_error_px: int = 2
+    # A plain area belongs to an object if the object's mask covers this share of it.
+    min_cover_share: float = 0.3
+    # An outline follows an edge where it lies this near to it.
+    on_outline_px: float = 4
+    # An edge this near to two masks may belong to either.
+    shared_edge_px: int = 6
+    # Within this distance, an object's surface is taken to rise by no more than this slope.
+    neighbourhood_m: float = 0.03
+    max_slope: float = 0.15
+
+
+TUNING = Tuning()
+# Anything lower than this is a print or a sheet.
+FLAT_M = 0.006
+# Each shape has this many sample points, spread over its mask.
+_SAMPLES = 40
 
 
 class Silhouette(NamedTuple):
-    """A mask's (3, M) outline pixels, its convex `hull` among them, and pixels spread over it."""
+    """A mask's `outline`, convex `hull` and evenly spread `samples`, each as (3, M) pixels."""
 
     outline: Array
     hull: Array
@@ -46,11 +57,11 @@ def completed_labels(measurement: Measurement, cells: Cells) -> Array:
     """Extends masks that stop in the middle of a plain area, as no object ends without an edge."""
     numbers, areas = cells.regions
     is_open = np.zeros(len(areas), bool)
-    is_open[numbers[cells.is_rim]] = is_open[0] = True
+    is_open[numbers[cells.is_border]] = is_open[0] = True
     owners = np.zeros(len(areas), cells.labels.dtype)
     for object_id in np.unique(cells.labels[cells.labels > 0]):
         covered = np.bincount(numbers[cells.labels == object_id], minlength=len(areas))
-        owners[(covered >= _MIN_COVER * areas) & (covered > 1) & ~is_open] = object_id
+        owners[(covered >= TUNING.min_cover_share * areas) & (covered > 1) & ~is_open] = object_id
     height, width = measurement.labels.shape
     added = owners[numbers].repeat(CELL_PX, axis=0).repeat(CELL_PX, axis=1)[:height, :width]
     return np.asarray(
@@ -60,15 +71,17 @@ def completed_labels(measurement: Measurement, cells: Cells) -> Array:
 
 def owners_of(measurement: Measurement, labels: Array) -> Array:
     """Returns the id of the mask that each edge lies on or beside, or 0."""
-    on, beside = map(measurement.edges.read, (labels, cv2.dilate(labels, square(_SLACK_PX))))
+    on, beside = map(
+        measurement.edges.read, (labels, cv2.dilate(labels, square(TUNING.outline_error_px)))
+    )
     return np.asarray(np.where(on, on, beside))
 
 
 def between_masks(measurement: Measurement, labels: Array) -> Array:
     """Marks the edges that lie on or beside two masks."""
-    reach = square(_SHARED_PX)
-    lowest = cv2.erode(np.where(labels, labels, labels.max()), reach)
-    return np.asarray(measurement.edges.read(cv2.dilate(labels, reach) > lowest))
+    kernel = square(TUNING.shared_edge_px)
+    lowest = cv2.erode(np.where(labels, labels, labels.max()), kernel)
+    return np.asarray(measurement.edges.read(cv2.dilate(labels, kernel) > lowest))
 
 
 def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
@@ -81,7 +94,7 @@ def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
         # Specks far from the object would swell its hull.
         outline = np.vstack([contour[:, 0] for contour in contours if len(contour) > longest / 3])
         inside = cv2.findNonZero(mask).reshape(-1, 2)
-        spread = inside[np.linspace(0, len(inside) - 1, _MOST_SAMPLES).astype(int)]
+        spread = inside[np.linspace(0, len(inside) - 1, _SAMPLES).astype(int)]
         is_cropped = not is_inner[outline[:, 1], outline[:, 0]].all()
         hull = cv2.convexHull(outline)[:, 0]
         found[object_id] = Silhouette(
@@ -92,7 +105,10 @@ def silhouettes(labels: Array, is_valid: Array) -> dict[int, Silhouette]:
 
 @dataclass(frozen=True)
 class ShapeEstimator:
-    """`owners` and `is_shared` are what `owners_of` and `between_masks` return."""
+    """Estimates the shapes of one measurement's objects.
+
+    `owners` is the result of `owners_of`, and `is_shared` is that of `between_masks`.
+    """
 
     measurement: Measurement
     floor: Table
@@ -103,12 +119,15 @@ class ShapeEstimator:
     def measured(
         self, object_id: int, silhouette: Silhouette, motion: EdgeMotion
     ) -> ObjectShape | None:
-        """Returns None if too few of the object's edges were measured."""
+        """Returns the object's shape from stereo, or None if too few of its edges were measured."""
         measurement, views = self.measurement, self.measurement.views
         is_own = (self.owners == object_id) & measurement.is_measured
-        if np.count_nonzero(is_own) < _MIN_POINTS:
+        if np.count_nonzero(is_own) < TUNING.min_points:
             return None
-        edge_pixels, is_own = measurement.edges.pixels[:, is_own], self._without_borrowed(is_own)
+        edge_pixels, is_own = (
+            measurement.edges.pixels[:, is_own],
+            self._without_neighbours_edges(is_own),
+        )
         points, sigmas = measurement.points[:, is_own], measurement.sigmas[is_own]
         floors = self.floor.height_at(points)
         order = np.argsort(points[2] - 2.5 * sigmas)
@@ -129,8 +148,11 @@ class ShapeEstimator:
         boxiness = cv2.contourArea(outline) / (sides[0] * sides[1] + 1e-6)
         roundness = np.interp(boxiness, (0.82, 0.95), (1, 0.3))
         pixel_m = self._pixel_m(silhouette, top)
-        on_outline = points[2, _distances(own_pixels, silhouette.outline[:, ::3]) < _FOLLOWS_PX]
-        # The outline follows the foot on the side towards the camera, so its higher part counts.
+        on_outline = points[
+            2, _distances(own_pixels, silhouette.outline[:, ::3]) < TUNING.on_outline_px
+        ]
+        # On the side towards the camera the outline follows the foot, so only its higher part
+        # counts.
         shoulder = min(top, percentile(on_outline, 70)) if len(on_outline) else top
         return ObjectShape(
             object_id,
@@ -143,14 +165,19 @@ class ShapeEstimator:
             float(max(roundness * plain_px * pixel_m, (points[2] - sigmas)[order[-2]] - top)),
             views.at_height(silhouette.samples, (2 * top + bottom) / 3),
             silhouette.area_px * pixel_m**2,
-            float(np.mean(_distances(silhouette.outline[:, ::3], edge_pixels) < _FOLLOWS_PX)),
+            float(
+                np.mean(_distances(silhouette.outline[:, ::3], edge_pixels) < TUNING.on_outline_px)
+            ),
             silhouette.is_cropped,
             motion.velocity(is_own).motion,
             points,
         )
 
     def assumed(self, object_id: int, silhouette: Silhouette, heights: list[float]) -> ObjectShape:
-        """The shape covers every object with this silhouette whose height is within `heights`."""
+        """Returns a shape that covers every object with this silhouette and a height in range.
+
+        `heights` has the least and the greatest height above the floor.
+        """
         views, floor = self.measurement.views, self.floor.plane[2]
         least, greatest = floor + np.array(heights)
         top = (least + greatest) / 2
@@ -171,17 +198,22 @@ class ShapeEstimator:
             SceneMotion.STILL,
         )
 
-    def _without_borrowed(self, is_own: Array) -> Array:
+    def _without_neighbours_edges(self, is_own: Array) -> Array:
         """Drops the edges on a neighbour's border that lie above the object's own edges near them.
 
         The edge between two objects has the height of the upper one.
         """
-        inner, shared = (np.flatnonzero(is_own & it) for it in (~self.is_shared, self.is_shared))
-        if len(inner) < _MIN_POINTS or not len(shared):
+        inner, shared = (
+            np.flatnonzero(is_own & is_in_group)
+            for is_in_group in (~self.is_shared, self.is_shared)
+        )
+        if len(inner) < TUNING.min_points or not len(shared):
             return is_own
         points, sigmas = self.measurement.points, self.measurement.sigmas
         gaps_m = np.hypot(*(points[:2, shared, None] - points[:2, None, inner]))
-        highest = (points[2, inner] + _STEEPEST * gaps_m - 1e3 * (gaps_m > _NEAR_M)).max(axis=1)
+        highest = (
+            points[2, inner] + TUNING.max_slope * gaps_m - 1e3 * (gaps_m > TUNING.neighbourhood_m)
+        ).max(axis=1)
         highest = np.where(highest > -100, highest, points[2, inner].max())
         is_kept = is_own.copy()
         is_kept[shared[points[2, shared] - sigmas[shared] > highest]] = False
@@ -204,7 +236,7 @@ def _hull(points: Array) -> Array:
 
 
 def _distances(pixels: Array, others: Array) -> Array:
-    """From each of the pixels to the nearest of the others."""
+    """Returns the distance from each of the pixels to the nearest of the others."""
     (u, v), (other_u, other_v) = pixels[:2].astype(np.float32), others[:2].astype(np.float32)
     squares = (u[:, None] - other_u) ** 2 + (v[:, None] - other_v) ** 2
     return np.asarray(np.sqrt(squares.min(axis=1)))

@@ -11,23 +11,38 @@ from evseg_ros.mapping.lens import Lens
 from evseg_ros.mapping.quick import median, percentile
 from evseg_ros.sensor.data import DAVIS346, Size
 
-# The tangent of the widest ray that is mapped.
-_WIDEST = 1.0
-# A picture is dark if its white is less than this many times its noise.
-_DARK_BELOW = 25
-_LIT_BLUR_PX, _DARK_BLUR_PX, _EVENT_BLUR_PX = 0.9, 1.7, 1.3
-# Even a picture without noise has aliasing. This is a share of white.
-_LEAST_NOISE, _LEAST_ROOT_NOISE = 0.004, 0.0022
-# This share of white is added before the root, which would otherwise blow up the darkest noise.
-_PEDESTAL = 0.03
-_EVENT_NOISE = 0.3
-_NOISE_BLOCK = 8
-# What is wider than this is the scene, and not a stripe of the sensor.
-_STRIPE_PX = 6
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # A picture is dark if its white is less than this many times its noise.
+    min_white_to_noise: float = 25
+    # These are the standard deviations of the Gaussian blur for each kind of picture.
+    lit_blur_px: float = 0.9
+    dark_blur_px: float = 1.7
+    event_blur_px: float = 1.3
+    # Even a picture without noise has aliasing, so its noise counts as at least this share of
+    # white. The second share applies after the square root has been taken.
+    min_noise_share: float = 0.004
+    min_root_noise_share: float = 0.0022
+    # This share of white is added before the square root, which would amplify the darkest noise.
+    pedestal_share: float = 0.03
+    # The square root of a pixel's count of events has this standard deviation.
+    event_noise: float = 0.3
+    # A frame's noise is measured in blocks of this side.
+    noise_block_px: int = 8
+    # Detail that is wider than this belongs to the scene, and is not a stripe of the sensor.
+    stripe_px: float = 6
+
+
+TUNING = Tuning()
+# A ray is mapped if the tangents of its angles to the axis, along x and y, are within this.
+_MAX_TANGENT = 1.0
 
 
 class Pinhole:
-    """An ideal camera with the lens's view and about as many pixels as a DAVIS346.
+    """An ideal camera with the lens's view, and at most about as many pixels as a DAVIS346.
 
     `is_valid` marks its pixels that show the scene. `scale` is its focal length over the lens's.
     """
@@ -36,7 +51,7 @@ class Pinhole:
         self.lens = lens
         self.scale = min(1.0, float(np.sqrt(np.prod(DAVIS346) / is_blind.size)))
         focal_px = lens.focal_px * self.scale
-        rays = lens.rays[lens.is_valid][:, :2].clip(-_WIDEST, _WIDEST) * focal_px
+        rays = lens.rays[lens.is_valid][:, :2].clip(-_MAX_TANGENT, _MAX_TANGENT) * focal_px
         low = rays.min(axis=0)
         self.size = Size(*(np.ptp(rays, axis=0).astype(int) + 1).tolist())
         self.matrix = np.array([[focal_px, 0, -low[0]], [0, focal_px, -low[1]], [0, 0, 1]])
@@ -45,7 +60,7 @@ class Pinhole:
         self.is_valid = self.rectify((~is_blind).astype(np.float32)) > 0.99
 
     def on_sensor(self, pixels: Array) -> Array:
-        """Converts (A, B, 2) of its pixels to the sensor's."""
+        """Converts (A, B, 2) pixels of the ideal camera to the sensor's pixels."""
         rays = (pixels - self.matrix[:2, 2]) / self.matrix[0, 0]
         return self.lens.pixels(np.insert(rays, 2, 1, 2).transpose(2, 0, 1).astype(np.float32))
 
@@ -55,10 +70,11 @@ class Pinhole:
 
 @dataclass(frozen=True)
 class Denoiser:
-    """How one camera's images are cleaned in one light.
+    """Cleans one camera's images in one light.
 
-    `noise` is a raw pixel's standard deviation, and `columns` the offset of each column. In good
-    light the picture is the root of the pixels plus the `pedestal`, which shows black on black.
+    `noise` is a pixel's standard deviation before smoothing. In the dark, `columns` has the fixed
+    offset of each column. In good light, the `pedestal` is added to each pixel and the square root
+    is taken, which shows black things on a black table.
     """
 
     noise: float
@@ -68,18 +84,20 @@ class Denoiser:
 
     @classmethod
     def fit(cls, images: Sequence[Array]) -> "Denoiser":
-        """The images are from along a scan, and of one kind."""
+        """Fits a denoiser to one scan's images, which must be all frames or all event counts."""
         if is_event_counts(images[0]):
-            return cls(_EVENT_NOISE, _EVENT_BLUR_PX)
+            return cls(TUNING.event_noise, TUNING.event_blur_px)
         middle = to_grey(images[len(images) // 2])
         white = percentile(middle[::6, ::6], 98) + 1
-        noise = max(_noise_of(middle), _LEAST_NOISE * white)
-        if white > _DARK_BELOW * noise:
-            pedestal = _PEDESTAL * white
-            noise = max(_noise_of(np.sqrt(middle + pedestal)), _LEAST_ROOT_NOISE * white**0.5)
-            return cls(noise, _LIT_BLUR_PX, pedestal=pedestal)
+        noise = max(_noise_of(middle), TUNING.min_noise_share * white)
+        if white > TUNING.min_white_to_noise * noise:
+            pedestal = TUNING.pedestal_share * white
+            noise = max(
+                _noise_of(np.sqrt(middle + pedestal)), TUNING.min_root_noise_share * white**0.5
+            )
+            return cls(noise, TUNING.lit_blur_px, pedestal=pedestal)
         return cls(
-            noise, _DARK_BLUR_PX, _column_offsets(np.mean(list(map(to_grey, images)), axis=0))
+            noise, TUNING.dark_blur_px, _column_offsets(np.mean(list(map(to_grey, images)), axis=0))
         )
 
     @property
@@ -87,7 +105,7 @@ class Denoiser:
         return self.columns is not None
 
     def grey(self, image: Array) -> Array:
-        """Float32, without the columns' offsets."""
+        """Returns the image as float32 grey, with the square root taken or the offsets removed."""
         if self.pedestal:
             return cv2.sqrt(to_grey(image) + np.float32(self.pedestal))
         return to_grey(image) if self.columns is None else to_grey(image) - self.columns
@@ -116,9 +134,9 @@ def to_grey(image: Array) -> Array:
 
 
 def _noise_of(grey: Array) -> float:
-    """From the finest diagonal detail, of which a scene has little in most places."""
+    """Estimates the noise from the finest diagonal detail, which most of a scene lacks."""
     detail = np.diff(np.diff(grey[::2], axis=0), axis=1) / 2
-    blocks = detail.shape[1] // _NOISE_BLOCK, detail.shape[0] // _NOISE_BLOCK
+    blocks = detail.shape[1] // TUNING.noise_block_px, detail.shape[0] // TUNING.noise_block_px
     power = cv2.resize(
         detail * detail, [max(count, 1) for count in blocks], interpolation=cv2.INTER_AREA
     )
@@ -126,6 +144,6 @@ def _noise_of(grey: Array) -> float:
 
 
 def _column_offsets(mean: Array) -> Array:
-    """The sensor's fixed stripes do not move with the scene, and would match at a wrong depth."""
-    detail = mean - cv2.GaussianBlur(mean, (0, 1), _STRIPE_PX)
+    """Estimates the sensor's fixed stripes, which would otherwise match at a wrong depth."""
+    detail = mean - cv2.GaussianBlur(mean, (0, 1), TUNING.stripe_px)
     return np.asarray(np.median(detail, axis=0, keepdims=True), np.float32)

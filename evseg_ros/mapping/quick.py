@@ -1,4 +1,4 @@
-"""Stand-ins for numpy functions whose overhead outweighs their work on a map's small arrays."""
+"""Replaces numpy functions whose overhead outweighs their work on a map's small arrays."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from evseg_ros.arrays import Array
 
 
 def percentile(values: Array, percent: float) -> float:
-    """As `np.percentile` over all the values, of which there must be some, and none NaN."""
+    """Works like `np.percentile` over all the values. There must be at least one, and no NaN."""
     ranked = np.sort(values, axis=None)
     below, share = divmod((len(ranked) - 1) * percent / 100, 1)
     low = float(ranked[int(below)])
@@ -18,5 +18,5 @@ def median(values: Array) -> float:
 
 
 def nonzero(is_set: Array) -> tuple[Array, Array]:
-    """As `np.nonzero` for a boolean picture: the rows, and then the columns."""
+    """Works like `np.nonzero` for a boolean picture, and returns the rows and the columns."""
     return np.divmod(np.flatnonzero(is_set), is_set.shape[1])

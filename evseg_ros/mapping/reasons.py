@@ -13,7 +13,7 @@ def scene_moves(speed_m_s: float) -> str:
 
 
 def rig_is_worse(errors: list[tuple[slice, Array]]) -> str:
-    """`errors` has the groups that are over their tolerance, with their estimates."""
+    """Names the causes. `errors` pairs each group that is over its tolerance with its estimate."""
     return "the rig is worse than its tolerances: " + "; ".join(_cause(*error) for error in errors)
 
 

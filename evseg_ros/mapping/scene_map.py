@@ -1,4 +1,4 @@
-"""What is known of the scene in 3D. All of it is in metres, in a frame whose z points up."""
+"""Defines what is known of the scene in 3D, in metres and in a frame whose z points up."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,19 +16,30 @@ from evseg_ros.mapping.table import Table
 
 TRIANGULATION, SUPPORT_PLANE = "triangulation", "support_plane"
 
-# A thing that is taller than so many of its widths may rise further by this share of the excess.
-_SLENDER_WIDTHS, _SLENDER_RISE_SHARE = 3, 0.4
-# So many points, this near to an object, show what it stands on.
-_NEAR_M, _MIN_GROUND_POINTS = 0.08, 10
-# A plain covering that is thicker than this shows as an obstacle.
-_UNSEEN_COVERING_M = 0.005
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # A thing that is taller than this many of its widths may rise further, by this share of the
+    # excess.
+    slender_widths: float = 3
+    slender_rise_share: float = 0.4
+    # This many points within this radius of an object show what it stands on.
+    min_ground_points: int = 10
+    ground_radius_m: float = 0.08
+    # A plain mat of this thickness may go unseen. A thicker one shows as an obstacle.
+    unseen_covering_m: float = 0.005
+
+
+TUNING = Tuning()
 
 
 class Obstacles(NamedTuple):
     """N upright columns, each solid from the floor up to its point in `tops` (3, N).
 
-    A column may reach `radii` further sideways. `owners` has its object's id, or 0, and
-    `is_measured` is false where it only stands for space that the camera could not see into.
+    `radii` has their radii, and `owners` has the id of each one's object, or 0. `is_measured` is
+    false for a column that only stands for space that the camera could not see into.
     """
 
     tops: Array
@@ -60,14 +71,16 @@ class Obstacles(NamedTuple):
 
 @dataclass(frozen=True)
 class ObjectShape:
-    """An object as a convex `outline` (M, 2), raised from its `bottom` to its `top`.
+    """An object as a prism: a convex `outline` (M, 2), raised from its `bottom` to its `top`.
 
-    It is widest at its `shoulder`, below which fingers hold it.
-    The top was measured at edges, so a plain, rounded object may `bulge` above it. `samples`
-    (3, S) are spread over its mask, each standing for `sample_area` in square metres at a right
-    angle to the camera's axis. `edge_share` is how much of the mask's outline follows a measured
-    edge, and `is_cropped` says that the picture's border cut the mask. `points` (3, N) are the
-    edges that were measured on it.
+    `shoulder` is the height at which it is widest, and below which fingers hold it. The top was
+    measured at edges, so a plain, rounded object may rise above it by its `bulge`. `points` (3, N)
+    are the edges that were measured on it.
+
+    `samples` (3, S) are spread over its mask. `sample_area` is the area that they cover together,
+    in square metres at a right angle to the camera's axis. `edge_share` is the share of the mask's
+    outline that follows a measured edge, and `is_cropped` says that the picture's border cut the
+    mask.
     """
 
     id: int
@@ -90,18 +103,30 @@ class ObjectShape:
         """The (2, M, 3) corners of its bottom and its top."""
         return np.array([np.insert(self.outline, 2, z, axis=1) for z in (self.bottom, self.top)])
 
+    @property
+    def top_centre(self) -> Array:
+        """The point on its top that lies above its centroid."""
+        return np.append(self.centroid, self.top)
+
+    @property
+    def confidence(self) -> float:
+        """Its mask's score, lowered as far as the mask's outline follows no measured edge."""
+        return self.score * (0.1 + 0.9 * self.edge_share)
+
     def possible_rise(self, floor: float) -> float:
-        """How far a slender, upright thing may go on above its `top`. It is zero for any other.
+        """Returns how far a slender, upright thing may go on above its `top`, and 0 for others.
 
         Such a thing shows little but its sides, so a faint top can lie outside its mask.
         """
         width_m = min(cv2.minAreaRect(1000 * self.outline.astype(np.float32))[1]) / 1000
-        return _SLENDER_RISE_SHARE * max(self.top - floor - _SLENDER_WIDTHS * width_m, 0)
+        return TUNING.slender_rise_share * max(
+            self.top - floor - TUNING.slender_widths * width_m, 0
+        )
 
-    def covers(self, place: Array, slack_m: float = 0.0) -> bool:
+    def covers(self, place: Array, margin_m: float = 0.0) -> bool:
         """Says whether the place lies within its outline, seen from above."""
         outline_mm, place_mm = 1000 * self.outline.astype(np.float32), 1000 * place[:2]
-        return cv2.pointPolygonTest(outline_mm, place_mm.tolist(), True) >= -1000 * slack_m
+        return cv2.pointPolygonTest(outline_mm, place_mm.tolist(), True) >= -1000 * margin_m
 
     @cached_property
     def centroid(self) -> Array:
@@ -112,13 +137,16 @@ class ObjectShape:
 
 
 class RigErrors(NamedTuple):
-    """How far the errors of the lens, the mount and the clock may have moved any point."""
+    """Says how far the errors of the lens, the mount and the clock may have moved any point.
+
+    `field` is the result of `displacement_field`.
+    """
 
     evidence: Evidence
     field: Array
 
     def bound(self, point: Array, directions: Array) -> Array:
-        """The most that the point is off by, along each of these (..., 3) unit vectors."""
+        """Returns the point's greatest error along each of these (..., 3) unit vectors."""
         return self.evidence.bound(directions @ (np.append(point, 1) @ self.field))
 
     def covariance(self, point: Array) -> Array:
@@ -127,15 +155,19 @@ class RigErrors(NamedTuple):
 
 @dataclass(frozen=True)
 class SceneMap:
-    """`points` (3, N) are the measured ones, and `sigmas` the uncertainties of their heights.
+    """One map of the scene.
 
-    Nothing lies below the `floor`, which is None if nothing was measured. If it is a
-    measured table, `ground` (3, N) has the points on it and just above it. `views` and `is_valid`
-    say what the reference picture covered. `refusal` says why nothing here may be grasped.
-    `do_objects_slide` says that they move although their surroundings stand still.
-    `reference_age_ns` is how old the reference picture was when the map was begun.
-    `owners` has the id of each point's mask, or 0. `labels` and `picture` are the reference's.
-    Where the picture is below `black_level`, its noise could hide a thing.
+    `points` (3, N) are the measured edges, `sigmas` has the standard deviations of their heights,
+    and `owners` has the id of each one's mask, or 0. Nothing lies below the `floor`, which is None
+    if it is neither given nor measured. If a table was measured, `ground` (3, N) has the points on
+    it and just above it.
+
+    `picture` and `labels` are the reference keyframe's, and `views` and `is_valid` say what it
+    covered. Where the picture is below `black_level`, its noise could hide a thing.
+    `reference_age_ns` is how old that keyframe was when the map was begun.
+
+    `refusal` says why nothing in the map may be grasped, or is empty. `do_objects_slide` says that
+    the objects move although their surroundings stand still.
     """
 
     reference_age_ns: int
@@ -166,9 +198,11 @@ class SceneMap:
         height, sigma = self.floor.height_at(place[:, None]).item(), self.floor.sigma_at(place)
         if self.is_floor_given or not self.ground.size:
             return height, sigma
-        near = self.ground[:, ((self.ground[:2] - place[:, None]) ** 2).sum(axis=0) < _NEAR_M**2]
-        if near.shape[1] < _MIN_GROUND_POINTS:
-            return height, sigma + _UNSEEN_COVERING_M
+        near = self.ground[
+            :, ((self.ground[:2] - place[:, None]) ** 2).sum(axis=0) < TUNING.ground_radius_m**2
+        ]
+        if near.shape[1] < TUNING.min_ground_points:
+            return height, sigma + TUNING.unseen_covering_m
         return height + max(0.0, median(near[2] - self.floor.height_at(near))), sigma
 
     def was_seen(self, points: Array) -> Array:

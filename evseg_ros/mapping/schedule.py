@@ -1,28 +1,42 @@
 """Decides in which windows a map is worth building."""
 
+from dataclasses import dataclass
+
 from evseg_ros.mapping.keyframes import KeyframeBuffer
 
-# These baselines are shares of the distance to the scene. The shorter one must do once the camera
-# has stopped, and a camera that moves on waits for the longer one.
-LEAST_BASELINE_SHARE, _GOOD_BASELINE_SHARE = 1 / 12, 1 / 6
-_MIN_KEYFRAMES = 3
-_EVERY_WINDOWS, _RETRY_WINDOWS = 40, 8
-# A map that left no usable grasp is built again early, so many times in each rest or move.
-_MOST_RETRIES = 3
-# A fixed camera watches this long for motion before it trusts a picture.
-_FIXED_WINDOWS = 16
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # A camera that moves on waits for a baseline of this share of its distance to the scene.
+    good_baseline_share: float = 1 / 6
+    min_keyframes: int = 3
+    # A moving camera's map is renewed after this many windows.
+    interval_windows: int = 40
+    # A map that left no usable grasp is built again early, though not within this many windows.
+    # That happens at most this many times in each rest or move.
+    retry_windows: int = 8
+    max_retries: int = 3
+    # A fixed camera watches this long for motion before it trusts a picture.
+    fixed_camera_windows: int = 16
+
+
+TUNING = Tuning()
+# Stereo needs a baseline of at least this share of the distance to the scene.
+MIN_BASELINE_SHARE = 1 / 12
 
 
 class Schedule:
-    """Takes windows in order. A scene and a camera at rest cost no maps at all."""
+    """Counts windows and maps. No map is due while a mapped scene and the camera both rest."""
 
     def __init__(self, *, allows_fixed_camera: bool) -> None:
         self._allows_fixed_camera = allows_fixed_camera
         self.restart()
 
     def restart(self) -> None:
-        """Call this when the keyframes have been dropped."""
-        self._since_build, self._since_restart = _EVERY_WINDOWS, 0
+        """Starts the counts again, as is needed when the keyframes have been dropped."""
+        self._since_build, self._since_restart = TUNING.interval_windows, 0
         self.builds = self._builds_at_rest = self._builds_on_the_move = 0
 
     def note_window(self, *, at_rest: bool) -> None:
@@ -34,24 +48,31 @@ class Schedule:
             self._builds_at_rest = 0
 
     def is_due(
-        self, buffer: KeyframeBuffer, distance_m: float, *, at_rest: bool, is_complete: bool
+        self, buffer: KeyframeBuffer, distance_m: float, *, at_rest: bool, has_usable_grasp: bool
     ) -> bool:
-        """`is_complete` says that the last map left nothing open."""
-        may_retry = not is_complete and self._since_build >= _RETRY_WINDOWS
+        """Says whether a map should be begun in this window.
+
+        `has_usable_grasp` says whether the last map gave a grasp that can still be used.
+        """
+        may_retry = not has_usable_grasp and self._since_build >= TUNING.retry_windows
         if at_rest:
             is_time = not self._builds_at_rest or (
-                may_retry and self._builds_at_rest <= _MOST_RETRIES
+                may_retry and self._builds_at_rest <= TUNING.max_retries
             )
         else:
-            is_hurried = not is_complete and self._builds_on_the_move <= _MOST_RETRIES
-            wait = _EVERY_WINDOWS // 2 if is_hurried else _EVERY_WINDOWS
+            is_hurried = not has_usable_grasp and self._builds_on_the_move <= TUNING.max_retries
+            wait = TUNING.interval_windows // 2 if is_hurried else TUNING.interval_windows
             is_time = self._since_build >= wait or (may_retry and self.builds == 1)
         if not (is_time and buffer.keyframes):
             return False
-        share = LEAST_BASELINE_SHARE if at_rest else _GOOD_BASELINE_SHARE
+        share = MIN_BASELINE_SHARE if at_rest else TUNING.good_baseline_share
         if has_parallax(buffer, distance_m, share):
             return True
-        return self._allows_fixed_camera and at_rest and self._since_restart >= _FIXED_WINDOWS
+        return (
+            self._allows_fixed_camera
+            and at_rest
+            and self._since_restart >= TUNING.fixed_camera_windows
+        )
 
     def note_build(self, *, at_rest: bool) -> None:
         self._since_build = 0
@@ -61,6 +82,6 @@ class Schedule:
 
 
 def has_parallax(
-    buffer: KeyframeBuffer, distance_m: float, share: float = LEAST_BASELINE_SHARE
+    buffer: KeyframeBuffer, distance_m: float, share: float = MIN_BASELINE_SHARE
 ) -> bool:
-    return len(buffer.keyframes) >= _MIN_KEYFRAMES and buffer.baseline_m >= share * distance_m
+    return len(buffer.keyframes) >= TUNING.min_keyframes and buffer.baseline_m >= share * distance_m

@@ -1,6 +1,9 @@
 """Measures the heights of the reference picture's edges, by plane-sweep stereo.
 
 The map is semi-dense: the picture is cut into cells, and each cell keeps its strongest edge pixel.
+
+A point's drop is its vertical distance below the reference camera. Parallax is nearly proportional
+to the inverse drop, so the sweep's level planes are evenly spaced in that.
 """
 
 from dataclasses import dataclass
@@ -11,27 +14,43 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.mapping.alignment import Aligned
+from evseg_ros.mapping.alignment import AlignedPictures
 from evseg_ros.mapping.cameras import PosedViews, homogeneous
 from evseg_ros.mapping.pictures import gradients_of
 from evseg_ros.mapping.quick import nonzero, percentile
 
-CELL_PX = 3
 
-# An edge needs a gradient of so many times the noise, and half of that to continue.
-_EDGE_SIGMAS = 7.0
-# Away from the objects, only every other cell is measured once there are so many edges.
-_MOST_EDGES = 3500
-_MOST_PLANES = 48
-# A match may differ by this share of the edge's own strength, as a new viewpoint changes its look.
-_LOOK_SHARE = 0.7
-_NEIGHBOURS = (5, 5)
-_MAX_COST = 0.55
-_MIN_LEAD, _PLAUSIBLE_COST = 0.08, 0.1
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated scans."""
+
+    # An edge needs a gradient of this many times the noise to start, and half of that to continue.
+    edge_sigmas: float = 7.0
+    # With more edges than this, only every other cell is measured away from the objects.
+    max_edges: int = 3500
+    max_planes: int = 48
+    # A match may differ by this share of the edge's own strength, as a new viewpoint changes the
+    # edge's appearance.
+    appearance_share: float = 0.7
+    # Each edge's costs are blended with those of the edges in a window of this size.
+    aggregation_cells: tuple[int, int] = (5, 5)
+    # Costs are from 0 to 1. A match is sure if its cost is under this limit, and lower than every
+    # other local minimum by this margin.
+    max_cost: float = 0.55
+    uniqueness_margin: float = 0.08
+    # A plane is plausible for an edge if its cost is within this margin of the lowest.
+    plausible_cost_margin: float = 0.1
+
+
+TUNING = Tuning()
+CELL_PX = 3
 
 
 class Edges(NamedTuple):
-    """N edge pixels. `pixels` is (3, N), `gradients` (2, N), and `cells` their rows and columns."""
+    """N edge pixels, of which each cell of a grid has at most one.
+
+    `pixels` is (3, N), and `gradients` is (2, N). `cells` has their rows and columns in the grid.
+    """
 
     pixels: Array
     gradients: Array
@@ -58,16 +77,16 @@ class Edges(NamedTuple):
 
 @dataclass(frozen=True)
 class Parallax:
-    """Where the reference's edges lie in the aligned pictures, at any height.
+    """Says where the reference's edges lie in the aligned pictures, for any height.
 
-    `shifts` (K, 2, N) is in pixels for each unit of nearness, the inverse of the drop below the
-    camera. An edge stays in place at the nearness of the plane that the pictures are aligned on.
+    An edge stays in place if it lies on the plane that the pictures are aligned on. `descents` has
+    the drop of each edge's ray for each unit of depth.
     """
 
     pixels: Array
     descents: Array
     epipoles: Array
-    plane_nearness: float
+    plane_inverse_drop: float
 
     @classmethod
     def of(cls, edges: Edges, views: PosedViews, height: float) -> "Parallax":
@@ -81,15 +100,18 @@ class Parallax:
 
     @cached_property
     def shifts(self) -> Array:
+        """The edges' (K, 2, N) shifts in pixels, for each unit of inverse drop."""
         sideways = self.epipoles[:, :2] - self.epipoles[:, 2:] * self.pixels[:2]
         return np.asarray(sideways * self.descents)
 
-    def offsets(self, nearness: Array) -> Array:
-        """Converts (planes, 1) or (1, N) nearness to the form that `places` takes."""
-        return np.asarray((nearness - self.plane_nearness).astype(np.float32) * self.descents)
+    def offsets(self, inverse_drops: Array) -> Array:
+        """Converts (planes, 1) or (1, N) inverse drops to the form that `places` takes."""
+        return np.asarray(
+            (inverse_drops - self.plane_inverse_drop).astype(np.float32) * self.descents
+        )
 
     def places(self, index: int, offsets: Array) -> tuple[Array, Array]:
-        """Returns u and v in one picture."""
+        """Returns the edges' u and v in the picture with this index."""
         u, v, depths = offsets * self.epipoles[index, :, :, None]
         depths += 1
         scale = np.reciprocal(depths, out=depths)
@@ -100,30 +122,37 @@ class Parallax:
 
 
 class Matches(NamedTuple):
-    """Each edge's nearness, whether its match is sure, and its (N, P) costs on the P planes."""
+    """The sweep's result for N edges.
 
-    nearness: Array
+    `planes` has the inverse drops of the P planes, and `costs` is (N, P). `inverse_drops` has each
+    edge's best value, and `is_sure` marks those that are good and unambiguous.
+    """
+
+    inverse_drops: Array
     is_sure: Array
     costs: Array
     planes: Array
 
     @property
     def nearest_plausible(self) -> Array:
-        """Each edge's greatest nearness at which it matches nearly as well as it does at best."""
-        is_plausible = self.costs < self.costs.min(axis=1, keepdims=True) + _PLAUSIBLE_COST
+        """Each edge's greatest inverse drop at which it matches nearly as well as at its best."""
+        is_plausible = (
+            self.costs < self.costs.min(axis=1, keepdims=True) + TUNING.plausible_cost_margin
+        )
         return np.asarray(self.planes[::-1][is_plausible[:, ::-1].argmax(axis=1)])
 
-    def cost_near(self, nearness: float) -> Array:
-        """Each edge's lowest cost on the planes around this one, from 0 to 1."""
-        nearest = int(np.abs(self.planes - nearness).argmin())
+    def cost_near(self, inverse_drop: float) -> Array:
+        """Returns each edge's lowest cost, from 0 to 1, on the planes around this inverse drop."""
+        nearest = int(np.abs(self.planes - inverse_drop).argmin())
         return np.asarray(self.costs[:, max(nearest - 1, 0) : nearest + 2].min(axis=1))
 
 
-def find_edges(picture: Array, is_valid: Array, is_wanted: Array, slope_noise: float) -> Edges:
-    unit = slope_noise / 8
+def find_edges(picture: Array, is_valid: Array, is_wanted: Array, gradient_noise: float) -> Edges:
+    """Finds the picture's edges. Those where `is_wanted` is set are never thinned out."""
+    unit = gradient_noise / 8
     dx, dy = gradients_of(picture)
-    whole = ((d / unit).clip(-(2**14), 2**14).astype(np.int16) for d in (dx, dy))
-    ridges = cv2.Canny(*whole, 4 * _EDGE_SIGMAS, 8 * _EDGE_SIGMAS, L2gradient=True)  # type: ignore[call-overload]
+    whole = ((gradient / unit).clip(-(2**14), 2**14).astype(np.int16) for gradient in (dx, dy))
+    ridges = cv2.Canny(*whole, 4 * TUNING.edge_sigmas, 8 * TUNING.edge_sigmas, L2gradient=True)  # type: ignore[call-overload]
     inside = cv2.erode(is_valid.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=0)
     rows, columns = nonzero((ridges & inside) > 0)
     order = np.argsort(np.hypot(dx[rows, columns], dy[rows, columns]))
@@ -131,7 +160,7 @@ def find_edges(picture: Array, is_valid: Array, is_wanted: Array, slope_noise: f
     # Of several pixels in one cell, the strongest is written last.
     strongest = np.full(shape, -1)
     strongest[rows[order] // CELL_PX, columns[order] // CELL_PX] = order
-    if np.count_nonzero(strongest >= 0) > _MOST_EDGES:
+    if np.count_nonzero(strongest >= 0) > TUNING.max_edges:
         is_odd = np.indices(shape).sum(axis=0) % 2 == 1
         strongest[is_odd & ~is_wanted[::CELL_PX, ::CELL_PX]] = -1
     cells = nonzero(strongest >= 0)
@@ -143,58 +172,72 @@ def find_edges(picture: Array, is_valid: Array, is_wanted: Array, slope_noise: f
 
 
 def sweep(
-    aligned: Aligned,
+    aligned: AlignedPictures,
     reference: int,
     edges: Edges,
     parallax: Parallax,
     limits: tuple[float, float],
-    slope_noise: float,
+    gradient_noise: float,
 ) -> Matches:
-    """`limits` are the least and greatest nearness to try."""
+    """Matches the edges on level planes. `limits` are the least and greatest inverse drop."""
     shifts = parallax.shifts
     steps = np.ptp(limits) * np.abs(shifts).max() + 2
-    planes = np.linspace(*limits, int(np.clip(steps, 8, _MOST_PLANES)))
-    costs = _costs(aligned, reference, edges, parallax, planes, slope_noise)
-    # Neighbours mostly lie at one height, which settles the matches that repeat along the sweep.
-    around = cv2.blur(edges.on_grid(costs), _NEIGHBOURS)[edges.cells]
-    company = cv2.blur(edges.on_grid(np.ones(len(costs), np.float32)), _NEIGHBOURS)[edges.cells]
-    blended = (costs + around / company[:, None]) / 2
+    planes = np.linspace(*limits, int(np.clip(steps, 8, TUNING.max_planes)))
+    costs = _costs(aligned, reference, edges, parallax, planes, gradient_noise)
+    # Neighbouring edges mostly lie at one height, so their costs resolve ambiguous matches.
+    around = cv2.blur(edges.on_grid(costs), TUNING.aggregation_cells)[edges.cells]
+    edge_density = cv2.blur(
+        edges.on_grid(np.ones(len(costs), np.float32)), TUNING.aggregation_cells
+    )[edges.cells]
+    blended = (costs + around / edge_density[:, None]) / 2
 
     rows, best = np.arange(len(costs)), blended.argmin(axis=1)
     inner = best.clip(1, len(planes) - 2)
     before, least, after = (blended[rows, inner + step] for step in (-1, 0, 1))
     offsets = (before - after) / (2 * np.maximum(before + after - 2 * least, 1e-6))
-    nearness = planes[inner] + offsets.clip(-1, 1) * (planes[1] - planes[0])
+    inverse_drops = planes[inner] + offsets.clip(-1, 1) * (planes[1] - planes[0])
 
-    is_dip = np.ones(costs.shape, bool)
-    is_dip[:, 1:] &= blended[:, 1:] <= blended[:, :-1]
-    is_dip[:, :-1] &= blended[:, :-1] <= blended[:, 1:]
-    is_rival = is_dip & (np.abs(np.arange(len(planes)) - best[:, None]) > 2)
-    lead = np.where(is_rival, blended, 1).min(axis=1) - least
+    is_minimum = np.ones(costs.shape, bool)
+    is_minimum[:, 1:] &= blended[:, 1:] <= blended[:, :-1]
+    is_minimum[:, :-1] &= blended[:, :-1] <= blended[:, 1:]
+    is_other_minimum = is_minimum & (np.abs(np.arange(len(planes)) - best[:, None]) > 2)
+    margins = np.where(is_other_minimum, blended, 1).min(axis=1) - least
 
-    is_sure = (inner == best) & (costs[rows, best] < _MAX_COST) & (lead > _MIN_LEAD)
-    return Matches(nearness, is_sure, costs, planes)
+    is_sure = (
+        (inner == best)
+        & (costs[rows, best] < TUNING.max_cost)
+        & (margins > TUNING.uniqueness_margin)
+    )
+    return Matches(inverse_drops, is_sure, costs, planes)
 
 
 def _costs(
-    aligned: Aligned, reference: int, edges: Edges, parallax: Parallax, planes: Array, noise: float
+    aligned: AlignedPictures,
+    reference: int,
+    edges: Edges,
+    parallax: Parallax,
+    planes: Array,
+    noise: float,
 ) -> Array:
-    """Returns (N, planes) from 0 to 1. A picture's cost is capped, as it may not show the edge."""
+    """Returns (N, planes) matching costs from 0 to 1.
+
+    Each picture's cost is capped, as that picture may not show the edge.
+    """
     # The strongest edges must still fit in a byte.
     noise = max(noise, percentile(edges.strengths, 98) / 150)
     descriptors = [_descriptors(*pair, noise) for pair in zip(*aligned, strict=True)]
-    wanted = np.tile(edges.read(descriptors[reference]), (len(planes), 1, 1))
-    allowed = 6 + _LOOK_SHARE * np.abs(wanted[0, :, :3] - 128.0).sum(axis=1)
+    template = np.tile(edges.read(descriptors[reference]), (len(planes), 1, 1))
+    allowed = 6 + TUNING.appearance_share * np.abs(template[0, :, :3] - 128.0).sum(axis=1)
     per_unit = (1 / allowed).astype(np.float32)
-    total, seen = np.zeros((2, *wanted.shape[:2]), np.float32)
+    total, seen = np.zeros((2, *template.shape[:2]), np.float32)
     offsets = parallax.offsets(planes[:, None])
     for index, descriptor in enumerate(descriptors):
         if index != reference:
             found = cv2.remap(descriptor, *parallax.places(index, offsets), cv2.INTER_LINEAR)
-            first, second, third, hidden = cv2.split(cv2.absdiff(found, wanted))
-            misses = cv2.add(cv2.add(first, second), third) * per_unit
+            first, second, third, hidden = cv2.split(cv2.absdiff(found, template))
+            residuals = cv2.add(cv2.add(first, second), third) * per_unit
             is_seen = (hidden == 0).view(np.uint8)
-            cv2.accumulateSquare(cv2.min(misses, 1.0), total, is_seen)
+            cv2.accumulateSquare(cv2.min(residuals, 1.0), total, is_seen)
             cv2.accumulate(is_seen, seen)
     # A height at which few pictures show the edge is not trusted.
     lacking = np.maximum((len(descriptors) - 1) / 3 - seen, 0)
@@ -205,7 +248,9 @@ def _descriptors(picture: Array, is_valid: Array, noise: float) -> Array:
     """Returns (H, W, 4) bytes: local contrast and gradient in units of noise, and validity."""
     unit = 1 / noise
     contrast = cv2.addWeighted(picture, unit / 2, cv2.blur(picture, (7, 7)), -unit / 2, 128)
-    slopes = (cv2.Sobel(picture, -1, *o, scale=unit / 8, delta=128) for o in ((1, 0), (0, 1)))
+    slopes = (
+        cv2.Sobel(picture, -1, *order, scale=unit / 8, delta=128) for order in ((1, 0), (0, 1))
+    )
     planes = [cv2.add(plane, 0, dtype=cv2.CV_8U) for plane in (contrast, *slopes)]
     valid = cv2.erode(is_valid * np.uint8(255), np.ones((5, 5), np.uint8), borderValue=0)
     return cv2.merge([*planes, valid])

@@ -1,4 +1,4 @@
-"""What a planner gets when it asks. Poses are 4x4, in metres, in `target_frame`."""
+"""Defines what a planner gets when it asks. Poses are 4x4, in metres, in `target_frame`."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -10,7 +10,7 @@ from evseg_ros.arrays import Array
 
 
 class State(Enum):
-    """Only `READY` comes with grasps."""
+    """The kind of an answer. Only `READY` comes with grasps."""
 
     READY = "ready"
     # Another scan is needed before anything can be said.
@@ -28,11 +28,12 @@ class State(Enum):
 
 @dataclass(frozen=True)
 class Offer:
-    """One way to take an object. `id` names it in later reports.
+    """One way to take an object. `id` names the offer in later reports.
 
-    `pose` is that of the link that `tool_offset` or `cup_offset` names: z approaches, and y closes.
-    The jaws must be `opening` wide on their way in, and the object is `width` wide between them.
-    The way in is straight along z, and `approach_m` long. The way out is the same.
+    `pose` is the pose of the link that `tool_offset` or `cup_offset` names. Its z is the approach,
+    and its y is the closing direction. The jaws must be `opening` apart on their way in, and the
+    object is `width` wide between them. The way in is straight along z and `approach_m` long, and
+    the way out is the same.
     """
 
     id: str
@@ -54,9 +55,9 @@ class Offer:
 
 
 class ScanAdvice(NamedTuple):
-    """Scan above the point `target`, and begin along the level unit vector `direction`.
+    """Advice to scan above the point `target`, setting off along the level vector `direction`.
 
-    If it `is_close_up`, a lower camera is likely to help.
+    `direction` has length 1. If `is_close_up` is set, a lower camera is likely to help.
     """
 
     target: Array
@@ -66,9 +67,9 @@ class ScanAdvice(NamedTuple):
 
 @dataclass(frozen=True)
 class Answer:
-    """`offers` are best first. `reason` says in words why there is none.
+    """The answer to a request for grasps. It has `offers`, best first, or a `reason` in words.
 
-    `advice` says which scan is most likely to give a grasp. It is None if none is worth making.
+    `advice` says which scan is most likely to give a grasp. It is None if no scan is worth making.
     """
 
     state: State

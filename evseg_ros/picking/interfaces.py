@@ -1,4 +1,4 @@
-"""What the pick loop needs of a robot and of the perception. Poses are as in `answers`."""
+"""Defines what the pick loop needs of a robot and of the perception. Poses are as in `answers`."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,16 +12,16 @@ class MotionError(Exception):
 
 
 class Arm(Protocol):
-    """Each method returns once the arm is at rest, and raises `MotionError` if a move fails."""
+    """A robot's arm. Each method returns once it rests, or raises `MotionError`."""
 
     def scan(self, camera_poses: Sequence[Array]) -> None:
         """Takes the camera's optical frame to the first pose, and then along any others."""
 
     def move_to(self, pose: Array, tool: str) -> bool:
-        """Takes the tool there by any free way. Returns False, unmoved, if it finds none."""
+        """Takes the tool to the pose by any free path. Without one, it stays and returns False."""
 
     def move_straight(self, pose: Array, tool: str) -> bool:
-        """Returns False, unmoved, if the arm cannot follow the whole line."""
+        """Takes the tool there in a straight line. If it cannot, it stays and returns False."""
 
 
 class Gripper(Protocol):
@@ -34,7 +34,7 @@ class Gripper(Protocol):
 
 
 class Perceiver(Protocol):
-    """The ROS client and the simulated cell both have these methods."""
+    """The source of answers. The ROS client and the simulated cell both have these methods."""
 
     def start_scan(self) -> None:
         """Drops the map, so that the next one shows nothing from before this call."""
@@ -42,6 +42,8 @@ class Perceiver(Protocol):
     def ask(self, object_id: int = 0, class_name: str = "") -> Answer:
         """Waits for a settled answer, for a limited time."""
 
-    def report_failure(self, offer_id: str) -> None: ...
+    def report_failure(self, offer_id: str) -> None:
+        """Keeps that grasp from being offered again while its object lies as it did."""
 
-    def is_gone(self, offer_id: str) -> bool | None: ...
+    def is_gone(self, offer_id: str) -> bool | None:
+        """Says whether the offer's object has left its place, or None if the scan does not tell."""

@@ -1,4 +1,4 @@
-"""The pick loop: scan along an arc, ask, pick, check, and repeat."""
+"""Runs the pick loop, which scans along an arc, asks for grasps, picks, checks and repeats."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +11,11 @@ from evseg_ros.picking.paths import scan_path
 
 @dataclass(frozen=True)
 class Station:
-    """`overview` is the camera's pose that shows the whole bin, and `drop` is where tools let go.
+    """The robot and the places that the loop uses.
 
-    `heights_m` are the camera's above the bin's floor: at `overview`, and for a close-up.
+    `overview` is the camera's pose that shows the whole bin, and `drop` is the pose at which a tool
+    lets go. `heights_m` has the camera's height above the bin's floor at `overview`, and then its
+    height for a close-up.
     """
 
     arm: Arm
@@ -24,8 +26,11 @@ class Station:
 
 
 def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answer:
-    """Returns the last answer. It gives up after `patience` scans in a row without a good pick."""
-    advice, taken, fruitless = None, None, 0
+    """Picks until it can do no more, and returns the last answer.
+
+    It gives up after `patience` scans in a row without a successful pick.
+    """
+    advice, taken, scans_without_pick = None, None, 0
     while True:
         path = scan_path(station.overview, station.heights_m, advice)
         # The way to the start would give the map poor views, so it is left out.
@@ -35,9 +40,9 @@ def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answ
         if taken and perceiver.is_gone(taken.id) is False:
             perceiver.report_failure(taken.id)
         elif taken:
-            fruitless = 0
-        answer, taken, fruitless = perceiver.ask(), None, fruitless + 1
-        if fruitless > patience or not (answer.offers or answer.advice):
+            scans_without_pick = 0
+        answer, taken, scans_without_pick = perceiver.ask(), None, scans_without_pick + 1
+        if scans_without_pick > patience or not (answer.offers or answer.advice):
             return answer
         advice = answer.advice
         for offer in answer.offers:
@@ -51,7 +56,10 @@ def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answ
 
 
 def pick(offer: Offer, station: Station) -> bool | None:
-    """Says whether it carried something to the drop. None means that the grasp is out of reach."""
+    """Carries out the offer, and says whether the tool carried something to the drop.
+
+    It returns None if the grasp is out of the arm's reach.
+    """
     arm, tool, gripper = station.arm, offer.tool, station.grippers[offer.tool]
     if not arm.move_to(offer.pregrasp, tool):
         return None

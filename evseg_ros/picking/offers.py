@@ -2,39 +2,67 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
-from evseg_ros.grasping.jaws import JawGrasps
+from evseg_ros.grasping.jaws import JawGraspPlanner
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.situation import Located, Situation
 from evseg_ros.grasping.slides import SlideCheck
-from evseg_ros.grasping.suction import SuctionGrasps
+from evseg_ros.grasping.suction import SuctionGraspPlanner
 from evseg_ros.mapping.scene_map import SceneMap
 from evseg_ros.settings import JAWS, GraspSettings
 
-GRASPS_PER_OBJECT = 4
 
-# Two grasps with one tool are alike if they differ by less than this distance and this angle.
-_ALIKE_M, _ALIKE_RAD = 0.01, 0.3
-# The way in starts this far above the highest measured thing, and has a length in this range.
-_HEADROOM_M, _APPROACH_M = 0.03, (0.1, 0.35)
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated bins."""
+
+    # Two grasps with one tool are alike if they differ by less than this distance and this angle.
+    alike_m: float = 0.01
+    alike_rad: float = 0.3
+    # The way in starts this far above the object, and above this percentile of the measured
+    # heights. Its length is clipped to this range.
+    headroom_m: float = 0.03
+    highest_percentile: float = 99.5
+    approach_range_m: tuple[float, float] = (0.1, 0.35)
+
+
+TUNING = Tuning()
+GRASPS_PER_OBJECT = 4
 
 
 def are_alike(first: Plan, second: Plan) -> bool:
-    is_near = math.dist(first.position[:2], second.position[:2]) < _ALIKE_M
-    is_parallel = abs(math.sin(first.yaw - second.yaw)) < _ALIKE_RAD
+    is_near = math.dist(first.position[:2], second.position[:2]) < TUNING.alike_m
+    is_parallel = abs(math.sin(first.yaw - second.yaw)) < TUNING.alike_rad
     return first.tool == second.tool and is_near and is_parallel
 
 
-def approach_length(plan: Plan, scene: SceneMap) -> float:
-    heights = scene.obstacles.tops[2, scene.obstacles.is_measured]
-    highest = max(np.percentile(np.append(heights, plan.shape.top), 99.5), plan.shape.top)
-    rise_m = highest + _HEADROOM_M - plan.position[2]
-    return float(np.clip(rise_m / -plan.pose[2, 2], *_APPROACH_M))
+class ApproachLengths:
+    """Gives the length of the way in for any grasp of one map.
+
+    The way in starts above a percentile of the measured heights and the object's own top. One
+    more value moves a percentile by at most one rank, so three of the sorted heights are enough.
+    """
+
+    def __init__(self, scene: SceneMap) -> None:
+        heights = scene.obstacles.tops[2, scene.obstacles.is_measured]
+        rank, self._fraction = divmod(len(heights) * (TUNING.highest_percentile / 100), 1)
+        # The added value stands in for the height below the lowest one.
+        self._heights = np.sort(np.append(heights, -np.inf))[int(rank) : int(rank) + 3]
+
+    def highest_with(self, top: float) -> float:
+        """Returns the height that the way in must clear, for an object with this top."""
+        below_and_above = np.sort(np.append(self._heights, top))[1:3]
+        return max(float(np.quantile(below_and_above, self._fraction)), top)
+
+    def of(self, plan: Plan) -> float:
+        rise_m = self.highest_with(plan.shape.top) + TUNING.headroom_m - plan.position[2]
+        return float(np.clip(rise_m / -plan.pose[2, 2], *TUNING.approach_range_m))
 
 
 def is_in_workspace(place: Array, situation: Situation, settings: GraspSettings) -> bool:
@@ -43,9 +71,9 @@ def is_in_workspace(place: Array, situation: Situation, settings: GraspSettings)
 
 
 class ObjectGrasps:
-    """`plans` has one object's best few for each tool, and `reason` says why it has none.
+    """One object's best few `plans` for each tool, or the `reason` why it has none.
 
-    Each has passed the checks that the streamed grasp must pass.
+    Each plan has passed the checks that a published grasp must pass.
     """
 
     def __init__(
@@ -69,13 +97,13 @@ class ObjectGrasps:
     def _usable(self, tool: str) -> Iterator[Plan]:
         shape, scene, settings = self.located.shape, self._situation.scene, self._settings
         assert scene
-        grasps = (
-            JawGrasps(shape, scene, settings, is_thorough=True)
+        planner = (
+            JawGraspPlanner(shape, scene, settings, is_thorough=True)
             if tool == JAWS
-            else SuctionGrasps(shape, scene, settings)
+            else SuctionGraspPlanner(shape, scene, settings)
         )
         tried: list[Plan] = []
-        for plan in grasps.ranked():
+        for plan in planner.ranked():
             if not any(are_alike(plan, other) for other in tried):
                 tried.append(plan)
                 if objection := self._objection_to(plan):
@@ -83,7 +111,7 @@ class ObjectGrasps:
                 else:
                     yield plan
         if not tried:
-            self._reasons.append(grasps.best().reason)
+            self._reasons.append(planner.best().reason)
 
     def _objection_to(self, plan: Plan) -> str:
         situation, settings = self._situation, self._settings
@@ -96,6 +124,8 @@ class ObjectGrasps:
         if not (situation.checks and situation.scene):
             return ""
         slides = SlideCheck(situation.scene, [plan], situation.checks.reference, settings)
-        if slides.check(situation.checks.view, {o.shape.id: o.id for o in situation.objects}):
+        if slides.check(
+            situation.checks.view, {located.shape.id: located.id for located in situation.objects}
+        ):
             return reasons.SLID
         return situation.checks.objection_to(plan, settings)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -12,13 +13,31 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.situation import Situation
+from evseg_ros.mapping.cameras import USUAL_DISTANCE_M
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.picking.answers import Answer, Offer, ScanAdvice, State
 from evseg_ros.picking.contents import Contents
-from evseg_ros.picking.offers import ObjectGrasps, approach_length, are_alike
+from evseg_ros.picking.offers import ApproachLengths, ObjectGrasps, are_alike
 from evseg_ros.results import Result
 from evseg_ros.settings import GraspSettings
 
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated bins."""
+
+    # Each failure with an object multiplies the scores of its grasps with that tool by this factor.
+    failure_factor: float = 0.5
+    # One scan serves everything that lies this near to its target.
+    scan_radius_m: float = 0.07
+    # Two maps show the same object if its centroid and its top differ by less than this.
+    same_object_m: float = 0.012
+    # An object is still there if this share of its edges is measured again within this distance.
+    same_edges_share: float = 0.4
+    same_edge_m: float = 0.004
+
+
+TUNING = Tuning()
 REMEMBERED_OFFERS = 5000
 
 _MOVING = "the camera has not come to rest, or its map is not yet built"
@@ -26,31 +45,22 @@ _NOTHING_THERE = "nothing is left in the workspace"
 _PARTLY_SEEN = "nothing is in view, but a part of the workspace has not been seen"
 _TOO_DARK = "nothing is in view, but it is too dark to be sure: add light"
 _UNEXPLAINED = "something seems to be there, but it has no mask or no measured shape"
-# Another scan may mend these. The others are facts about the object or its neighbours.
+# Another scan may remove these reasons. The others are facts about the object or its neighbours.
 _MENDED_BY_SCAN = {
     *(reasons.UNMEASURED, reasons.UNSEEN, reasons.CROPPED, reasons.CHANGED, reasons.SLID),
     *(reasons.MOVING, reasons.UNSETTLED, reasons.NEW_MASK, reasons.NOT_IN_VIEW, _UNEXPLAINED),
 }
-# Each failure with an object lowers the scores of its other grasps with that tool by this factor.
-_AFTER_FAILURE = 0.5
-# One scan serves all that lies this near to its target.
-_SERVED_M = 0.07
-# Two maps show the same object if its middle and its top differ by less than this.
-_SAME_M = 0.012
-# An object is still there if this share of its edges is measured again, this near.
-_SAME_EDGES_SHARE, _SAME_EDGE_M = 0.4, 0.004
-_USUAL_DISTANCE_M = 0.6
 
 
 class _Offered(NamedTuple):
-    """`edges` has (3, N) measured points of the plan's object."""
+    """An offered plan. `edges` has (3, N) measured points on the upper half of its object."""
 
     plan: Plan
     edges: Array
 
 
 class Picker:
-    """Use it from one thread at a time. That need not be the pipeline's."""
+    """Answers a planner's requests. One thread at a time may use it, such as the planner's."""
 
     def __init__(self, settings: GraspSettings) -> None:
         self._settings, self._numbers = settings, count(1)
@@ -85,12 +95,18 @@ class Picker:
         if offers := self._offers(grasps, situation, names):
             self._scanned, self._advised, self._unseen = [], None, None
             return Answer(State.READY, offers=offers)
-        refused = [(_top_of(each.located.shape), each.reason) for each in grasps]
+        refused = [
+            (object_grasps.located.shape.top_centre, object_grasps.reason)
+            for object_grasps in grasps
+        ]
         unexplained = [] if refused else contents.unexplained()
         if not (present or unexplained):
             return self._answer_nothing(situation, scene, contents)
         self._unseen = None
-        is_masked = any(object_id in (0, n) and class_name in ("", c) for n, c in names.items())
+        is_masked = any(
+            object_id in (0, mask_id) and class_name in ("", name)
+            for mask_id, name in names.items()
+        )
         if is_masked or not (object_id or class_name):
             refused += [(place, _UNEXPLAINED) for place in unexplained]
         if not refused:
@@ -99,7 +115,7 @@ class Picker:
         return self._answer_refused(situation, scene, refused)
 
     def report_failure(self, offer_id: str) -> None:
-        """That grasp and those like it are not offered again while the object lies as it did."""
+        """Keeps that grasp and similar ones from being offered while the object lies as it did."""
         self._failed.append(self._look_up(offer_id).plan)
 
     def is_gone(self, offer_id: str, result: Result) -> bool | None:
@@ -115,7 +131,7 @@ class Picker:
         # The segmenter may now miss the object, or merge it with a neighbour.
         near = scene.points[:, (np.abs(scene.points.T - plan.position) < 0.2).all(axis=1)]
         gaps = np.linalg.norm(edges[..., None] - near[:, None], axis=0).min(axis=1, initial=1)
-        return bool((gaps < _SAME_EDGE_M).sum() <= _SAME_EDGES_SHARE * len(gaps))
+        return bool((gaps < TUNING.same_edge_m).sum() <= TUNING.same_edges_share * len(gaps))
 
     def _look_up(self, offer_id: str) -> _Offered:
         if offer_id not in self._offered:
@@ -129,11 +145,11 @@ class Picker:
         return [plan for plan in self._failed if _is_same(plan.shape, shape)]
 
     def _has_failed(self, plan: Plan) -> bool:
-        # Masks differ between scans, so the place alone must be enough to know a grasp again.
+        # Masks differ between scans, so the place alone must be enough to recognise a grasp.
         return any(
             are_alike(plan, failed)
             and (
-                abs(plan.position[2] - failed.position[2]) < _SAME_M
+                abs(plan.position[2] - failed.position[2]) < TUNING.same_object_m
                 or _is_same(plan.shape, failed.shape)
             )
             for failed in self._failed
@@ -144,20 +160,30 @@ class Picker:
     ) -> tuple[Offer, ...]:
         offers, scene = [], situation.scene
         assert scene
-        for each in grasps:
-            shape, object_id = each.located.shape, each.located.id
+        approach_lengths = ApproachLengths(scene)
+        for object_grasps in grasps:
+            shape, object_id = object_grasps.located.shape, object_grasps.located.id
             failed_tools = [plan.tool for plan in self._failures_of(shape)]
             is_upper = scene.points[2] > (shape.bottom + shape.top) / 2
             edges = scene.points[:, (scene.owners == shape.id) & is_upper]
             edges = edges[:, :: edges.shape[1] // 50 + 1].copy()
-            for plan in each.plans:
-                share = _AFTER_FAILURE ** failed_tools.count(plan.tool)
+            for plan in object_grasps.plans:
+                share = TUNING.failure_factor ** failed_tools.count(plan.tool)
                 offer_id, pose = f"{plan.tool}-{object_id}-{next(self._numbers)}", plan.pose.copy()
                 pose[:3, 3] -= self._settings.offset_of(plan.tool) * pose[:3, 2]
                 self._offered[offer_id] = _Offered(plan, edges)
-                what = offer_id, object_id, names.get(object_id, ""), plan.tool
-                how = plan.opening, plan.width, share * plan.quality, approach_length(plan, scene)
-                offers.append(Offer(*what, situation.to_target @ pose, *how))
+                offer = Offer(
+                    id=offer_id,
+                    object_id=object_id,
+                    class_name=names.get(object_id, ""),
+                    tool=plan.tool,
+                    pose=situation.to_target @ pose,
+                    opening=plan.opening,
+                    width=plan.width,
+                    score=share * plan.quality,
+                    approach_m=approach_lengths.of(plan),
+                )
+                offers.append(offer)
         while len(self._offered) > REMEMBERED_OFFERS:
             del self._offered[next(iter(self._offered))]
         return tuple(sorted(offers, key=lambda offer: -offer.score))
@@ -165,18 +191,18 @@ class Picker:
     def _answer_refused(
         self, situation: Situation, scene: SceneMap, refused: list[tuple[Array, str]]
     ) -> Answer:
-        """`refused` has the place of each thing that cannot be taken, and why not."""
-        fresh = [
+        """Answers when nothing can be taken. `refused` has each thing's place and its reason."""
+        unscanned = [
             (place, reason)
             for place, reason in refused
-            if all(math.dist(place[:2], done[:2]) > _SERVED_M for done in self._scanned)
+            if all(math.dist(place[:2], done[:2]) > TUNING.scan_radius_m for done in self._scanned)
         ]
         summary = reasons.summarise([reason for _, reason in refused])
-        if not fresh:
+        if not unscanned:
             return Answer(State.BLOCKED, summary)
-        place, reason = max(fresh, key=lambda pair: (pair[1] in _MENDED_BY_SCAN, pair[0][2]))
+        place, reason = max(unscanned, key=lambda pair: (pair[1] in _MENDED_BY_SCAN, pair[0][2]))
         self._advised = scene, place
-        # From close by, the rim may be out of view, so only a bin that was given is safe.
+        # From close by the rim may be out of view, so a close-up is safe only in a given bin.
         advice = _advice(situation, place)._replace(is_close_up=self._settings.bin_height > 0)
         if reason in _MENDED_BY_SCAN:
             return Answer(State.SCAN, reason, advice=advice)
@@ -194,22 +220,18 @@ class Picker:
         return Answer(State.EMPTY, _NOTHING_THERE)
 
 
-def _top_of(shape: ObjectShape) -> Array:
-    return np.append(shape.centroid, shape.top)
-
-
 def _is_same(first: ObjectShape, second: ObjectShape) -> bool:
-    is_level = abs(first.top - second.top) < _SAME_M
-    return is_level and math.dist(first.centroid, second.centroid) < _SAME_M
+    is_level = abs(first.top - second.top) < TUNING.same_object_m
+    return is_level and math.dist(first.centroid, second.centroid) < TUNING.same_object_m
 
 
 def _aim(situation: Situation) -> Array:
-    """The point that the camera looks at."""
-    return np.asarray(situation.camera[:3, 3] + _USUAL_DISTANCE_M * situation.camera[:3, 2])
+    """Returns the point that the camera looks at, at the usual distance."""
+    return np.asarray(situation.camera[:3, 3] + USUAL_DISTANCE_M * situation.camera[:3, 2])
 
 
 def _advice(situation: Situation, target: Array) -> ScanAdvice:
-    """The direction is across the last scan's, as edges along that could not be measured."""
+    """Advises a scan across the last one, as edges along that one could not be measured."""
     direction = np.array([1.0, 0, 0])
     if situation.scene and len(origins := situation.scene.views.origins) > 1:
         direction[:2] = np.linalg.eigh(np.cov(origins[:, :2].T))[1][:, 0]

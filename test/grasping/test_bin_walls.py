@@ -32,8 +32,10 @@ def test_a_bin_needs_its_floor(given):
         Settings(bin_height=0.12, **given)
 
 
-@pytest.mark.parametrize(("seen_to_m", "reach_m"), [(0.0, 0.126), (0.135, 0.131), (0.15, 0.146)])
-def test_a_wall_may_lean_in_only_as_far_as_the_floor_was_not_seen(seen_to_m, reach_m):
+@pytest.mark.parametrize(
+    ("seen_to_m", "nearest_wall_m"), [(0.0, 0.126), (0.135, 0.131), (0.15, 0.146)]
+)
+def test_a_wall_may_lean_in_only_as_far_as_the_floor_was_not_seen(seen_to_m, nearest_wall_m):
     def ring(radius_m):
         angles = np.linspace(0, 2 * np.pi, 400, endpoint=False)
         return radius_m * np.array([np.cos(angles), np.sin(angles)])
@@ -43,5 +45,7 @@ def test_a_wall_may_lean_in_only_as_far_as_the_floor_was_not_seen(seen_to_m, rea
     # The table beyond the bin proves nothing about its inside.
     ground = np.hstack([ring(seen_to_m), ring(seen_to_m - 0.001), ring(0.22)])
     walls = leaning_walls(rims, Table.level(0), ground, list(shapes))
-    assert (np.hypot(*walls.tops[:2]) - walls.radii).min() == pytest.approx(reach_m, abs=0.002)
+    assert (np.hypot(*walls.tops[:2]) - walls.radii).min() == pytest.approx(
+        nearest_wall_m, abs=0.002
+    )
     assert (np.hypot(*walls.tops[:2]) + walls.radii).max() > 0.173

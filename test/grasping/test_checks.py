@@ -38,7 +38,9 @@ def test_a_box_in_the_open_passes_at_every_opening_and_rates_best_at_the_widest(
 
 def test_the_openings_leave_the_ample_the_fair_and_the_least_gap():
     gaps = (check().openings[:, 0] - 0.03) / 2
-    assert gaps == pytest.approx([TUNING.ample_gap, TUNING.fair_gap, TUNING.least_gap], abs=1e-4)
+    assert gaps == pytest.approx(
+        [TUNING.ample_gap_m, TUNING.fair_gap_m, TUNING.min_gap_m], abs=1e-4
+    )
 
 
 def test_no_opening_is_wider_than_the_grippers():
@@ -47,14 +49,14 @@ def test_no_opening_is_wider_than_the_grippers():
 
 def test_the_fingertips_keep_their_clearance_from_a_given_table():
     checked = check(box(height=0.13), scene(floor=Table.level(0.11)))
-    assert check(box(height=0.03)).tips == pytest.approx(TUNING.given_clearance)
-    assert checked.tips == pytest.approx(0.11 + TUNING.given_clearance)
+    assert check(box(height=0.03)).tips == pytest.approx(TUNING.given_clearance_m)
+    assert checked.tips == pytest.approx(0.11 + TUNING.given_clearance_m)
 
 
 def test_the_fingertips_clear_a_measured_table_by_its_uncertainty_and_the_rigs():
     measured = scene(floor=Table.level(0.0, sigma_m=0.002), is_floor_given=False)
     tips = check(box(height=0.03), measured, vertical=0.003).tips
-    assert tips == pytest.approx(0.002 + 0.003 + TUNING.vertical_error)
+    assert tips == pytest.approx(0.002 + 0.003 + TUNING.vertical_error_m)
 
 
 def test_the_fingers_reach_only_part_of_their_length_down_a_tall_object():
@@ -63,7 +65,7 @@ def test_the_fingers_reach_only_part_of_their_length_down_a_tall_object():
 
 def test_the_palm_stays_further_above_a_top_that_may_bulge():
     tips = check(box(height=0.08, bulge=0.02)).tips
-    assert tips == pytest.approx(0.08 + 0.02 + TUNING.unseen_rise - 0.05)
+    assert tips == pytest.approx(0.08 + 0.02 + TUNING.unseen_rise_m - 0.05)
 
 
 def test_the_palm_stays_further_above_a_slender_object():
@@ -85,7 +87,7 @@ def test_a_poorer_rig_needs_a_wider_gap():
 
 
 def test_an_object_that_hardly_rises_above_the_clearance_is_too_low():
-    expected = reasons.too_low(TUNING.given_clearance, is_table_given=True)
+    expected = reasons.too_low(TUNING.given_clearance_m, is_table_given=True)
     assert refusal(check(box(height=0.01))) == expected
 
 
@@ -135,7 +137,7 @@ def test_a_neighbour_that_blocks_the_wide_opening_leaves_the_narrow_one():
 
 def test_a_low_neighbour_makes_the_grip_shallower_and_so_poorer():
     checked = check(scene_map=scene(posts(BESIDE, 0.02)))
-    assert checked.tips == pytest.approx(0.02 + 0.001 + TUNING.vertical_error + HEADROOM_M)
+    assert checked.tips == pytest.approx(0.02 + 0.001 + TUNING.vertical_error_m + HEADROOM_M)
     assert 0 < quality(checked) < quality(check())
 
 
@@ -144,7 +146,7 @@ def test_something_else_between_the_fingers_lowers_the_rating():
 
 
 @pytest.mark.parametrize("fields", [{"score": 0.5}, {"edge_share": 0.5}, {"shoulder": 0.005}])
-def test_a_doubtful_mask_or_a_low_shoulder_lowers_the_rating(fields):
+def test_an_uncertain_mask_or_a_low_shoulder_lowers_the_rating(fields):
     assert 0 < quality(check(box(**fields))) < quality(check())
 
 

@@ -9,7 +9,7 @@ from evseg_ros.grasping.collision import (
     Margins,
     clearance_of,
     lower_gripper,
-    reach_of,
+    palm_radius,
 )
 from evseg_ros.mapping.scene_map import Obstacles
 from support.made_up_maps import CENTRE, GRIPPER, box, candidate, posts
@@ -93,8 +93,8 @@ def test_unseen_space_stops_the_fingers_but_is_not_something_that_they_close_on(
     assert parts_stopped(lower(posts([0.02, 0.03], 0.03, is_measured=False))) == {"fingers", "palm"}
 
 
-def test_the_reach_is_the_distance_to_the_palms_corner():
-    assert reach_of(GRIPPER) == pytest.approx(np.hypot(0.0525, 0.02))
+def test_the_palms_radius_is_the_distance_to_the_palms_corner():
+    assert palm_radius(GRIPPER) == pytest.approx(np.hypot(0.0525, 0.02))
 
 
 @pytest.mark.parametrize("yaw", [0.0, 0.7])

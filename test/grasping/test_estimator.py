@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evseg_ros.grasping import estimator
+from evseg_ros.grasping import map_updater
 from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.data import Size
 from evseg_ros.sensor.poses import Transform
@@ -24,7 +24,7 @@ def fixed(*blocks, **options):
 
 
 def by_id(result):
-    return {each.id: each for each in result.grasps}
+    return {grasp.id: grasp for grasp in result.grasps}
 
 
 def assert_fits(grasp, block, top_m=0.004):
@@ -46,7 +46,7 @@ def test_a_scan_locates_low_and_tall_blocks_up_to_the_corners_and_they_stay_stea
         assert np.ptp(poses[:, :3, 3], axis=0).max() < 0.002
         assert np.ptp(poses[:, :3, :3], axis=0).max() < 0.04
     assert len({result.best_grasp.id for result in results[40:]}) == 1
-    assert {each.method for each in results[-1].grasps} == {"triangulation"}
+    assert {grasp.method for grasp in results[-1].grasps} == {"triangulation"}
     assert not results[-1].missing
 
 
@@ -143,7 +143,7 @@ def test_an_estimate_holds_with_its_age_out_of_view_and_is_taken_up_by_a_new_id(
     assert away.best_grasp is None
     assert away.grasps[0].age_ns > 4 * 10**8
     assert_fits(away.grasps[0], ONE)
-    assert [each.id for each in results[-1].grasps] == [7]
+    assert [grasp.id for grasp in results[-1].grasps] == [7]
     assert results[-1].best_grasp
 
 
@@ -218,16 +218,16 @@ def test_late_tf_delays_grasps_without_changing_them_and_tf_that_stops_is_report
         )
         assert index != 20 or len(late) < 20
     for ours, prompt in zip(late[5:36], world.locate(36)[5:], strict=True):
-        assert [each.top for each in ours.grasps] == pytest.approx(
-            [each.top for each in prompt.grasps], abs=0.003
+        assert [grasp.top for grasp in ours.grasps] == pytest.approx(
+            [grasp.top for grasp in prompt.grasps], abs=0.003
         )
     assert "TF for tool0 has stopped" in late[-1].missing
     assert late[-1].best_grasp is None
 
 
 def test_live_a_late_map_holds_up_the_results_only_briefly(monkeypatch):
-    release, build_map = threading.Event(), estimator.build_map
-    monkeypatch.setattr(estimator, "build_map", lambda *a: release.wait(30) and build_map(*a))
+    release, build_map = threading.Event(), map_updater.build_map
+    monkeypatch.setattr(map_updater, "build_map", lambda *a: release.wait(30) and build_map(*a))
     world, rig = fixed(ONE, camera=arc, dots=True), Rig()
     list(rig.sift([LENS, *world.transforms(300)]))
     grasping, results = GraspStage(Settings(), rig, is_live=True), []

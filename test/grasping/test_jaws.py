@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from evseg_ros.grasping import reasons
-from evseg_ros.grasping.jaws import JawGrasps
+from evseg_ros.grasping.jaws import JawGraspPlanner
 from support.made_up_maps import CENTRE, GRIPPER, FixedRigErrors, box, posts, scene
 
 CUBE = box(0.04, 0.04)
 
 
 def grasps(shape, scene_map=None, last=None, **options):
-    return JawGrasps(shape, scene_map or scene(), GRIPPER, last, **options)
+    return JawGraspPlanner(shape, scene_map or scene(), GRIPPER, last, **options)
 
 
 def closes_along(plan, yaw):

@@ -9,7 +9,7 @@ from evseg_ros.grasping.pixels import outlines
 
 
 def outline(mask, origin=(0, 0)):
-    """Beside a larger one, which must not disturb it."""
+    """Measures the mask together with a larger one, which must not disturb it."""
     return outlines([(np.ones((150, 120), bool), (0, 0)), (mask, origin)])[1]
 
 

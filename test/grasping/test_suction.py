@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.grasping import reasons
-from evseg_ros.grasping.suction import SuctionGrasps
+from evseg_ros.grasping.suction import SuctionGraspPlanner
 from evseg_ros.mapping.scene_map import Obstacles
 from evseg_ros.picking.picker import Picker
 from evseg_ros.settings import Settings
@@ -67,7 +67,7 @@ def reshaped(scene, rise):
 
 
 def best_in(scene, **settings):
-    return SuctionGrasps(scene.objects[0], scene, Settings(**RIG | settings)).best()
+    return SuctionGraspPlanner(scene.objects[0], scene, Settings(**RIG | settings)).best()
 
 
 def test_the_cup_comes_in_along_the_normal_of_a_slope(slab):

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.mapping.alignment import Aligned
+from evseg_ros.mapping.alignment import AlignedPictures
 from evseg_ros.mapping.cameras import PosedViews
 from evseg_ros.mapping.stereo import CELL_PX, Matches, Parallax, find_edges, sweep
 
@@ -48,8 +48,10 @@ def measure(pictures, is_valid=(EVERYWHERE,) * 5, limits=LIMITS):
     edges = find_edges(pictures[REFERENCE], is_inside, EVERYWHERE, NOISE)
     assert edges.strengths.size > 20
     parallax = Parallax.of(edges, views_from([(x, 0, 0) for x in PLACES_M]), 0.0)
-    matches = sweep(Aligned(pictures, list(is_valid)), REFERENCE, edges, parallax, limits, NOISE)
-    return edges.pixels[1], CAMERA_Z - 1 / matches.nearness, matches.is_sure
+    matches = sweep(
+        AlignedPictures(pictures, list(is_valid)), REFERENCE, edges, parallax, limits, NOISE
+    )
+    return edges.pixels[1], CAMERA_Z - 1 / matches.inverse_drops, matches.is_sure
 
 
 def step_at(column, contrast=100):
@@ -103,7 +105,7 @@ def test_parallax_puts_an_edge_where_the_aligned_picture_shows_it(move):
     assert np.concatenate(places) == pytest.approx(expected, abs=0.01)
 
 
-def test_the_shift_for_a_unit_of_nearness_is_the_focal_length_times_the_baseline():
+def test_the_shift_for_a_unit_of_inverse_drop_is_the_focal_length_times_the_baseline():
     edges = find_edges(texture(), EVERYWHERE, EVERYWHERE, NOISE)
     [shifts] = Parallax.of(edges, views_from([(0.04, 0, 0)]), 0.0).shifts
     assert np.allclose(shifts.T, (-0.04 * FOCAL_PX, 0), atol=1e-4)
@@ -171,6 +173,6 @@ def test_the_nearest_plausible_plane_is_the_last_that_matches_almost_best():
     assert matches_with(0.9, 0.2, 0.9, 0.25, 0.5).nearest_plausible.tolist() == [4]
 
 
-@pytest.mark.parametrize(("nearness", "cost"), [(0.0, 0.7), (3.2, 0.4), (3.9, 0.1)])
-def test_the_cost_near_a_plane_is_the_lowest_of_it_and_its_two_neighbours(nearness, cost):
-    assert matches_with(0.9, 0.7, 0.8, 0.4, 0.1).cost_near(nearness).tolist() == [cost]
+@pytest.mark.parametrize(("inverse_drop", "cost"), [(0.0, 0.7), (3.2, 0.4), (3.9, 0.1)])
+def test_the_cost_near_a_plane_is_the_lowest_of_it_and_its_two_neighbours(inverse_drop, cost):
+    assert matches_with(0.9, 0.7, 0.8, 0.4, 0.1).cost_near(inverse_drop).tolist() == [cost]

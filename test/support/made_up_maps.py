@@ -32,7 +32,7 @@ class FixedRigErrors:
 
 
 def prism(corners, height=0.04, **fields):
-    """`corners` are x + iy from `CENTRE`."""
+    """Returns a shape whose `corners` are x + iy from `CENTRE`."""
     places = CENTRE + np.array(corners)
     shape = ObjectShape(
         id=1,
@@ -53,7 +53,7 @@ def prism(corners, height=0.04, **fields):
 
 
 def box(width=0.03, length=0.08, height=0.04, yaw=0.0, **fields):
-    """Its width lies along the direction `yaw`."""
+    """Returns a box whose width lies along the direction `yaw`."""
     corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) @ (width / 2, 1j * length / 2)
     return prism(corners * np.exp(1j * yaw), height, **fields)
 
@@ -65,14 +65,14 @@ def candidate(width=0.03, yaw=0.0, offset=0j, hold=1.0):
 
 
 def posts(offsets, height, radius=0.0, owner=0, is_measured=True):
-    """`offsets` are x + iy from `CENTRE`."""
+    """Returns columns whose `offsets` are x + iy from `CENTRE`."""
     places = CENTRE + np.atleast_1d(offsets)
     tops = np.array([places.real, places.imag, np.full(len(places), height)])
     return Obstacles.of(tops, radius, owner, is_measured)
 
 
 def scene(*obstacles, **fields):
-    """A table at the given height of zero, seen from half a metre above `CENTRE`."""
+    """Returns a map of a table at the given height of zero, seen from 0.5 m above `CENTRE`."""
     to_pixels = np.array([[100.0, 0, 50], [0, 100, 50], [0, 0, 1]]) @ np.diag([1.0, -1, -1])
     origin = np.array([CENTRE.real, CENTRE.imag, 0.5])
     empty = SceneMap(
