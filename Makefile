@@ -16,7 +16,7 @@ KILTED_MESSAGES = $(filter-out control_msgs moveit_msgs,$(notdir $(wildcard test
 # These need neither PyTorch, ROS nor OpenGL, and must stay under a minute together.
 QUICK_TESTS = \
 	test/test_docs.py test/test_settings.py test/mapping test/output test/sensor test/windows \
-	test/calibration/test_detection.py test/picking/test_loop.py \
+	test/calibration/test_detection.py test/picking/test_loop.py test/picking/test_offers.py \
 	$(patsubst %,test/formats/test_%.py,folders models) \
 	$(patsubst %,test/inference/test_%.py,empty_scene inputs) \
 	$(patsubst %,test/tracking/test_%.py,association frame_average shape_priors table table_rules) \

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>evseg_ros</name>
-  <version>0.1.0</version>
+  <version>0.3.0</version>
   <description>Real-time instance masks and grasps from a DAVIS346 event camera</description>
   <maintainer email="maintainers@evseg-ros.example">evseg_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -17,7 +17,7 @@ from the results. `offline` holds what never runs on the robot, such as training
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # These turn off telemetry, which a robot must not send. ONNX Runtime and the Hugging Face hub read
 # them when they are imported.

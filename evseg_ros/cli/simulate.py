@@ -78,7 +78,7 @@ def add_commands(commands: Commands) -> None:
         ),
         help="one kind of scene; cell has only your assets (default: a blend of the first four)",
     )
-    parser.add_argument("--seed", type=non_negative, default=0)
+    parser.add_argument("--seed", type=non_negative)
     parser.add_argument(
         "--workers", type=positive, default=1, help="rendering processes (default: 1)"
     )
@@ -97,7 +97,7 @@ def _film_board(options: argparse.Namespace) -> int:
     board = board_from(options)
     _check_empty(options.out)
     driver = options.format or "libcaer"
-    write_board_bag(options.out.resolve(), board, options.seed, driver, options.fixed_camera)
+    write_board_bag(options.out.resolve(), board, options.seed or 0, driver, options.fixed_camera)
     print(options.out)
     return 0
 
@@ -114,7 +114,7 @@ def _empty_bins(options: argparse.Namespace) -> int:
     flags = {
         "sim_assets": str(options.assets) if options.assets else None,
         "sim_objects": options.objects,
-        "sim_seed": options.seed or None,
+        "sim_seed": options.seed,
         "sim_dark": False if options.lit else None,
     }
     given = {name: value for name, value in flags.items() if value is not None}
@@ -174,7 +174,7 @@ def _simulate(options: argparse.Namespace) -> int:
             THEMES.get(options.theme),
             options.clip,
             _CLIP_OBJECTS if options.objects is None else options.objects,
-            options.seed,
+            options.seed or 0,
             driver=options.format if is_bag else None,
             stays_lit=options.lit,
         )
@@ -182,7 +182,7 @@ def _simulate(options: argparse.Namespace) -> int:
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
         for done in write_views(
-            options.out, assets, options.theme, options.scenes, options.seed, options.workers
+            options.out, assets, options.theme, options.scenes, options.seed or 0, options.workers
         ):
             progress.update(done - progress.n)
     print(f"{options.out}: {options.scenes} scenes")

@@ -44,6 +44,7 @@ _UNREACHABLE_CODES = {
 }
 _GOAL_TOLERANCE_M, _GOAL_TOLERANCE_RAD = 0.0005, 0.002
 _STEP_M = 0.005
+_STOP_S = 0.2
 # A joint step that is this many times the mean step, or this large, means that the arm would change
 # its configuration.
 _JUMP_FACTOR, _JUMP_RAD = 5.0, 0.3
@@ -136,7 +137,7 @@ class MoveItArm:
             raise MotionError(f"the arm stays still until reset(), after this: {self._failure}")
         try:
             yield
-        except (MotionError, KeyboardInterrupt) as error:
+        except BaseException as error:
             self._failure = str(error) or "it was interrupted"
             raise
 
@@ -204,6 +205,8 @@ class MoveItArm:
 
     def _stop(self) -> None:
         self._events.publish(String(data="stop"))
+        # The program may end right after this, and would take an undelivered message with it.
+        self._events.wait_for_all_acked(Duration(seconds=_STOP_S))
 
 
 def _checked(pose: Array) -> Pose:

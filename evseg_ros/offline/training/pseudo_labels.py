@@ -44,7 +44,7 @@ def write_pseudo_labels(teacher: BimodalSegNet, folders: Sequence[Path], out: Pa
         for number, folder in enumerate(folders):
             if not (paths := pictures_in(folder)):
                 raise EvsegError(f"{folder}: holds no .jpg or .png photos")
-            note_origin(partial, f"{number}_{folder.name}", {"start": "teacher"})
+            note_origin(partial, f"{number}_{folder.name}", {"started_from": "teacher"})
             for index, path in enumerate(paths):
                 rgb = fit_to_sensor(read_rgb(path), cv2.INTER_AREA)
                 if (instances := _instances(deployed, rgb)) is not None:
