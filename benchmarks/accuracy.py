@@ -11,33 +11,46 @@ import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
-from evseg_ros.offline.evaluation.metrics import Overlap, mean_scores
-from evseg_ros.offline.evaluation.photos import CONDITIONS, on_sensor, score_picture
+from cases.conditions import CONDITIONS
+from cases.scoring import score_case
+from evseg_ros.offline.evaluation.case_runs import WindowRow
+from evseg_ros.offline.evaluation.cases import Case
+from evseg_ros.offline.evaluation.figures import exact_figures
+from evseg_ros.offline.evaluation.filmed import load_photo
+from evseg_ros.offline.evaluation.photos import labels_on_sensor
 from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
+from evseg_ros.pipeline import Result
 from evseg_ros.settings import Settings
 
 SCORE_BANDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0)
 
 
-class Outcome(NamedTuple):
-    """`reported` has each object's score and IoU. `is_whole` is None unless one object is there."""
+class PhotoRun(NamedTuple):
+    """The evaluator's rows for one photo, with the score and the IoU of each `reported` object.
 
-    overlap: Overlap
+    `is_whole` is None unless the photo shows exactly one object.
+    """
+
+    rows: list[WindowRow]
     reported: list[tuple[float, float]]
     is_whole: bool | None
 
 
-def score(settings: Settings, condition: str, seed: int, path: Path) -> Outcome:
-    picture, rng = read_picture(path), np.random.default_rng(seed)
-    overlap, result = score_picture(picture, CONDITIONS[condition], settings, rng)
-    found = overlap.found_ious
-    reported = [(each.score, found[each.id]) for each in result.objects if each.id in found]
-    if len(overlap.ious) != 1:
-        return Outcome(overlap, reported, None)
-    # It is whole if it is found, and no second mask lies mostly on it.
-    truth = on_sensor(picture)[0] > 0
-    parts = sum(truth[result.masks == each.id].mean() > 0.5 for each in result.objects)
-    return Outcome(overlap, reported, bool(overlap.ious[0] > 0.5 and parts == 1))
+def score_photo(settings: Settings, condition: str, seed: int, path: Path) -> PhotoRun:
+    case = Case(str(path), condition, partial(load_photo, path, CONDITIONS[condition], seed))
+    results: list[Result] = []
+    rows = score_case(case, settings, results.append)
+    ((score, result),) = (
+        (row.score, result) for row, result in zip(rows, results, strict=True) if row.score
+    )
+    ious = score.found_ious
+    reported = [(found.score, ious[found.id]) for found in result.objects if found.id in ious]
+    if len(score.ious) != 1:
+        return PhotoRun(rows, reported, None)
+    # The object is whole if it is found, and no second mask lies mostly on it.
+    truth = labels_on_sensor(read_picture(path))[0] > 0
+    parts = sum(truth[result.masks == found.id].mean() > 0.5 for found in result.objects)
+    return PhotoRun(rows, reported, bool(score.matches and parts == 1))
 
 
 def print_calibration(reported: list[tuple[float, float]]) -> None:
@@ -68,11 +81,12 @@ def main() -> None:
         for condition in options.conditions:
             cells = []
             for paths in map(find_pictures, options.folders):
-                job = partial(score, settings, condition)
-                outcomes = list(pool.map(job, range(len(paths)), paths))
-                reported += [each for outcome in outcomes for each in outcome.reported]
-                mean_f, mean_iou = mean_scores([outcome.overlap for outcome in outcomes])
-                lone = [each.is_whole for each in outcomes if each.is_whole is not None]
+                job = partial(score_photo, settings, condition)
+                runs = list(pool.map(job, range(len(paths)), paths))
+                reported += [pair for run in runs for pair in run.reported]
+                figures = exact_figures([run.rows for run in runs])
+                mean_f, mean_iou = figures["overlap_f"], figures.get("miou", np.nan)
+                lone = [run.is_whole for run in runs if run.is_whole is not None]
                 whole = f", {sum(lone)} of {len(lone)} lone objects whole" if lone else ""
                 cells.append(f"{mean_f:.3f} ({mean_iou:.2f}){whole}")
             print(f"| {condition} |", " | ".join(cells), "|", flush=True)

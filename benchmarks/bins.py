@@ -10,10 +10,10 @@ from typing import Any
 import cv2
 import numpy as np
 from calibration import BOARDS, SOUND, calibrate_cell
-from tables import print_header, print_row
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
+from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()

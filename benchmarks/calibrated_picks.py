@@ -13,26 +13,26 @@ import cv2
 import numpy as np
 from calibration import BOARDS, SOUND, calibrate_cell
 from scipy.spatial.transform import Rotation
-from tables import print_header, print_row
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
+from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()
 
 from evseg_ros.offline.calibration.arm import pose_of  # noqa: E402
 from evseg_ros.offline.calibration.rig_files import calibrated_values  # noqa: E402
-from evseg_ros.offline.evaluation.picks.faults import rig_fault  # noqa: E402
-from evseg_ros.offline.evaluation.picks.recordings import LIGHTS, SceneKey  # noqa: E402
-from evseg_ros.offline.evaluation.picks.scenarios import PickScenario  # noqa: E402
-from evseg_ros.offline.evaluation.picks.trials import PickOutcome, run_trial  # noqa: E402
 from evseg_ros.offline.simulation.robot.boards import BASE_FRAME, BoardCell  # noqa: E402
 from evseg_ros.offline.simulation.robot.scans import CALIBRATION  # noqa: E402
 from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.sensor.poses import Transform  # noqa: E402
 from evseg_ros.settings import Settings  # noqa: E402
+from picks.faults import rig_fault  # noqa: E402
+from picks.recordings import LIGHTS, SceneKey  # noqa: E402
+from picks.scenarios import PickScenario  # noqa: E402
+from picks.trials import PickOutcome, run_trial  # noqa: E402
 
 CELLS = {"one": "One object", "six": "Six objects"}
 

@@ -15,7 +15,6 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
-from tables import print_header, print_row
 
 from evseg_ros.arrays import Array
 from evseg_ros.offline.calibration.arm import pose_of
@@ -34,6 +33,7 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
 from evseg_ros.workers import cores, spread
+from tables import print_header, print_row
 
 BOARDS = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
 BAD_TABLE_M = 0.003
@@ -44,7 +44,7 @@ Distortion = Callable[[Array, float], tuple[Array, float]]
 
 
 @dataclass(frozen=True)
-class Case:
+class RigScenario:
     """`change` alters the true cell, `tf` draws what goes wrong in TF, and `told` the board."""
 
     title: str
@@ -114,38 +114,45 @@ def propped(cell: BoardCell) -> BoardCell:
     return replace(cell, board_pose=cell.board_pose @ tilt)
 
 
-SOUND = {"wrist": Case("Camera on the wrist"), "fixed": Case("Fixed camera", is_fixed=True)}
+SOUND = {
+    "wrist": RigScenario("Camera on the wrist"),
+    "fixed": RigScenario("Fixed camera", is_fixed=True),
+}
 FAULTY = {
-    "one_axis": Case("Turns about one axis only", waved(turns=(0.42, 0, 0))),
-    "small_turns": Case("Turns of 12 degrees either way", waved(turns=(0.21, 0.21, 0.21))),
-    "middle": Case("The board stays in the middle", waved(reach=0.2, zoom=0.05)),
-    "far": Case("The board is half as far again", waved(distance=2.7)),
-    "slow_tf": Case("TF at 10 Hz", lambda cell: replace(cell, tf_interval_us=100_000)),
-    "defocus": Case("Out of focus by 3 px", lambda cell: replace(cell, defocus_px=3)),
-    "hurried": Case(
+    "one_axis": RigScenario("Turns about one axis only", waved(turns=(0.42, 0, 0))),
+    "small_turns": RigScenario("Turns of 12 degrees either way", waved(turns=(0.21, 0.21, 0.21))),
+    "middle": RigScenario("The board stays in the middle", waved(reach=0.2, zoom=0.05)),
+    "far": RigScenario("The board is half as far again", waved(distance=2.7)),
+    "slow_tf": RigScenario("TF at 10 Hz", lambda cell: replace(cell, tf_interval_us=100_000)),
+    "defocus": RigScenario("Out of focus by 3 px", lambda cell: replace(cell, defocus_px=3)),
+    "hurried": RigScenario(
         "The move in 4 s, exposed for 24 ms",
         lambda cell: replace(waved(seconds=4)(cell), exposure_us=24_000, frame_interval_us=25_000),
     ),
-    "dim": Case(
+    "dim": RigScenario(
         "White at 5% of full scale",
         lambda cell: replace(cell, sensor=replace(cell.sensor, white_level=0.05)),
     ),
-    "square": Case("`--square` is 3% off", told=lambda b: replace(b, square_m=1.03 * b.square_m)),
-    "count": Case("`--board` is 7x5, not 8x6", told=lambda board: replace(board, corners=(7, 5))),
-    "propped": Case("The board is propped up by 3 degrees", propped),
-    "fisheye": Case("A fisheye lens", fisheye),
-    "late": Case("The clocks are 1 s apart", lambda cell: replace(cell, offset_s=1)),
-    "step": Case("The clock steps by 20 ms", tf=clock_steps),
-    "link": Case("`--mount-frame` is a joint too early", tf=wrong_link),
-    "board_slips": Case("The board slips by 2 mm", tf=board_slips),
-    "camera_slips": Case("The camera slips by 0.5 degrees", tf=camera_slips),
-    "arm": Case("The arm is off by 0.5 mm and 0.05 degrees", tf=inexact_arm(0.0005, 0.05)),
-    "poor_arm": Case("The arm is off by 2 mm and 0.2 degrees", tf=inexact_arm(0.002, 0.2)),
+    "square": RigScenario(
+        "`--square` is 3% off", told=lambda b: replace(b, square_m=1.03 * b.square_m)
+    ),
+    "count": RigScenario(
+        "`--board` is 7x5, not 8x6", told=lambda board: replace(board, corners=(7, 5))
+    ),
+    "propped": RigScenario("The board is propped up by 3 degrees", propped),
+    "fisheye": RigScenario("A fisheye lens", fisheye),
+    "late": RigScenario("The clocks are 1 s apart", lambda cell: replace(cell, offset_s=1)),
+    "step": RigScenario("The clock steps by 20 ms", tf=clock_steps),
+    "link": RigScenario("`--mount-frame` is a joint too early", tf=wrong_link),
+    "board_slips": RigScenario("The board slips by 2 mm", tf=board_slips),
+    "camera_slips": RigScenario("The camera slips by 0.5 degrees", tf=camera_slips),
+    "arm": RigScenario("The arm is off by 0.5 mm and 0.05 degrees", tf=inexact_arm(0.0005, 0.05)),
+    "poor_arm": RigScenario("The arm is off by 2 mm and 0.2 degrees", tf=inexact_arm(0.002, 0.2)),
 }
 CASES = SOUND | FAULTY
 
 
-class Trial(NamedTuple):
+class RigTrial(NamedTuple):
     """`errors` has those of `Tolerances`, and then the table's. It is empty after a refusal."""
 
     errors: list[float]
@@ -154,7 +161,9 @@ class Trial(NamedTuple):
     cpu_s: float
 
 
-def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[SolverOutcome, float]:
+def calibrate_cell(
+    cell: BoardCell, case: RigScenario, rng: Generator
+) -> tuple[SolverOutcome, float]:
     """Also returns the CPU time that it took, from the frames on."""
     distort = case.tf(rng) if case.tf else None
 
@@ -181,7 +190,7 @@ def table_error_m(result: CalibrationResult, cell: BoardCell) -> float:
     return float(np.abs(heights - result.table.height_m).max())
 
 
-def run_trial(name: str, seed: int) -> Trial:
+def run_trial(name: str, seed: int) -> RigTrial:
     cv2.setNumThreads(1)
     case, rng = CASES[name], np.random.default_rng(seed)
     sound = BoardCell.draw(rng, BOARDS[seed % 2], is_fixed=case.is_fixed)
@@ -189,14 +198,14 @@ def run_trial(name: str, seed: int) -> Trial:
     outcome, cpu_s = calibrate_cell(cell, case, rng)
     failed = [check.name for check in outcome.checks if not check.passed]
     if failed or not (result := outcome.result):
-        return Trial([], False, failed, cpu_s)
+        return RigTrial([], False, failed, cpu_s)
     truth = replace(result.fit.rig, lens=cell.lens, mount=cell.mount, offset_s=cell.offset_s)
     errors = Tolerances.between(truth, result.fit.rig)
     table_m = table_error_m(result, sound)
     is_bad = bool(np.greater(errors, result.tolerances).any() or table_m > BAD_TABLE_M)
     if is_bad:
         print(f"{name}, seed {seed}: {errors.texts()} against {result.tolerances.texts()}")
-    return Trial([*errors, table_m], is_bad, [], cpu_s)
+    return RigTrial([*errors, table_m], is_bad, [], cpu_s)
 
 
 def main() -> None:

@@ -4,19 +4,20 @@ import argparse
 import zlib
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from evseg_ros.offline.evaluation.sways import (
+from cases.sways import (
     SCENARIOS,
-    ClipScore,
+    SETTLED_WINDOWS,
     held_through_rest,
     masks_of_every_window,
-    score_clip,
     sway_clip,
     windows_to_notice,
 )
+from evseg_ros.offline.evaluation.figures import exact_figures
 from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.settings import Settings
 from evseg_ros.workers import cores, spread
@@ -25,29 +26,45 @@ EVERY_WINDOW = "detector on every window"
 METHODS = EVERY_WINDOW, "segnet", "egmm"
 MOST_WINDOWS = 6
 
-Scores = tuple[ClipScore, int | None, tuple[int, int]]
+
+class IdentityScore(NamedTuple):
+    """How one method did on one clip.
+
+    `objects` counts the true objects that had a matching mask in any window. `wait` comes from
+    `windows_to_notice`, and `held` from `held_through_rest`.
+    """
+
+    overlap_f: float
+    id_switches: float
+    objects: int
+    wait: int | None
+    held: tuple[int, int]
 
 
-def score_photo(path: Path, name: str, methods: list[str], model: str) -> dict[str, Scores]:
+def score_photo(path: Path, name: str, methods: list[str], model: str) -> dict[str, IdentityScore]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng(zlib.crc32(f"{path.name} {name}".encode()))
     clip, scores = sway_clip(read_picture(path), SCENARIOS[name], rng), {}
     for method in methods:
         if method == EVERY_WINDOW:
-            masks = masks_of_every_window(clip, Settings(model=model))
+            run = clip.score_masks(masks_of_every_window(clip, Settings(model=model)))
         elif method == "egmm":
-            masks = clip.run(Settings(mode="egmm", segmenter_model=model), is_prompted=False)
+            run = clip.score(Settings(mode="egmm", segmenter_model=model))
         else:
-            masks = clip.run(Settings(model=model), is_prompted=False)
-        noticed = windows_to_notice(clip, masks) if name in ("enters", "taken") else None
-        held = held_through_rest(clip, masks) if name == "brakes" else (0, 0)
-        scores[method] = score_clip(clip, masks), noticed, held
+            run = clip.score(Settings(model=model))
+        scores[method] = IdentityScore(
+            exact_figures([run.rows[SETTLED_WINDOWS:]])["overlap_f"],
+            exact_figures([run.rows])["id_switches"],
+            len({true_id for score in run.scores for true_id in score.matches}),
+            windows_to_notice(clip, run.masks) if name in ("enters", "taken") else None,
+            held_through_rest(clip, run.masks) if name == "brakes" else (0, 0),
+        )
     return scores
 
 
-def print_row(name: str, method: str, scores: list[Scores]) -> None:
-    clips, noticed, held = zip(*scores, strict=True)
-    overlap_f, switches, objects = np.mean(clips, axis=0)
+def print_row(name: str, method: str, scores: list[IdentityScore]) -> None:
+    *columns, noticed, held = zip(*scores, strict=True)
+    overlap_f, switches, objects = np.mean(columns, axis=1)
     cells, waits = [f"{overlap_f:.3f}", "", ""], [wait for wait in noticed if wait]
     if method != EVERY_WINDOW:
         cells[1] = f"{switches / objects:.2f}"

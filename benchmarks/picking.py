@@ -6,18 +6,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tables import print_header, print_row
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.workers import cores, spread
+from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
 open_opengl()
 
-from evseg_ros.offline.evaluation.picks.recordings import CELLS, LIGHTS, SceneKey  # noqa: E402
-from evseg_ros.offline.evaluation.picks.scenarios import ROWS  # noqa: E402
-from evseg_ros.offline.evaluation.picks.trials import PickOutcome, run_trial  # noqa: E402
 from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
+from picks.recordings import CELLS, LIGHTS, SceneKey  # noqa: E402
+from picks.scenarios import ROWS  # noqa: E402
+from picks.trials import PickOutcome, run_trial  # noqa: E402
 
 # The squared Mahalanobis distance that 95% of errors in three dimensions stay under.
 CHI_SQUARED_95 = 7.81

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from transformers import Sam2VideoModel, Sam2VideoProcessor
 
+from cases.clips import Clip
+from cases.tracking import video_clip
 from evseg_ros.arrays import Array
-from evseg_ros.offline.evaluation.scores import mean_j_and_f, score_tracks
-from evseg_ros.offline.evaluation.tracking import Clip, video_clip
+from evseg_ros.offline.evaluation.figures import exact_figures
 from evseg_ros.offline.labelling.frame_selection import viewable
 from evseg_ros.offline.simulation.sensor.davis import DARK
 from evseg_ros.sensor.data import Frame
@@ -27,9 +28,9 @@ class Sam2:
         self._processor = Sam2VideoProcessor.from_pretrained(MODEL)
 
     def run(self, clip: Clip) -> list[Array]:
-        """It cannot use events. It gets the frames brightened and smoothed."""
+        """Follows the first true mask through brightened, smoothed frames. It cannot use events."""
         video = [_brightened(item) for item in clip.items if isinstance(item, Frame)]
-        first = clip.truths[0]
+        first = clip.truths[0].labels
         session = self._processor.init_video_session(video=video)
         self._processor.add_inputs_to_inference_session(
             session, frame_idx=0, obj_ids=1, input_masks=first > 0
@@ -54,17 +55,21 @@ def main() -> None:
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     settings = Settings(mode="egmm", model=options.model)
-    runs = {"tracker": lambda clip: clip.run(settings, is_prompted=True), MODEL: Sam2().run}
+    sam = Sam2()
+    methods = {
+        "tracker": lambda clip: clip.score(settings),
+        MODEL: lambda clip: clip.score_masks(sam.run(clip)),
+    }
 
     print("| Video | Model | J&F | ms a window, one core |\n" + "|---" * 4 + "|")
-    for frames in options.videos:
-        clip = video_clip(frames, DARK, np.random.default_rng(0))
-        for name, run in runs.items():
+    for folder in options.videos:
+        clip = video_clip(folder, DARK, np.random.default_rng(0)).prompted()
+        for name, method in methods.items():
             started = time.process_time()
-            masks = run(clip)
-            each_ms = 1000 * (time.process_time() - started) / len(masks)
-            score = np.mean(mean_j_and_f([score_tracks(clip.truths, masks)]))
-            print(f"| {frames.name} | {name} | {score:.2f} | {each_ms:.0f} |", flush=True)
+            rows = method(clip).rows
+            window_ms = 1000 * (time.process_time() - started) / len(rows)
+            score = exact_figures([rows])["j_and_f"]
+            print(f"| {folder.name} | {name} | {score:.2f} | {window_ms:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

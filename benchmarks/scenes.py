@@ -5,43 +5,15 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
-from evseg_ros.offline.evaluation.metrics import Overlap, mean_scores, overlap
-from evseg_ros.offline.evaluation.photos import CONDITIONS, END_US
+from cases.conditions import CONDITIONS
+from cases.scoring import score_case
+from evseg_ros.offline.evaluation.figures import exact_figures
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
-
-if TYPE_CHECKING:
-    from evseg_ros.offline.simulation.scenes.assets import Assets
-
-# The number of objects in the picking cell, and whether it is dark.
-SCANS = {
-    "Picking, 1 object": (1, False),
-    "Picking, 1 object, dark": (1, True),
-    "Picking, 6 objects": (6, False),
-    "Picking, 6 objects, dark": (6, True),
-}
-
-
-def score_scan(
-    objects: int, is_dark: bool, assets: "Assets", settings: Settings, seed: int
-) -> Overlap:
-    """The view from above, some way into the scan that comes before a pick."""
-    from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
-    from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
-    from evseg_ros.offline.simulation.sensor.filming import film
-    from evseg_ros.pipeline import Pipeline
-
-    rng = np.random.default_rng([seed, objects])
-    with filmed_cell(rng, assets, CellSetup(objects)) as cell:
-        sensor = DARK if is_dark else DavisSettings()
-        items = film(cell.flight, sensor, rng, end_us=END_US)
-        *_, result = Pipeline(settings).run(items)
-        return overlap(cell.flight.instances(result.stamp_us), result.masks)
 
 
 def main() -> None:
@@ -55,23 +27,25 @@ def main() -> None:
     options = parser.parse_args()
     start_process()
 
-    from evseg_ros.offline.evaluation.scenes import TRIALS, false_alarms, score_trial
+    from cases.scenes import SCANS, TABLE_SCENES, bare_case, scan_case, table_case
     from evseg_ros.offline.simulation.scenes.assets import Assets
 
     assets = Assets.find(options.assets, held_out=True)
     settings = Settings(model=options.model, large_model=options.large_model)
-    jobs = {name: partial(score_trial, trial) for name, trial in TRIALS.items()}
-    jobs |= {name: partial(score_scan, *scan) for name, scan in SCANS.items()}
+    score = partial(score_case, settings=settings)
+    builders = {name: partial(table_case, conditions) for name, conditions in TABLE_SCENES.items()}
+    builders |= {name: partial(scan_case, *scan) for name, scan in SCANS.items()}
     lights = "mono", "dark", "flicker"
-    chosen = options.conditions or [*jobs, *lights]
-    if unknown := [name for name in chosen if name not in (*jobs, *lights)]:
-        parser.error(f"{unknown[0]} is none of: {'; '.join([*jobs, *lights])}")
+    chosen = options.conditions or [*builders, *lights]
+    if unknown := [name for name in chosen if name not in (*builders, *lights)]:
+        parser.error(f"{unknown[0]} is none of: {'; '.join([*builders, *lights])}")
     with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=start_process) as pool:
-        if jobs.keys() & chosen:
+        if builders.keys() & chosen:
             print("| Condition | mIoU | Overlap F |\n|---|---|---|")
-        for name in filter(jobs.__contains__, chosen):
-            job = partial(jobs[name], assets, settings)
-            mean_f, mean_iou = mean_scores(list(pool.map(job, range(options.scenes))))
+        for name in filter(builders.__contains__, chosen):
+            cases = [builders[name](assets, seed) for seed in range(options.scenes)]
+            figures = exact_figures(list(pool.map(score, cases)))
+            mean_f, mean_iou = figures["overlap_f"], figures.get("miou", np.nan)
             print(f"| {name} | {mean_iou:.3f} | {mean_f:.3f} |", flush=True)
 
         if set(lights).intersection(chosen):
@@ -79,8 +53,10 @@ def main() -> None:
                 "\n| Bare table or bin | Windows with an object | Scenes with any |\n|---|---|---|"
             )
         for name in filter(lights.__contains__, chosen):
-            watch = partial(false_alarms, CONDITIONS[name], assets, settings)
-            alarms = list(pool.map(watch, range(options.bare_scenes)))
+            cases = [
+                bare_case(CONDITIONS[name], assets, seed) for seed in range(options.bare_scenes)
+            ]
+            alarms = [[row.objects > 0 for row in rows] for rows in pool.map(score, cases)]
             share, scenes = np.concatenate(alarms).mean(), sum(map(any, alarms))
             print(f"| {name} | {share:.1%} | {scenes} of {len(alarms)} |", flush=True)
 

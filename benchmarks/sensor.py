@@ -39,7 +39,7 @@ def ridges(image: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Take:
+class CameraClip:
     """(N, H, W) frames in 8-bit levels, their times, and the events between the first and last."""
 
     frames: Array
@@ -47,7 +47,7 @@ class Take:
     events: Array
 
     @classmethod
-    def read(cls, items: Iterable[EventBatch | Frame]) -> "Take":
+    def read(cls, items: Iterable[EventBatch | Frame]) -> "CameraClip":
         everything = list(items)
         frames = [item for item in everything if isinstance(item, Frame)]
         events = join_events([item.events for item in everything if isinstance(item, EventBatch)])
@@ -103,13 +103,13 @@ class Replay:
     size = DAVIS346
     speed_px_per_us = 8 / WINDOW_US
 
-    def __init__(self, take: Take) -> None:
-        still = np.median(take.frames, axis=0)
-        smooth = np.stack([cv2.blur(frame - still, (3, 3)) for frame in take.frames])
-        moving = np.where(np.abs(smooth) > MOVING_LEVELS, take.frames - still, 0)
+    def __init__(self, clip: CameraClip) -> None:
+        still = np.median(clip.frames, axis=0)
+        smooth = np.stack([cv2.blur(frame - still, (3, 3)) for frame in clip.frames])
+        moving = np.where(np.abs(smooth) > MOVING_LEVELS, clip.frames - still, 0)
         clean = cv2.blur(still, (2, 2))
         self._frames = ((clean + moving).clip(0) / 255).astype(np.float32)
-        self._times_us = take.times_us
+        self._times_us = clip.times_us
 
     def light(self, t_us: float, *, colour: bool = False) -> Array:
         place = float(np.interp(t_us, self._times_us, np.arange(len(self._frames))))
@@ -118,7 +118,7 @@ class Replay:
         return np.asarray(before + (after - before) * np.float32(place - index))
 
 
-def fit(real: Take) -> Take:
+def fit(real: CameraClip) -> CameraClip:
     """The measured threshold is biased upwards, so a first take finds out by how much."""
     measured = real.statistics["Contrast threshold"]
     if np.isnan(measured):
@@ -126,7 +126,7 @@ def fit(real: Take) -> Take:
     return refilm(real, measured**2 / refilm(real, measured).threshold())
 
 
-def refilm(real: Take, threshold: float) -> Take:
+def refilm(real: CameraClip, threshold: float) -> CameraClip:
     measured = real.statistics
     settings = DavisSettings(
         white_level=1,
@@ -143,15 +143,15 @@ def refilm(real: Take, threshold: float) -> Take:
     davis = Davis(Replay(real), settings, np.random.default_rng(0), int(real.times_us[0]))
     times_us = real.times_us.tolist()
     batches = [EventBatch(davis.events_until(t_us), DAVIS346) for t_us in times_us[1:]]
-    return Take.read([*batches, *(davis.frame(t_us, 0) for t_us in times_us)])
+    return CameraClip.read([*batches, *(davis.frame(t_us, 0) for t_us in times_us)])
 
 
-def picture(take: Take) -> Array:
+def picture(clip: CameraClip) -> Array:
     """The middle frame, beside the window of events that ends with it."""
-    middle = len(take.frames) // 2
-    end_us = take.times_us[middle]
-    off, on = count_events(take.between(end_us - WINDOW_US, end_us), DAVIS346)
-    sides = [16 * np.sqrt(take.frames[middle]), 128 + 50 * (on - off)]
+    middle = len(clip.frames) // 2
+    end_us = clip.times_us[middle]
+    off, on = count_events(clip.between(end_us - WINDOW_US, end_us), DAVIS346)
+    sides = [16 * np.sqrt(clip.frames[middle]), 128 + 50 * (on - off)]
     return np.asarray(np.hstack(sides).clip(0, 255), np.uint8)
 
 
@@ -161,15 +161,15 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, help="a PNG to write: real left, simulated right")
     options = parser.parse_args()
 
-    reals = [Take.read(Rig().sift(read_recording(path))) for path in options.recordings]
+    reals = [CameraClip.read(Rig().sift(read_recording(path))) for path in options.recordings]
     pairs = [(real, fit(real)) for real in reals]
     print("| Real / simulated |", " | ".join(path.stem for path in options.recordings), "|")
     print("|---" * (len(pairs) + 1) + "|")
     for name in reals[0].statistics:
-        cells = (" / ".join(f"{take.statistics[name]:.2f}" for take in pair) for pair in pairs)
+        cells = (" / ".join(f"{clip.statistics[name]:.2f}" for clip in pair) for pair in pairs)
         print(f"| {name} |", " | ".join(cells), "|")
     if options.picture:
-        rows = [np.hstack([picture(take) for take in pair]) for pair in pairs]
+        rows = [np.hstack([picture(clip) for clip in pair]) for pair in pairs]
         write_image(options.picture, np.vstack(rows))
 
 

@@ -11,74 +11,78 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from evseg_ros.offline.evaluation.photos import CONDITIONS
-from evseg_ros.offline.evaluation.scores import TrackScores, mean_j_and_f, score_tracks
-from evseg_ros.offline.evaluation.tracking import (
+from cases.conditions import CONDITIONS
+from cases.tracking import (
+    LIT_WINDOWS,
     covered_clip,
+    fates_after_covering,
     light_out_clip,
-    score_covered,
-    score_given,
-    score_light_out,
     video_clip,
 )
+from evseg_ros.offline.evaluation.case_runs import WindowRow
+from evseg_ros.offline.evaluation.figures import exact_figures
 from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
+from tables import print_row
 
 ORBIT_WINDOWS = 200
 VIDEO_CONDITIONS = ("dark", "paper's low light", "colour")
 
 
-def score_orbit(assets: Path, models: list[Settings], seed: int) -> list[TrackScores]:
+def score_orbit(assets: Path, models: list[Settings], seed: int) -> list[list[WindowRow]]:
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
-    from evseg_ros.offline.evaluation.scenes import orbit_clip
+    from cases.scenes import orbit_clip
     from evseg_ros.offline.simulation.scenes.assets import Assets
 
-    clip = orbit_clip(Assets.find(assets, held_out=True), ORBIT_WINDOWS, seed)
-    return [score_given(clip, settings) for settings in models]
+    clip = orbit_clip(Assets.find(assets, held_out=True), ORBIT_WINDOWS, seed).prompted()
+    return [clip.score(settings).rows for settings in models]
 
 
-def score_video(condition: str, models: list[Settings], frames: Path) -> list[TrackScores]:
-    """The last is for a copy of the first mask."""
-    clip = video_clip(frames, CONDITIONS[condition].sensor, np.random.default_rng(0))
-    copied = score_tracks(clip.truths, clip.truths[:1] * len(clip.truths))
-    return [*(score_given(clip, settings) for settings in models), copied]
+def score_video(condition: str, models: list[Settings], folder: Path) -> list[list[WindowRow]]:
+    """Returns the rows of each model, and then those of a baseline that copies the first mask."""
+    clip = video_clip(folder, CONDITIONS[condition].sensor, np.random.default_rng(0)).prompted()
+    copied = clip.score_masks([clip.truths[0].labels] * len(clip.truths)).rows
+    return [*(clip.score(settings).rows for settings in models), copied]
 
 
-def score_photo(models: list[Settings], seed: int, path: Path) -> list[list[float]]:
+def score_light_out(models: list[Settings], seed: int, path: Path) -> list[list[float]]:
+    """Returns each model's overlap F in the last lit window, and in the last dark one."""
     clip = light_out_clip(read_picture(path), np.random.default_rng(seed))
-    return [[each.f for each in score_light_out(clip, settings)] for settings in models]
+    by_model = (clip.score(settings).scores for settings in models)
+    return [[scores[LIT_WINDOWS - 1].overlap_f, scores[-1].overlap_f] for scores in by_model]
 
 
-def score_hiding(speed_px: float, models: list[Settings], seed: int, path: Path) -> list[list[str]]:
+def score_covering(
+    speed_px: float, models: list[Settings], seed: int, path: Path
+) -> list[list[str]]:
     clip = covered_clip(read_picture(path), speed_px, np.random.default_rng(seed))
-    return [score_covered(clip, settings) for settings in models]
+    return [fates_after_covering(clip, clip.score(settings)) for settings in models]
 
 
 def print_photo_tables(pool: Executor, paths: list[Path], models: dict[str, Settings]) -> None:
     models = models | {"segmenter": Settings()}
     settings, seeds = list(models.values()), range(len(paths))
-    means = np.mean(list(pool.map(partial(score_photo, settings), seeds, paths)), axis=0)
+    means = np.mean(list(pool.map(partial(score_light_out, settings), seeds, paths)), axis=0)
     print("\n| Overlap F | Lit | 32 windows after the light goes out |\n" + "|---" * 3 + "|")
     for name, (lit, dark) in zip(models, means, strict=True):
         print(f"| {name} | {lit:.3f} | {dark:.3f} |", flush=True)
 
     print("\n| Hidden for 1 s | Model | Afterwards |\n" + "|---" * 3 + "|")
     for speed_px in (0, 2):
-        by_photo = pool.map(partial(score_hiding, speed_px, settings), seeds, paths)
+        by_photo = pool.map(partial(score_covering, speed_px, settings), seeds, paths)
         for name, fates in zip(models, zip(*by_photo, strict=True), strict=True):
             counts = ", ".join(f"{n} {fate}" for fate, n in Counter(chain(*fates)).most_common())
             print(f"| {speed_px} px a window | {name} | {counts} |", flush=True)
 
 
-def print_rows(case: str, names: list[str], by_clip: list[list[TrackScores]]) -> None:
-    for name, scores in zip(names, zip(*by_clip, strict=True), strict=True):
-        j, f = mean_j_and_f(scores)
-        switches = f"{sum(each.id_switches for each in scores)} in {len(scores)} clips"
-        print(
-            f"| {case} | {name} | {(j + f) / 2:.3f} | {j:.3f} | {f:.3f} | {switches} |", flush=True
-        )
+def print_rows(title: str, names: list[str], by_clip: list[list[list[WindowRow]]]) -> None:
+    """Prints a line for each model. `by_clip` holds each clip's rows for each model."""
+    for name, sequences in zip(names, zip(*by_clip, strict=True), strict=True):
+        figures = exact_figures(sequences)
+        scores = (f"{figures[figure]:.3f}" for figure in ("j_and_f", "j", "f"))
+        print_row(title, name, *scores, f"{figures['id_switches']:.0f} in {len(sequences)} clips")
 
 
 def main() -> None:

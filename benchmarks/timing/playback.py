@@ -26,7 +26,7 @@ BASE_FRAME = "base_link"
 _LIT_DEMO_WINDOWS, _MOVING_SCAN_WINDOWS = 24, 34
 
 
-class Step(NamedTuple):
+class DriverStep(NamedTuple):
     """Half a window: its (N, 2) `libcaer` words, and the frame and the camera's pose at its end."""
 
     words: Array
@@ -35,7 +35,7 @@ class Step(NamedTuple):
 
 
 class Playback(NamedTuple):
-    steps: list[Step]
+    steps: list[DriverStep]
     calibration: Calibration
 
 
@@ -64,18 +64,18 @@ def _windows(path: Path, rig: Rig, count: int) -> list[Window]:
     return [window for window in windows if window.frame]
 
 
-def _forth_and_back(windows: list[Window], pose_at: Callable[[int], Transform]) -> list[Step]:
+def _forth_and_back(windows: list[Window], pose_at: Callable[[int], Transform]) -> list[DriverStep]:
     rng = np.random.default_rng(0)
-    forth: list[Step] = []
-    back: list[Step] = []
+    forth: list[DriverStep] = []
+    back: list[DriverStep] = []
     for earlier, window in pairwise(windows):
         assert earlier.frame
         assert window.frame
         halves = [_words(half, rng) for half in np.array_split(window.events, 2)]
         start, end = pose_at(earlier.host_ns), pose_at(window.host_ns)
         middle = pose_at((earlier.host_ns + window.host_ns) // 2)
-        forth += map(Step, halves, [window.frame.image] * 2, (middle, end))
-        back += map(Step, map(_reversed, halves), [earlier.frame.image] * 2, (start, middle))
+        forth += map(DriverStep, halves, [window.frame.image] * 2, (middle, end))
+        back += map(DriverStep, map(_reversed, halves), [earlier.frame.image] * 2, (start, middle))
     return forth + back[::-1]
 
 

@@ -18,7 +18,7 @@ ONE_CORE, SHARED = {"both": [NODES_CORE]}, {"both": [OWN_CORE, NODES_CORE]}
 SPLIT = {"synchronizer": [OWN_CORE], "inference": [NODES_CORE]}
 
 
-class Row(NamedTuple):
+class NodeSetup(NamedTuple):
     """`topics` are subscribed beside the masks, and `cores` has those of each process."""
 
     title: str
@@ -28,15 +28,17 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    "segnet": Row("`segnet`", SEGNET),
-    "egmm": Row("`egmm`", EGMM),
-    "small": Row("`segnet`, with `large_model: none`", SEGNET | {"large_model": "none"}),
-    "slim": Row("Slim `segnet`", SLIM),
-    "video": Row(
+    "segnet": NodeSetup("`segnet`", SEGNET),
+    "egmm": NodeSetup("`egmm`", EGMM),
+    "small": NodeSetup("`segnet`, with `large_model: none`", SEGNET | {"large_model": "none"}),
+    "slim": NodeSetup("Slim `segnet`", SLIM),
+    "video": NodeSetup(
         "`segnet`, with the overlay and markers", SEGNET, ("grasps", "overlay", "markers")
     ),
-    "split": Row("`segnet`, the synchronizer apart, on the driver's core", SEGNET, cores=SPLIT),
-    "shared": Row("`egmm`, free to use the driver's core too", EGMM, cores=SHARED),
+    "split": NodeSetup(
+        "`segnet`, the synchronizer apart, on the driver's core", SEGNET, cores=SPLIT
+    ),
+    "shared": NodeSetup("`egmm`, free to use the driver's core too", EGMM, cores=SHARED),
 }
 
 
@@ -53,18 +55,18 @@ def latencies_ms(stand: Stand) -> tuple[list[float], int]:
     return ((arrivals_ns - sent_ns[steps + 1]) / 1e6).tolist(), int(lost)
 
 
-def under_load(row: Row, playback: Playback) -> list[object]:
+def under_load(setup: NodeSetup, playback: Playback) -> list[object]:
     """The share of a core, and the memory, are of the process that runs the network."""
     with closing(Stand(playback)) as stand, ExitStack() as stack:
         best: list[bytes] = []
         for topic, take in (
-            *((topic, lambda _: None) for topic in row.topics),
+            *((topic, lambda _: None) for topic in setup.topics),
             ("best_grasp", best.append),
         ):
             kind = message_class(RESULTS[topic].type_name)
             stand.node.create_subscription(kind, f"/evseg/{topic}", take, 10, raw=True)
-        for nodes, allowed in row.cores.items():
-            process = stack.enter_context(running_nodes(row.settings | {"nodes": nodes}, allowed))
+        for nodes, allowed in setup.cores.items():
+            process = stack.enter_context(running_nodes(setup.settings | {"nodes": nodes}, allowed))
             stand.watched.append(process)
         stand.play_until_masks()
         stand.play(SETTLING_S)
@@ -76,7 +78,7 @@ def under_load(row: Row, playback: Playback) -> list[object]:
         p50, p99 = np.percentile(times_ms, [50, 99]).tolist()
         peak_mb = round(memory_mb(process.pid, "VmHWM"))
         return [
-            row.title,
+            setup.title,
             p50,
             p99,
             lost,
@@ -90,4 +92,4 @@ def report(bench: Bench) -> None:
     playback = scan_playback(scan_and_rest(bench))
     os.sched_setaffinity(0, {OWN_CORE})
     head = "Set-up", "p50 ms", "p99", "Windows lost", "With a grasp", "Core", "Peak MB"
-    print_table("Over ROS", head, (under_load(row, playback) for row in bench.choose(ROWS)))
+    print_table("Over ROS", head, (under_load(setup, playback) for setup in bench.choose(ROWS)))

@@ -26,7 +26,7 @@ SCENES, PEER_CALLS = 2, 15
 EGMM = "--mode", "egmm"
 
 
-class Row(NamedTuple):
+class RunSetup(NamedTuple):
     """The first `untimed` windows of each recording count as start-up."""
 
     title: str
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     untimed: int = 1
 
 
-class Sample(NamedTuple):
+class RunTiming(NamedTuple):
     """One timed run. `objects` and `grasps` are sums over its `windows`."""
 
     start_s: float
@@ -68,38 +68,42 @@ def _enlarged(size: Size, events_hz: float, bench: Bench) -> list[Path]:
 
 _VGA, _HD = partial(_enlarged, Size(640, 480), 4e6), partial(_enlarged, Size(1280, 720), 12e6)
 ROWS = {
-    "segnet": Row("`segnet`", _ten),
-    "egmm": Row("`egmm`", _ten, EGMM),
-    "small": Row("`segnet`, with `large_model: none`", _ten, ("--large-model", "none")),
-    "small_egmm": Row("`egmm`, with `large_model: none`", _ten, (*EGMM, "--large-model", "none")),
-    "rest": Row("`segnet`, all at rest, frames at 40 Hz", _resting, (), clips.RESTS_FROM_WINDOW),
-    "rest_egmm": Row("`egmm`, the same", _resting, EGMM, clips.RESTS_FROM_WINDOW),
-    "vga": Row("`segnet`, 640x480", _VGA),
-    "thirty": Row("`segnet`, 30 objects", partial(_objects, 30)),
-    "slim": Row("Slim `segnet`", _ten, ("--model", SLIM["model"])),
-    "pixels": Row("`segnet`, to grasps in pixels", _uncalibrated),
-    "video": Row("`segnet`, with `--video`", _ten, ("--video",)),
-    "vga_egmm": Row("`egmm`, 640x480", _VGA, EGMM),
-    "thirty_egmm": Row("`egmm`, 30 objects", partial(_objects, 30), EGMM),
-    "hd": Row("`segnet`, 1280x720", _HD),
+    "segnet": RunSetup("`segnet`", _ten),
+    "egmm": RunSetup("`egmm`", _ten, EGMM),
+    "small": RunSetup("`segnet`, with `large_model: none`", _ten, ("--large-model", "none")),
+    "small_egmm": RunSetup(
+        "`egmm`, with `large_model: none`", _ten, (*EGMM, "--large-model", "none")
+    ),
+    "rest": RunSetup(
+        "`segnet`, all at rest, frames at 40 Hz", _resting, (), clips.RESTS_FROM_WINDOW
+    ),
+    "rest_egmm": RunSetup("`egmm`, the same", _resting, EGMM, clips.RESTS_FROM_WINDOW),
+    "vga": RunSetup("`segnet`, 640x480", _VGA),
+    "thirty": RunSetup("`segnet`, 30 objects", partial(_objects, 30)),
+    "slim": RunSetup("Slim `segnet`", _ten, ("--model", SLIM["model"])),
+    "pixels": RunSetup("`segnet`, to grasps in pixels", _uncalibrated),
+    "video": RunSetup("`segnet`, with `--video`", _ten, ("--video",)),
+    "vga_egmm": RunSetup("`egmm`, 640x480", _VGA, EGMM),
+    "thirty_egmm": RunSetup("`egmm`, 30 objects", partial(_objects, 30), EGMM),
+    "hd": RunSetup("`segnet`, 1280x720", _HD),
 }
 
 
-def time_run(bench: Bench, row: Row, recording: Path) -> Sample:
+def time_run(bench: Bench, setup: RunSetup, recording: Path) -> RunTiming:
     def run(path: Path) -> tuple[float, list[str], float]:
         # A fresh folder keeps the removal of earlier results out of the time.
         with bench.scratch() as out:
-            cost = evseg("run", path, *row.options, "--out", out)
+            cost = evseg("run", path, *setup.options, "--out", out)
             summary = json.loads((out / path.name / SUMMARY).read_text())
             events_hz = summary["events"] / (summary["windows"] * WINDOW_US / 1e6)
             return cost.cpu_s, (out / path.name / OBJECTS).read_text().splitlines(), events_hz
 
-    start_s, untimed, _ = run(clips.opening(recording, row.untimed))
+    start_s, untimed, _ = run(clips.opening(recording, setup.untimed))
     whole_s, lines, events_hz = run(recording)
     timed = [json.loads(line) for line in lines[len(untimed) :]]
     objects = sum(len(line["objects"]) for line in timed)
     grasps = sum(line["best"] is not None for line in timed)
-    return Sample(start_s, whole_s - start_s, len(timed), objects, grasps, events_hz)
+    return RunTiming(start_s, whole_s - start_s, len(timed), objects, grasps, events_hz)
 
 
 def time_calls_ms(call: Callable[[], object]) -> float:
@@ -111,8 +115,8 @@ def time_calls_ms(call: Callable[[], object]) -> float:
 
 
 def report(bench: Bench) -> None:
-    rows = bench.choose(ROWS)
-    turns = [(row, recording) for row in rows for recording in row.recordings(bench)]
+    setups = bench.choose(ROWS)
+    turns = [(setup, recording) for setup in setups for recording in setup.recordings(bench)]
     files = yolo_files(bench) if bench.peers else {}
     keep_to_one_core()
     peers = {
@@ -120,10 +124,10 @@ def report(bench: Bench) -> None:
         for name, file in files.items()
     }
 
-    samples: dict[str, list[Sample]] = defaultdict(list)
+    timings: dict[str, list[RunTiming]] = defaultdict(list)
     peers_ms: dict[str, list[float]] = defaultdict(list)
-    for row, recording in turns * bench.rounds:
-        samples[row.title].append(time_run(bench, row, recording))
+    for setup, recording in turns * bench.rounds:
+        timings[setup.title].append(time_run(bench, setup, recording))
         for name, call in peers.items():
             peers_ms[name].append(time_calls_ms(call))
 
@@ -131,8 +135,8 @@ def report(bench: Bench) -> None:
         return f"{np.mean(peers_ms[BASELINE]) / mean_ms:.2f}" if peers else ""
 
     table: list[list[object]] = []
-    for title, runs in samples.items():
-        mean = Sample(*np.mean(runs, axis=0).tolist())
+    for title, runs in timings.items():
+        mean = RunTiming(*np.mean(runs, axis=0).tolist())
         mean_ms = 1000 * mean.cpu_s / mean.windows
         found = mean.objects / mean.windows, f"{mean.grasps / mean.windows:.0%}"
         table.append([title, mean_ms, speed(mean_ms), mean.start_s, mean.events_hz / 1e6, *found])

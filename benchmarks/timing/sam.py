@@ -5,7 +5,7 @@ import time
 import torch
 from sam2 import Sam2
 
-from evseg_ros.offline.evaluation.tracking import Clip
+from cases.clips import Clip, numbered_truths
 from evseg_ros.sensor.bags import Bag
 from evseg_ros.sensor.data import Frame
 from evseg_ros.sensor.drivers import TRUTH_TOPIC
@@ -22,6 +22,6 @@ def report(bench: Bench) -> None:
     frames = [item for item in items_of(path) if isinstance(item, Frame)][:FRAMES]
     _, _, labels = next(Bag(path).images(TRUTH_TOPIC))
     started = time.process_time()
-    sam.run(Clip(list(frames), [labels * (labels == labels.max())]))
+    sam.run(Clip(list(frames), numbered_truths([labels * (labels == labels.max())])))
     frame_ms = 1000 * (time.process_time() - started) / FRAMES
     print(f"\nSAM 2.1 tiny, one object: {frame_ms:.0f} ms of CPU a frame.")

@@ -187,11 +187,11 @@ def _run(
 
     from tqdm import tqdm
 
-    from evseg_ros.offline.evaluation.case_runs import run_trial
+    from evseg_ros.offline.evaluation.case_runs import run_case
 
     tasks = [(case, settings) for case in cases for settings in models.values()]
     done = spread(
-        partial(run_trial, first_mask=first_mask, with_digests=with_digests), tasks, workers
+        partial(run_case, first_mask=first_mask, with_digests=with_digests), tasks, workers
     )
     trials = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))
     return {name: trials[index :: len(models)] for index, name in enumerate(models)}

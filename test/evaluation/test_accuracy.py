@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -5,9 +7,12 @@ from support.optional import require
 
 require("scipy")
 
+from cases.scoring import score_case
+from evseg_ros.offline.evaluation.cases import Case
+from evseg_ros.offline.evaluation.filmed import load_photo
 from evseg_ros.offline.evaluation.metrics import overlap
-from evseg_ros.offline.evaluation.photos import CONDITIONS, score_picture
-from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
+from evseg_ros.offline.evaluation.photos import CONDITIONS
+from evseg_ros.offline.simulation.datasets.pictures import find_pictures
 from evseg_ros.settings import Settings
 
 
@@ -24,8 +29,9 @@ def test_overlap_matches_objects_one_to_one():
 
 def test_the_shipped_model_holds_on_real_photos(shared_data):
     rng = np.random.default_rng(0)
-    scores = [
-        score_picture(read_picture(path), CONDITIONS["mono"], Settings(), rng)[0].f
+    cases = [
+        Case(path.name, "osd", partial(load_photo, path, CONDITIONS["mono"], rng))
         for path in find_pictures(shared_data / "photos" / "validate" / "osd")
     ]
+    scores = [score_case(case, Settings())[-1].score.overlap_f for case in cases]
     assert np.mean(scores) >= 0.83

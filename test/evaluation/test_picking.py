@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -11,7 +12,9 @@ def run_check(name, *arguments):
     """MuJoCo loads Mesa, and torch crashes as it is imported into a process that holds Mesa."""
     code = f"import sys; from support import picks; picks.{name}(*sys.argv[1:])"
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, cwd=ROOT / "test", capture_output=True, text=True)
+    paths = [str(ROOT / "benchmarks"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    return subprocess.run(command, cwd=ROOT / "test", env=env, capture_output=True, text=True)
 
 
 def test_the_closed_loop_lifts_an_object_and_a_cached_scan_gives_the_same(tmp_path):

@@ -13,7 +13,7 @@ from evseg_ros.offline.evaluation.case_runs import WindowRow
 from evseg_ros.offline.evaluation.cases import Truth
 from evseg_ros.offline.evaluation.figures import sum_up
 from evseg_ros.offline.evaluation.metrics import overlap
-from evseg_ros.offline.evaluation.scores import follow, score_window
+from evseg_ros.offline.evaluation.scores import score_tracking, score_window
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size, join_events
 from evseg_ros.windows.window import Window
@@ -45,7 +45,7 @@ def figures_of(truths, founds, ids_are_given=False):
         score_window(Truth(0, truth), Result(window, found, ()))
         for truth, found in zip(truths, founds, strict=True)
     ]
-    follow(scores, ids_are_given=ids_are_given)
+    score_tracking(scores, ids_are_given=ids_are_given)
     return sum_up([[WindowRow("lit", 0, 0, 1.0, 0, 0, score) for score in scores]])
 
 

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 import pytest
 
-from evseg_ros.offline.evaluation.vos import matching_id
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.sensor.data import DAVIS346, EventBatch, Frame, Size, join_events, make_events
@@ -14,6 +13,7 @@ from evseg_ros.settings import Settings
 from evseg_ros.windows.stream_diagnostics import check_whole_stream
 from evseg_ros.windows.synchronizer import MAX_WINDOW_EVENTS, Synchronizer
 from evseg_ros.windows.window import WINDOW_US
+from matching import matching_id
 from support.streams import UNFILTERED, demo_start, random_events
 from support.tabletop import Tabletop, filmed, ids, moving
 

@@ -17,13 +17,13 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from evseg_ros.cli.main import main
-from evseg_ros.offline.evaluation.vos import matching_id
 from evseg_ros.pipeline import Pipeline
 from evseg_ros.resources import DEMO_SCAN, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.recordings import read_recording
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.windows.synchronizer import Synchronizer
+from matching import matching_id
 from support.graph import (
     DIAGNOSTICS,
     connect,

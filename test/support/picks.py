@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from evseg_ros.offline.evaluation.picks.recordings import SceneKey
-from evseg_ros.offline.evaluation.picks.scenarios import ROWS
-from evseg_ros.offline.evaluation.picks.trials import Command, run_trial
 from evseg_ros.offline.simulation.robot.cell import CellSetup, cell_scene, corners
 from evseg_ros.offline.simulation.scenes.assets import Assets
+from picks.recordings import SceneKey
+from picks.scenarios import ROWS
+from picks.trials import Command, run_trial
 
 
 def check_the_closed_loop(cache):

@@ -5,11 +5,11 @@ import threading
 import pytest
 
 from evseg_ros.inference.detector import Detector, open_detectors
-from evseg_ros.offline.evaluation.vos import matching_id
 from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
+from matching import matching_id
 from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
 
 OWN = str(shipped_file(SEGNET_MODEL))

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
-from evseg_ros.offline.evaluation.vos import jaccard, matching_id
+from evseg_ros.offline.evaluation.vos import jaccard
 from evseg_ros.pipeline import Perception
 from evseg_ros.settings import Settings
 from evseg_ros.tracking.prompt_queue import MAX_WAITING_PROMPTS
 from evseg_ros.tracking.prompts import ClickPrompt, MaskPrompt, RemovePrompt, ResetPrompt
+from matching import matching_id
 from support.tabletop import Tabletop, filmed, ids, moving, stamp_of, track
 
 TABLE = Tabletop([moving(50, 70, 4), moving(110, 180, 4, look=1), moving(200, 90, 4, look=2)])

@@ -8,7 +8,7 @@ import pytest
 
 from evseg_ros.errors import EvsegError
 from evseg_ros.inference.detector import Detector
-from evseg_ros.offline.evaluation.vos import jaccard, matching_id
+from evseg_ros.offline.evaluation.vos import jaccard
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.offline.simulation.radiance.occluders import OccludedSource
 from evseg_ros.pipeline import Perception, Pipeline
@@ -16,6 +16,7 @@ from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
+from matching import matching_id
 from support.streams import demo_start
 from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
 

@@ -1,4 +1,4 @@
-"""One thing to evaluate on: a stream, and its true masks if it has any."""
+"""Defines a case: a stream to evaluate on, with its true masks if it has any."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.offline.evaluation.true_grasps import TrueGrasp
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
+from evseg_ros.tracking.prompts import MaskPrompt
 
 FILMED = "filmed"
 MODEL_LABELLED = "model-labelled"
@@ -26,7 +27,11 @@ NOTES = {
 
 @dataclass(frozen=True)
 class Truth:
-    """`labels` is (H, W) ids. Where there is `valid`, only those pixels are scored."""
+    """The true masks and grasps at one time.
+
+    `labels` is an (H, W) image of ids, and `grasps` maps those ids to their grasps. If there is an
+    (H, W) `valid` mask, only its pixels are scored.
+    """
 
     stamp_us: int
     labels: Array
@@ -35,7 +40,7 @@ class Truth:
 
 
 class RecordedMask(NamedTuple):
-    """From a live node. Both times are ROS's."""
+    """The (H, W) ids that a live node or another method gave. Both times are in ROS time."""
 
     stamp_ns: int
     received_ns: int
@@ -43,9 +48,11 @@ class RecordedMask(NamedTuple):
 
 
 class CaseData(NamedTuple):
-    """Each is in order of time. With `recorded`, those masks are scored, and no model is run.
+    """The loaded streams of a case, each in order of time.
 
-    `notices` fills as `items` is read, with lines on what was left out. `events_topic` is a bag's.
+    If there are `recorded` masks, they are scored and no model is run. `notices` fills with lines
+    on what was left out as `items` is read. `events_topic` is the topic that a bag's events come
+    from. A `prompt` is given to the tracker, and the reported ids must then be the true ones.
     """
 
     items: Iterable[Item]
@@ -53,14 +60,16 @@ class CaseData(NamedTuple):
     recorded: Iterator[RecordedMask] | None = None
     notices: Sequence[str] = ()
     events_topic: str = ""
+    prompt: MaskPrompt | None = None
 
 
 @dataclass(frozen=True)
 class Case:
-    """Cases of one `group` share a row in the tables. `conditions` has each factor's value.
+    """One stream to evaluate on, which `load` reads or films, perhaps in another process.
 
-    `load` is called in another process. `marks` are keys of `NOTES`. `pictures` are the files that
-    training would read of this case, if it is not a recording.
+    Cases of one `group` share a row in the tables. `conditions` maps each factor, such as the
+    lighting, to its value. `marks` are keys of `NOTES`. If the case is not a recording, `pictures`
+    are the files that training would read from it.
     """
 
     name: str

@@ -171,12 +171,17 @@ _IOU_OF_75 = 0.6
 
 
 def sum_up(sequences: Sequence[Sequence[WindowRow]]) -> Figures:
-    """A figure that the data cannot give is left out."""
+    """Returns the figures as a report stores them, to six decimals."""
+    return {name: round(value, 6) for name, value in exact_figures(sequences).items()}
+
+
+def exact_figures(sequences: Sequence[Sequence[WindowRow]]) -> Figures:
+    """Takes the rows of each case. A figure that the rows cannot give is left out."""
     rows, figures = [row for sequence in sequences for row in sequence], {}
 
     def put(name: str, values: Sequence[Any], how: Callable[[Any], Any] = np.mean) -> None:
         if len(values):
-            figures[name] = round(float(how(values)), 6)
+            figures[name] = float(how(values))
 
     scores = [row.score for row in rows if row.score]
     ious = [iou for score in scores for iou in score.ious.values()]
@@ -199,7 +204,7 @@ def sum_up(sequences: Sequence[Sequence[WindowRow]]) -> Figures:
 
     put("true_objects", [len(score.ious) for score in scores])
     put("missed_objects", [len(score.ious) - len(score.matches) for score in scores])
-    put("false_objects", [len(score.found_ids) - len(score.matches) for score in scores])
+    put("false_objects", [len(score.found_ious) - len(score.matches) for score in scores])
 
     attempts = [error for score in scores for error in score.grasp_errors]
     errors = [error for error in attempts if error]

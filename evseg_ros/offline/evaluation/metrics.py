@@ -1,6 +1,5 @@
 """Scores for instance masks."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,9 +67,3 @@ def _numbered(labels: Array) -> tuple[Array, Array]:
     is_used = np.bincount(flat, minlength=1) > 0
     is_used[0] = True
     return np.flatnonzero(is_used), (np.cumsum(is_used) - 1).take(flat)
-
-
-def mean_scores(overlaps: Sequence[Overlap]) -> tuple[float, float]:
-    """Overlap F as a mean over pictures, and IoU as a mean over all their true objects."""
-    ious = np.concatenate([each.ious for each in overlaps])
-    return float(np.mean([each.f for each in overlaps])), float(ious.mean())

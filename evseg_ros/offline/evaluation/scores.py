@@ -1,7 +1,7 @@
 """Scores one window against its truth, and a sequence of them for tracking."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import cv2
@@ -39,7 +39,7 @@ class WindowScore:
 
     ious: dict[int, float]
     matches: dict[int, int]
-    found_ids: list[int]
+    found_ious: dict[int, float]
     pixel_accuracy: float
     overlap_f: float
     boundary_f: float | None = None
@@ -50,22 +50,13 @@ class WindowScore:
     id_switches: int = 0
 
 
-@dataclass(frozen=True)
-class TrackScores:
-    """`j` and `f` have a mean over frames for each object."""
-
-    j: Array
-    f: Array
-    id_switches: int
-
-
 def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> WindowScore:
     if truth.labels.shape != result.masks.shape:
         raise EvsegError(
             f"the true mask at {truth.stamp_us} is {Size(*truth.labels.shape[::-1])}, but the "
             f"sensor is {result.window.size}"
         )
-    score = score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
+    score = _score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
     grasps = {each.id: each for each in result.grasps}
     for true_id in truth.grasps.keys() & score.ious.keys():
         true, grasp = truth.grasps[true_id], grasps.get(score.matches.get(true_id, 0))
@@ -75,30 +66,20 @@ def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> Wi
     return score
 
 
-def score_masks(
+def _score_masks(
     true: Array, found: Array, valid: Array | None = None, *, is_sparse: bool = False
 ) -> WindowScore:
     """Sparse truth has no outlines."""
     whole = overlap(true, found) if valid is None else overlap(true[valid], found[valid])
     ious = dict(zip(whole.true_ids, whole.ious.tolist(), strict=True))
-    matches = {each: other for each, other in whole.matches.items() if ious[each] > SAME_IOU}
-    score = WindowScore(ious, matches, list(whole.found_ious), whole.accuracy, whole.f)
+    matches = {
+        true_id: found_id for true_id, found_id in whole.matches.items() if ious[true_id] > SAME_IOU
+    }
+    score = WindowScore(ious, matches, whole.found_ious, whole.accuracy, whole.f)
     if not is_sparse:
         true, found = (true, found) if valid is None else (true * valid, found * valid)
         score.boundary_f, score.pairs = _score_outlines(true, found, whole.matches)
     return score
-
-
-def score_tracks(truths: Sequence[Array], found: Sequence[Array]) -> TrackScores:
-    """For the objects of the first frame, whose ids were given."""
-    given = np.unique(truths[0])
-    scores = [
-        score_masks(true * np.isin(true, given), each)
-        for true, each in zip(truths, found, strict=True)
-    ]
-    follow(scores, ids_are_given=True)
-    j, f = j_and_f_of_objects(scores).T
-    return TrackScores(j, f, sum(each.id_switches for each in scores))
 
 
 def j_and_f_of_objects(scores: Iterable[WindowScore]) -> Array:
@@ -110,37 +91,37 @@ def j_and_f_of_objects(scores: Iterable[WindowScore]) -> Array:
     return np.reshape([np.mean(each, axis=0) for each in by_object.values()], (-1, 2))
 
 
-def mean_j_and_f(scores: Sequence[TrackScores]) -> tuple[float, float]:
-    """Over all objects."""
-    j, f = np.hstack([(each.j, each.f) for each in scores]).mean(axis=1)
-    return float(j), float(f)
+def score_tracking(scores: list[WindowScore], *, ids_are_given: bool) -> None:
+    """Fills in `id_switches` and `tracked` for the windows of one sequence.
 
-
-def id_switches(matches: Iterable[dict[int, int]]) -> Iterator[int]:
-    """For each window's matches, counts the true ids whose match differs from their last one."""
-    last_match: dict[int, int] = {}
-    for now in matches:
-        yield sum(last_match.get(true_id, found) != found for true_id, found in now.items())
-        last_match |= now
-
-
-def follow(scores: list[WindowScore], *, ids_are_given: bool) -> None:
-    """As the DAVIS benchmark does: the first and last windows get no J or F, an object counts from
-    when it is first seen, and without given ids each gets the one track that suits it best.
+    It follows the DAVIS benchmark. The first and last windows get no J or F, and an object counts
+    from when it is first seen. Unless the ids are given, each object gets the one track that suits
+    it best.
     """
-    for score, switches in zip(scores, id_switches(s.matches for s in scores), strict=True):
-        score.id_switches = switches
+    last_match: dict[int, int] = {}
+    for score in scores:
+        score.id_switches = sum(
+            last_match.get(true_id, found_id) != found_id
+            for true_id, found_id in score.matches.items()
+        )
+        last_match |= score.matches
     inner = [score for score in scores[1:-1] if score.boundary_f is not None]
-    true_ids = sorted({each for score in inner for each in score.ious})
-    tracks = {each: each for each in true_ids} if ids_are_given else _best_tracks(inner, true_ids)
+    true_ids = sorted({true_id for score in inner for true_id in score.ious})
+    tracks = (
+        {true_id: true_id for true_id in true_ids}
+        if ids_are_given
+        else _best_tracks(inner, true_ids)
+    )
     seen: set[int] = set()
     for score in inner:
-        for each in true_ids:
-            is_there = each in score.ious or tracks.get(each) in score.found_ids
-            seen |= {each} if is_there else set()
-            if each in seen:
-                pair = each, tracks.get(each, 0)
-                score.tracked[each] = score.pairs.get(pair, (0, 0)) if is_there else (1, 1)
+        for true_id in true_ids:
+            track_id = tracks.get(true_id, 0)
+            if true_id in score.ious or track_id in score.found_ious:
+                seen.add(true_id)
+                score.tracked[true_id] = score.pairs.get((true_id, track_id), (0, 0))
+            elif true_id in seen:
+                # The object and its track are both absent, so they agree.
+                score.tracked[true_id] = 1, 1
         score.pairs = {}
 
 

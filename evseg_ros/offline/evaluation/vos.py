@@ -12,12 +12,6 @@ VOS_BOUNDARY_SHARE = 0.008
 SAME_IOU = 0.5
 
 
-def matching_id(truth: Array, labels: Array) -> int:
-    """The id whose mask overlaps the true one by more than half, or zero."""
-    commonest = int(np.bincount(labels[truth], minlength=1).argmax())
-    return commonest if jaccard(truth, labels == commonest) > SAME_IOU else 0
-
-
 def jaccard(truth: Array, found: Array) -> float:
     union = np.count_nonzero(truth | found)
     return float(np.count_nonzero(truth & found) / union) if union else 1.0

@@ -11,10 +11,6 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.offline.evaluation.grasp_errors import closing_yaw
-from evseg_ros.offline.evaluation.picks.faults import Inputs
-from evseg_ros.offline.evaluation.picks.grasp_errors import Errors, grasp_errors, map_errors
-from evseg_ros.offline.evaluation.picks.recordings import Recording, SceneKey
-from evseg_ros.offline.evaluation.picks.scenarios import PickScenario
 from evseg_ros.offline.simulation.robot.cell import corners
 from evseg_ros.offline.simulation.robot.gripper import hit_bodies, pick
 from evseg_ros.offline.simulation.robot.scans import CALIBRATION
@@ -23,6 +19,10 @@ from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings, parse_settings
+from picks.accuracy import Errors, grasp_errors, map_errors
+from picks.faults import Inputs
+from picks.recordings import Recording, SceneKey
+from picks.scenarios import PickScenario
 
 _HEIGHT_SLACK_M = 0.002
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from evseg_ros.offline.evaluation.picks import faults
+from picks import faults
 
 _AT_TOLERANCE = faults.rig_fault(mount_m=0.003, degrees=1, focal=0.02, late_s=0.03)
 _CALIBRATED = {

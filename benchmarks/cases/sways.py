@@ -1,21 +1,18 @@
-"""Films labelled photos in motion, and scores how well masks and ids hold over the whole clip."""
+"""Films labelled photos in motion, and measures how soon changes are noticed and ids kept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from cases.clips import Clip, window_ends_us
 from evseg_ros.arrays import Array
 from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.empty_scene import EmptySceneGate
 from evseg_ros.inference.inputs import InputEncoder
-from evseg_ros.offline.evaluation.metrics import overlap
-from evseg_ros.offline.evaluation.photos import Condition, light_on_sensor, on_sensor
-from evseg_ros.offline.evaluation.scores import id_switches
-from evseg_ros.offline.evaluation.tracking import Clip
-from evseg_ros.offline.evaluation.vos import SAME_IOU, matching_id
+from evseg_ros.offline.evaluation.cases import Truth
+from evseg_ros.offline.evaluation.photos import Condition, labels_on_sensor, light_on_sensor
 from evseg_ros.offline.simulation.datasets.pictures import Picture
 from evseg_ros.offline.simulation.radiance.sways import Sway, SwayingStill
 from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
@@ -25,6 +22,7 @@ from evseg_ros.tracking.drawing import draw_instances
 from evseg_ros.tracking.templates import MaskTemplate, masks_of_logits
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US
+from matching import matching_id
 
 CLIP_WINDOWS = 80
 # Overlap F leaves out the first second. Objects also come and go then, and the arm brakes.
@@ -40,7 +38,7 @@ _EVENTS = replace(_LIT, frame_interval_us=None)
 
 @dataclass(frozen=True)
 class Scenario:
-    """`action` says what one object, or the camera, does besides swaying."""
+    """A way to film a photo. `action` is what one object or the camera does besides swaying."""
 
     condition: Condition
     action: str = ""
@@ -60,16 +58,8 @@ SCENARIOS = {
 }
 
 
-class ClipScore(NamedTuple):
-    """`objects` counts the true objects that had a matching mask in any window."""
-
-    overlap_f: float
-    id_switches: int
-    objects: int
-
-
 def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
-    instances, valid = on_sensor(picture)
+    instances, valid = labels_on_sensor(picture)
     sway, windows = Sway.draw(rng, scenario.condition.speed_px), CLIP_WINDOWS
     still = SwayingStill(light_on_sensor(picture), instances.astype(np.uint16), sway)
     areas = np.bincount(instances.ravel(), minlength=2)[1:]
@@ -88,38 +78,26 @@ def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
         still = replace(still, times_us=tuple(turns * WINDOW_US), speed_shares=(1, 0, 0, 1))
         windows += _RESTING_WINDOWS
     items = list(scenario.condition.film(still, rng, windows * WINDOW_US))
-    ends_us = range(WINDOW_US, (windows + 1) * WINDOW_US, WINDOW_US)
-    truths = [still.labels(end_us) for end_us in ends_us]
-    valids = [
-        (still.moved(valid.view(np.uint8), end_us) > 0) | (truth > instances.max())
-        for end_us, truth in zip(ends_us, truths, strict=True)
-    ]
-    return Clip(items, truths, valids)
+    truths = []
+    for end_us in window_ends_us(windows):
+        labels = still.labels(end_us)
+        # The copied object has the highest id, and its label is valid wherever it goes.
+        is_valid = (still.moved(valid.view(np.uint8), end_us) > 0) | (labels > instances.max())
+        truths.append(Truth(end_us, labels, is_valid))
+    return Clip(items, truths)
 
 
 def masks_of_every_window(clip: Clip, settings: Settings) -> list[Array]:
-    """Runs the detector on every window, with no tracking. Its ids mean nothing."""
+    """Runs the detector on every window, with no tracking, so the masks' ids mean nothing."""
     detector = Detector(chosen_file(settings.model, SEGNET_MODEL), settings)
-    presence = EmptySceneGate(settings)
-    encoder, masks = InputEncoder(detector.model.input_size), {}
+    gate = EmptySceneGate(settings)
+    encoder, masks = InputEncoder(detector.model.input_size), []
     for window in Synchronizer(settings).cut(clip.items):
         detection = detector.detect(encoder.encode(window), settings.score_threshold)
-        found = masks_of_logits(presence.admit(detection.candidates).logits)
+        found = masks_of_logits(gate.admit(detection.candidates).logits)
         templates = dict(enumerate(map(MaskTemplate.of, found), start=1))
-        masks[window.end_us] = draw_instances(templates, window.size, settings.min_area_px)[0]
-    return clip.in_order(masks)
-
-
-def score_clip(clip: Clip, masks: Sequence[Array]) -> ClipScore:
-    """An id switches when a true object's matching mask has another id than its last match."""
-    scores, matches = [], []
-    for index, (truth, found) in enumerate(zip(clip.truths, masks, strict=True)):
-        valid = clip.valid[index] if clip.valid else np.s_[:]
-        score = overlap(truth[valid], found[valid])
-        matches.append({k: v for k, v in score.matches.items() if score.found_ious[v] > SAME_IOU})
-        scores.append(score.f)
-    objects = len({true_id for found in matches for true_id in found})
-    return ClipScore(float(np.mean(scores[SETTLED_WINDOWS:])), sum(id_switches(matches)), objects)
+        masks.append(draw_instances(templates, window.size, settings.min_area_px)[0])
+    return masks
 
 
 def windows_to_notice(clip: Clip, masks: Sequence[Array]) -> int | None:
@@ -128,24 +106,30 @@ def windows_to_notice(clip: Clip, masks: Sequence[Array]) -> int | None:
     The first window that shows the change is window 1. None means that the object had no mask
     before it went, or never got one after it came.
     """
-    before, after = clip.truths[SETTLED_WINDOWS - 1 : SETTLED_WINDOWS + 1]
+    truths = [truth.labels for truth in clip.truths]
+    before, after = truths[SETTLED_WINDOWS - 1 : SETTLED_WINDOWS + 1]
     changed = max(before.max(), after.max())
     later = range(SETTLED_WINDOWS, len(masks))
     if changed in after:
-        is_noticed = [matching_id(clip.truths[at] == changed, masks[at]) != 0 for at in later]
+        is_noticed = [matching_id(truths[index] == changed, masks[index]) != 0 for index in later]
         return is_noticed.index(True) + 1 if any(is_noticed) else None
     if not (old_id := matching_id(before == changed, masks[SETTLED_WINDOWS - 1])):
         return None
-    return [*(old_id in masks[at] for at in later), False].index(False) + 1
+    return [*(old_id in masks[index] for index in later), False].index(False) + 1
 
 
 def held_through_rest(clip: Clip, masks: Sequence[Array]) -> tuple[int, int]:
-    """Counts the objects that had a mask as the arm began to brake, and those of them whose id
-    was then reported in every window in which they were in view.
+    """Counts the objects that had a mask as the arm began to brake, and those that kept their id.
+
+    An object has kept its id if that id was reported in every later window that showed the object.
     """
-    truth, found = clip.truths[SETTLED_WINDOWS - 1], masks[SETTLED_WINDOWS - 1]
-    ids = {n: matching_id(truth == n, found) for n in np.unique(truth[truth > 0]).tolist()}
-    later = list(zip(clip.truths, masks, strict=True))[SETTLED_WINDOWS:]
+    truths = [truth.labels for truth in clip.truths]
+    truth, found = truths[SETTLED_WINDOWS - 1], masks[SETTLED_WINDOWS - 1]
+    ids = {
+        true_id: matching_id(truth == true_id, found)
+        for true_id in np.unique(truth[truth > 0]).tolist()
+    }
+    later = list(zip(truths, masks, strict=True))[SETTLED_WINDOWS:]
     is_held = [
         all(found_id in labels for true, labels in later if true_id in true)
         for true_id, found_id in ids.items()

@@ -1,0 +1,1 @@
+"""Builds the cases of the mask and tracking benchmarks, for the evaluator to run and score."""
