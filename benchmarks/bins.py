@@ -30,7 +30,7 @@ from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.settings import Settings, parse_settings  # noqa: E402
 
-# Each row has a title, the cell's settings, and what the perception is told besides.
+# Each row has a title, the cell's settings, and further settings for the perception alone.
 ROWS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "jaws": ("10 mixed objects, jaws", {}, {}),
     "dark": ("The same in the dark", {"sim_dark": True}, {}),
@@ -38,7 +38,7 @@ ROWS: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
     "heap": ("20 identical parts, jaws", {"sim_objects": 20, "sim_identical": True}, {}),
     "measured": ("10 mixed objects, jaws, no `bin_height`", {}, {"bin_height": 0.0}),
 }
-# The bins take turns among so many calibrations.
+# The bins take turns among this many calibrations.
 RIGS = 3
 
 
@@ -64,14 +64,14 @@ def calibrate(seed: int, results: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_text()))
 
 
-def empty(
+def empty_with_oracle(
     name: str, seed: int, assets: Assets, rig: dict[str, Any], results: Path
 ) -> tuple[str, tuple[BinRun, BinRun]]:
     cv2.setNumThreads(1)
-    path, (_, cell, told) = results / f"{name}_{seed}.pickle", ROWS[name]
+    path, (_, cell, overrides) = results / f"{name}_{seed}.pickle", ROWS[name]
     if not path.exists():
         settings = parse_settings(cell | {"sim_seed": seed})
-        calibrated = parse_settings(for_simulated_cell(settings).model_dump() | rig | told)
+        calibrated = parse_settings(for_simulated_cell(settings).model_dump() | rig | overrides)
         run = run_bin(World(settings, assets), calibrated)
         oracle = run_bin(World(settings, assets), is_oracle=True)
         with whole_file(path) as partial:
@@ -102,8 +102,12 @@ def main() -> None:
     assets = Assets.find(options.assets, held_out=True)
     rigs = [calibrate(seed, options.results) for seed in range(RIGS)]
     seeds = range(options.first_seed, options.first_seed + options.bins)
-    tasks = [(n, s, assets, rigs[s % RIGS], options.results) for s in seeds for n in options.rows]
-    done = list(spread(empty, tasks, options.workers))
+    tasks = [
+        (name, seed, assets, rigs[seed % RIGS], options.results)
+        for seed in seeds
+        for name in options.rows
+    ]
+    done = list(spread(empty_with_oracle, tasks, options.workers))
     figures = "Attempts that succeed", "Objects removed", "Table or wall hit"
     print_header("Bin", "Seen by", "Attempts", *figures, "Wrongly called empty")
     for name in options.rows:

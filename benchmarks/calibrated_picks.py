@@ -37,12 +37,12 @@ from picks.trials import PickOutcome, run_trial  # noqa: E402
 CELLS = {"one": "One object", "six": "Six objects"}
 
 
-def try_seed(
+def score_seed(
     seed: int, assets: Assets, cache: Path | None
 ) -> dict[tuple[str, str, str], PickOutcome]:
     cv2.setNumThreads(1)
-    takes = [SceneKey(cell, seed, assets, cache) for cell in CELLS]
-    recordings = [take.recording() for take in takes]
+    keys = [SceneKey(cell, seed, assets, cache) for cell in CELLS]
+    recordings = [key.recording() for key in keys]
     link = next(item for item in recordings[0].streams["lit"] if isinstance(item, Transform))
     rng = np.random.default_rng(seed)
     cell = replace(
@@ -58,14 +58,14 @@ def try_seed(
     # The scans' clocks agree, so they get only what the calibration has left of its offset.
     late = rig_fault(late_s=values.pop("time_offset") - cell.offset_s)
     exact = outcome.result.tolerances._asdict() | {"support_frame": BASE_FRAME}
-    rows = (
+    scenarios = (
         PickScenario("Exact rig", "", settings=exact),
         PickScenario("Calibrated rig", "", late, values),
     )
     return {
-        (take.cell, row.title, light): run_trial(take, recording, row, light)
-        for take, recording in zip(takes, recordings, strict=True)
-        for row in rows
+        (key.cell, scenario.title, light): run_trial(key, recording, scenario, light)
+        for key, recording in zip(keys, recordings, strict=True)
+        for scenario in scenarios
         for light in LIGHTS
     }
 
@@ -82,7 +82,9 @@ def main() -> None:
     assets = Assets.find(options.assets, held_out=True)
     seeds = range(options.first_seed, options.first_seed + options.trials)
     totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for scene in spread(try_seed, [(s, assets, options.cache) for s in seeds], options.workers):
+    for scene in spread(
+        score_seed, [(seed, assets, options.cache) for seed in seeds], options.workers
+    ):
         for (cell, rig, light), outcome in scene.items():
             totals[cell, rig].update(
                 {light: int(outcome.fate == "lifted")},

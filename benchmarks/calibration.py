@@ -39,18 +39,22 @@ BOARDS = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
 BAD_TABLE_M = 0.003
 HALFWAY_S = 8
 
-# Takes the tool's pose and its time in seconds to what TF says of both.
+# A distortion maps the tool's true pose and time in seconds to those that TF reports.
 Distortion = Callable[[Array, float], tuple[Array, float]]
 
 
 @dataclass(frozen=True)
 class RigScenario:
-    """`change` alters the true cell, `tf` draws what goes wrong in TF, and `told` the board."""
+    """One row of the table, which is a sound or a faulty way to record a board.
+
+    `change` alters the true cell, and `tf` draws a random error for TF. `told_board` maps the true
+    board to the one that the user describes.
+    """
 
     title: str
     change: Callable[[BoardCell], BoardCell] = lambda cell: cell
     tf: Callable[[Generator], Distortion] | None = None
-    told: Callable[[Board], Board] = lambda board: board
+    told_board: Callable[[Board], Board] = lambda board: board
     is_fixed: bool = False
 
 
@@ -59,12 +63,12 @@ def waved(**changes: Any) -> Callable[[BoardCell], BoardCell]:
 
 
 def nudge(rng: Generator, metres: float, degrees: float) -> Array:
-    shift, axis = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
+    shift, axis = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
     return pose_of(Rotation.from_rotvec(degrees * axis, degrees=True), metres * shift)
 
 
 def inexact_arm(metres: float, degrees: float) -> Callable[[Generator], Distortion]:
-    """The error has this root mean square size, and varies smoothly with the pose."""
+    """Makes an arm error of this root mean square size, which varies smoothly with the pose."""
 
     def draw(rng: Generator) -> Distortion:
         rates = rng.normal(size=(6, 3, 4)) * (1, 1, 1, 6)
@@ -91,7 +95,7 @@ def camera_slips(rng: Generator) -> Distortion:
 
 
 def wrong_link(_: Generator) -> Distortion:
-    """The named frame lies before a joint that turns by 10 degrees either way."""
+    """Makes the named frame lie before a joint that turns by 10 degrees either way."""
 
     def distort(pose: Array, time_s: float) -> tuple[Array, float]:
         joint = Rotation.from_euler("z", 10 * np.sin(time_s), degrees=True)
@@ -134,10 +138,11 @@ FAULTY = {
         lambda cell: replace(cell, sensor=replace(cell.sensor, white_level=0.05)),
     ),
     "square": RigScenario(
-        "`--square` is 3% off", told=lambda b: replace(b, square_m=1.03 * b.square_m)
+        "`--square` is 3% off",
+        told_board=lambda board: replace(board, square_m=1.03 * board.square_m),
     ),
     "count": RigScenario(
-        "`--board` is 7x5, not 8x6", told=lambda board: replace(board, corners=(7, 5))
+        "`--board` is 7x5, not 8x6", told_board=lambda board: replace(board, corners=(7, 5))
     ),
     "propped": RigScenario("The board is propped up by 3 degrees", propped),
     "fisheye": RigScenario("A fisheye lens", fisheye),
@@ -149,11 +154,15 @@ FAULTY = {
     "arm": RigScenario("The arm is off by 0.5 mm and 0.05 degrees", tf=inexact_arm(0.0005, 0.05)),
     "poor_arm": RigScenario("The arm is off by 2 mm and 0.2 degrees", tf=inexact_arm(0.002, 0.2)),
 }
-CASES = SOUND | FAULTY
+SCENARIOS = SOUND | FAULTY
 
 
 class RigTrial(NamedTuple):
-    """`errors` has those of `Tolerances`, and then the table's. It is empty after a refusal."""
+    """The result of calibrating one rig.
+
+    `errors` has the four quantities of `Tolerances`, and then the table's error. It is empty after
+    a refusal.
+    """
 
     errors: list[float]
     is_bad: bool
@@ -162,10 +171,10 @@ class RigTrial(NamedTuple):
 
 
 def calibrate_cell(
-    cell: BoardCell, case: RigScenario, rng: Generator
+    cell: BoardCell, scenario: RigScenario, rng: Generator
 ) -> tuple[SolverOutcome, float]:
-    """Also returns the CPU time that it took, from the frames on."""
-    distort = case.tf(rng) if case.tf else None
+    """Records and calibrates the cell. It also returns the calibration's CPU time in seconds."""
+    distort = scenario.tf(rng) if scenario.tf else None
 
     def published() -> Iterator[Item]:
         for item in cell.stream(rng, has_events=False):
@@ -176,7 +185,7 @@ def calibrate_cell(
             yield item
 
     frames = (BASE_FRAME, TOOL_FRAME) if cell.is_fixed else (TOOL_FRAME, BASE_FRAME)
-    setup = CalibrationSetup(case.told(cell.board), *frames, cell.is_fixed)
+    setup = CalibrationSetup(scenario.told_board(cell.board), *frames, cell.is_fixed)
     recording, started = read_board_recording(published(), Settings(), print), time.process_time()
     return calibrate(recording, setup, Settings()), time.process_time() - started
 
@@ -192,10 +201,10 @@ def table_error_m(result: CalibrationResult, cell: BoardCell) -> float:
 
 def run_trial(name: str, seed: int) -> RigTrial:
     cv2.setNumThreads(1)
-    case, rng = CASES[name], np.random.default_rng(seed)
-    sound = BoardCell.draw(rng, BOARDS[seed % 2], is_fixed=case.is_fixed)
-    cell = case.change(sound)
-    outcome, cpu_s = calibrate_cell(cell, case, rng)
+    scenario, rng = SCENARIOS[name], np.random.default_rng(seed)
+    sound = BoardCell.draw(rng, BOARDS[seed % 2], is_fixed=scenario.is_fixed)
+    cell = scenario.change(sound)
+    outcome, cpu_s = calibrate_cell(cell, scenario, rng)
     failed = [check.name for check in outcome.checks if not check.passed]
     if failed or not (result := outcome.result):
         return RigTrial([], False, failed, cpu_s)
@@ -210,7 +219,7 @@ def run_trial(name: str, seed: int) -> RigTrial:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--rigs", type=int, default=50, help="with the camera on the wrist")
     parser.add_argument("--fixed-rigs", type=int, default=20)
     parser.add_argument("--faulty-rigs", type=int, default=6, help="for each other case")
@@ -228,7 +237,7 @@ def main() -> None:
         errors = np.reshape(good, (-1, 5)) * (1000, 1, 100, 1000, 1000)
         reasons = Counter(trial.failed[0] for trial in trials if trial.failed)
         print_row(
-            CASES[name].title,
+            SCENARIOS[name].title,
             f"{len(good)} of {count}",
             sum(trial.is_bad for trial in trials),
             *(

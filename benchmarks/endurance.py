@@ -20,7 +20,7 @@ ROWS = 5
 
 
 def spliced(paths: list[Path]) -> Iterator[EventBatch | Frame]:
-    """The recordings over and over on one clock, so that each cut replaces every object."""
+    """Yields the recordings over and over on one clock, so that each cut replaces every object."""
     recordings = [list(Rig().sift(read_recording(path))) for path in paths]
     now_us = 0
     for index in count():
@@ -45,7 +45,7 @@ def main() -> None:
         for result in islice(results, options.windows // ROWS):
             latencies_ms.append(result.latency_ms)
             counts.append(len(result.objects))
-            ids |= {each.id for each in result.objects}
+            ids |= {found.id for found in result.objects}
         p50, p99 = np.percentile(latencies_ms, [50, 99])
         print(
             f"| to {row * options.windows // ROWS} | {np.mean(counts):.1f} | {len(ids)} "

@@ -19,20 +19,20 @@ from picks.recordings import CELLS, LIGHTS, SceneKey  # noqa: E402
 from picks.scenarios import ROWS  # noqa: E402
 from picks.trials import PickOutcome, run_trial  # noqa: E402
 
-# The squared Mahalanobis distance that 95% of errors in three dimensions stay under.
+# In three dimensions, 95% of errors stay under this squared Mahalanobis distance.
 CHI_SQUARED_95 = 7.81
 
 Outcomes = dict[tuple[str, str], list[PickOutcome]]
 
 
-def try_scene(take: SceneKey, names: list[str]) -> dict[tuple[str, str], PickOutcome]:
+def score_scene(key: SceneKey, names: list[str]) -> dict[tuple[str, str], PickOutcome]:
     cv2.setNumThreads(1)
-    recording, outcomes = take.recording(), {}
+    recording, outcomes = key.recording(), {}
     for name in names:
         for light in LIGHTS:
-            outcome = outcomes[name, light] = run_trial(take, recording, ROWS[name], light)
+            outcome = outcomes[name, light] = run_trial(key, recording, ROWS[name], light)
             if outcome.fixture_hits or outcome.invalid:
-                print(f"{name}, {light}, seed {take.seed}: {outcome[:5]}", flush=True)
+                print(f"{name}, {light}, seed {key.seed}: {outcome[:5]}", flush=True)
     return outcomes
 
 
@@ -58,8 +58,8 @@ def print_accuracy(outcomes: Outcomes) -> None:
     errors_of = "Sideways, mm", "Top, mm", "Width, mm", "Yaw, degrees"
     print_header("Scene", "Located", *errors_of, "In the 95% ellipsoid", "Map, mm", "Not lifted")
     for (name, light), scenes in outcomes.items():
-        everyone = [errors for outcome in scenes for errors in outcome.errors]
-        located = [errors for errors in everyone if errors]
+        all_objects = [errors for outcome in scenes for errors in outcome.errors]
+        located = [errors for errors in all_objects if errors]
         if not located or ROWS[name].cause:
             continue
         errors = np.abs(located) * (1000, 1000, 1000, 1, 1)
@@ -68,7 +68,7 @@ def print_accuracy(outcomes: Outcomes) -> None:
         fates = Counter(outcome.fate for outcome in scenes if outcome.fate != "lifted")
         print_row(
             f"{ROWS[name].title}, {light}",
-            f"{len(located) / len(everyone):.0%}",
+            f"{len(located) / len(all_objects):.0%}",
             *(f"{median:.1f} ({tail:.0f})" for median, tail in zip(medians, tails, strict=True)),
             f"{np.mean(errors[:, 4] < CHI_SQUARED_95):.0%}",
             f"{1000 * np.median(maps_m):.1f}" if maps_m else "",
@@ -96,7 +96,7 @@ def main() -> None:
         for seed in range(options.first_seed, options.first_seed + options.trials)
     ]
     outcomes: Outcomes = defaultdict(list)
-    for scene in spread(try_scene, tasks, options.workers):
+    for scene in spread(score_scene, tasks, options.workers):
         for key, outcome in scene.items():
             outcomes[key].append(outcome)
     print_safety(outcomes, options.rows)

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from transformers import Sam2VideoModel, Sam2VideoProcessor
 
-from cases.clips import Clip
+from cases.clips import Clip, ClipRun
 from cases.tracking import video_clip
 from evseg_ros.arrays import Array
 from evseg_ros.offline.evaluation.figures import exact_figures
@@ -56,7 +57,7 @@ def main() -> None:
     torch.set_num_threads(1)
     settings = Settings(mode="egmm", model=options.model)
     sam = Sam2()
-    methods = {
+    methods: dict[str, Callable[[Clip], ClipRun]] = {
         "tracker": lambda clip: clip.score(settings),
         MODEL: lambda clip: clip.score_masks(sam.run(clip)),
     }

@@ -23,24 +23,28 @@ from evseg_ros.sensor.rig import Rig
 from evseg_ros.windows.filters import filter_events
 from evseg_ros.windows.window import WINDOW_US, count_events
 
-DARK_LEVELS = 10  # Added to a frame, it stands in for the light that crushed blacks hide.
+# This is added to a frame, to stand in for the light that crushed blacks hide.
+DARK_LEVELS = 10
 MOVING_LEVELS = 6
 
 
-def spread(values: Array) -> float:
-    """A standard deviation that edges and motion do not sway."""
+def robust_sigma(values: Array) -> float:
+    """Returns a standard deviation that edges and motion do not affect."""
     kept = np.abs(values) <= max(4.5 * float(np.median(np.abs(values))), 2.0)
     return float(values[kept].std())
 
 
-def ridges(image: Array) -> Array:
-    """How far each column stands out from its neighbours, scaled to the offsets' own spread."""
+def column_offsets(image: Array) -> Array:
+    """Returns how far each column stands out from its neighbours, scaled to the offsets' sigma."""
     return np.asarray(np.median(np.diff(image, 2, axis=1), axis=0) / np.sqrt(6))
 
 
 @dataclass(frozen=True)
 class CameraClip:
-    """(N, H, W) frames in 8-bit levels, their times, and the events between the first and last."""
+    """A real or a simulated recording.
+
+    It has (N, H, W) frames in 8-bit levels, their times, and the events from the first to the last.
+    """
 
     frames: Array
     times_us: Array
@@ -61,7 +65,7 @@ class CameraClip:
         )
 
     def threshold(self) -> float:
-        """The frames' log change for each net event. NaN if too little moves."""
+        """Returns the frames' log change for each net event, or NaN if too little moves."""
         changes = np.diff(np.log(self.frames + DARK_LEVELS), axis=0)
         ratios = []
         for change, span_us in zip(changes, pairwise(self.times_us), strict=True):
@@ -77,18 +81,21 @@ class CameraClip:
         windows = [self.between(start_us, start_us + WINDOW_US) for start_us in starts_us]
         kept = [filter_events(events, DAVIS346, hot_pixels=False) for events in windows]
         seconds, total = len(windows) * WINDOW_US / 1e6, sum(map(len, windows))
-        active = sum(np.count_nonzero(count_events(e, DAVIS346).sum(axis=0)) for e in windows)
+        active = sum(
+            np.count_nonzero(count_events(events, DAVIS346).sum(axis=0)) for events in windows
+        )
         still = self.frames.mean(axis=0)
         is_lit = (still > 10) & (still < 240)
         alternation = np.arange(DAVIS346.width - 2) % 2 * 2 - 1
-        columns = ridges(still)
+        columns = column_offsets(still)
         # Which columns read higher changes across the sensor, so stripes are measured locally.
         stripes = np.convolve(columns * alternation, np.full(21, 1 / 21), "same")
         return {
-            "Frame noise, levels": spread(np.diff(self.frames, axis=0)[:, is_lit]) / np.sqrt(2),
-            "Column noise, levels": spread(columns - stripes * alternation),
+            "Frame noise, levels": robust_sigma(np.diff(self.frames, axis=0)[:, is_lit])
+            / np.sqrt(2),
+            "Column noise, levels": robust_sigma(columns - stripes * alternation),
             "Odd and even columns, levels": float(np.abs(stripes).mean()) * np.sqrt(6) / 4,
-            "Row noise, levels": spread(ridges(still.T)),
+            "Row noise, levels": robust_sigma(column_offsets(still.T)),
             "Contrast threshold": self.threshold(),
             "Lone events, Hz a pixel": (total - sum(map(len, kept))) / seconds / still.size,
             "Thousand events/s": total / seconds / 1000,
@@ -97,8 +104,8 @@ class CameraClip:
         }
 
 
-class Replay:
-    """Footage that fades from each of a take's frames to the next."""
+class FrameReplay:
+    """A radiance source that fades from each of a clip's frames to the next."""
 
     size = DAVIS346
     speed_px_per_us = 8 / WINDOW_US
@@ -119,7 +126,10 @@ class Replay:
 
 
 def fit(real: CameraClip) -> CameraClip:
-    """The measured threshold is biased upwards, so a first take finds out by how much."""
+    """Films the clip again through a sensor model that is fitted to it.
+
+    The measured threshold is biased upwards, so a first simulation finds out by how much.
+    """
     measured = real.statistics["Contrast threshold"]
     if np.isnan(measured):
         return refilm(real, DavisSettings().threshold)
@@ -140,14 +150,14 @@ def refilm(real: CameraClip, threshold: float) -> CameraClip:
         noise_hz=measured["Lone events, Hz a pixel"],
         hot_pixels=0,
     )
-    davis = Davis(Replay(real), settings, np.random.default_rng(0), int(real.times_us[0]))
+    davis = Davis(FrameReplay(real), settings, np.random.default_rng(0), int(real.times_us[0]))
     times_us = real.times_us.tolist()
     batches = [EventBatch(davis.events_until(t_us), DAVIS346) for t_us in times_us[1:]]
     return CameraClip.read([*batches, *(davis.frame(t_us, 0) for t_us in times_us)])
 
 
 def picture(clip: CameraClip) -> Array:
-    """The middle frame, beside the window of events that ends with it."""
+    """Draws the middle frame, beside the window of events that ends with it."""
     middle = len(clip.frames) // 2
     end_us = clip.times_us[middle]
     off, on = count_events(clip.between(end_us - WINDOW_US, end_us), DAVIS346)

@@ -24,9 +24,9 @@ def main() -> int:
     os.environ |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "29"}
     peers = options.peers and options.peers.resolve()
     bench = Bench(options.work.resolve(), peers, options.seed, options.rows, options.rounds)
-    # All before any work, since rclpy's wheels restart Python as they are imported.
+    # All parts are imported before any work, since rclpy's wheels restart Python on import.
     for part in [import_module(f"timing.{name}") for name in options.only]:
-        bench.apart(part.report)
+        bench.in_subprocess(part.report)
     return 0
 
 

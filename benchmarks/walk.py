@@ -27,15 +27,15 @@ FIRST_PICTURE_WINDOW = 1
 
 
 def evseg(*arguments: object) -> float:
-    """Its duration in seconds."""
+    """Runs an `evseg` command, and returns its duration in seconds."""
     started = time.monotonic()
     subprocess.run([sys.executable, "-m", "evseg_ros", *map(str, arguments)], check=True)
     return time.monotonic() - started
 
 
 def build_cell(folder: Path, meshes: list[Path]) -> None:
-    for each in meshes:
-        shutil.copytree(each, folder / "meshes" / each.name)
+    for mesh in meshes:
+        shutil.copytree(mesh, folder / "meshes" / mesh.name)
     rng, plate = np.random.default_rng(0), np.full((1024, 1024, 3), 170, np.uint8)
     for x, y in np.ndindex(7, 7):
         middle = 146 * np.array([x, y]) + 73 + rng.integers(-25, 25, 2)
@@ -53,9 +53,9 @@ def build_cell(folder: Path, meshes: list[Path]) -> None:
 def boxes_on(bag: Path) -> dict[int, dict[str, list[int]]]:
     labels = [pixels for *_, pixels in Bag(bag).images(TRUTH_TOPIC)][FIRST_PICTURE_WINDOW]
     boxes = {}
-    for each in np.unique(labels)[1:].tolist():
-        x, y, width, height = cv2.boundingRect((labels == each).view(np.uint8))
-        boxes[each] = {"box": [x, y, x + width, y + height]}
+    for label in np.unique(labels)[1:].tolist():
+        x, y, width, height = cv2.boundingRect((labels == label).view(np.uint8))
+        boxes[label] = {"box": [x, y, x + width, y + height]}
     return boxes
 
 
@@ -78,7 +78,7 @@ def main() -> None:
     training, scoring = bags[:TRAINING_BAGS], bags[TRAINING_BAGS:]
     (out / "clicks.yaml").write_text(json.dumps({bag.name: boxes_on(bag) for bag in training}))
 
-    labelled, run, model, report = (out / each for each in ("set", "run", "cell.onnx", "report"))
+    labelled, run, model, report = (out / name for name in ("set", "run", "cell.onnx", "report"))
     seconds = {
         "label": evseg("label", *training, "--clicks", out / "clicks.yaml", "--out", labelled),
         "train": evseg("train", labelled, "--recipe", "finetune", "--out", run),
@@ -87,9 +87,9 @@ def main() -> None:
             "evaluate", *scoring, "--model", model, "--against", "shipped", "--out", report
         ),
     }
-    print(*(f"{name}: {each:.0f} s" for name, each in seconds.items()), sep=", ")
+    print(*(f"{name}: {duration_s:.0f} s" for name, duration_s in seconds.items()), sep=", ")
     after, before = (
-        m["overall"] for m in json.loads((report / "report.json").read_text())["models"]
+        scores["overall"] for scores in json.loads((report / "report.json").read_text())["models"]
     )
     for name in ("miou", "overlap_f", "boundary_f"):
         removed = (after[name] - before[name]) / (1 - before[name])

@@ -11,7 +11,7 @@ from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 from evseg_ros.settings import Settings
 
 SIZE = 640, 240
-# It keeps one window in so many, and shows each for this long.
+# The animation keeps one window in `STRIDE`, and shows each for `FRAME_MS`.
 STRIDE, FRAME_MS = 12, 100
 
 
@@ -42,7 +42,7 @@ def main() -> None:
     options = parser.parse_args()
     frames = animate(options.seed, options.objects)
     palette = frames[3].quantize(96)
-    first, *rest = (each.quantize(palette=palette, dither=Image.Dither.NONE) for each in frames)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(options.out, save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
 
 

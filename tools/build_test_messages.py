@@ -39,7 +39,7 @@ ament_package()
 
 
 def repair_include_paths() -> None:
-    """The wheels' CMake files name the Python folders of the computer that built them."""
+    """Points the wheels' CMake files at this Python, as they name that of their build computer."""
     ours = f"{sysconfig.get_path('include')};{np.get_include()}"
     for path in Path(sys.prefix).glob("share/*/cmake/*generator_pyExport.cmake"):
         text = re.sub(

@@ -9,13 +9,13 @@ from itertools import product
 from packaging.requirements import Requirement
 
 MACHINES = "x86_64", "aarch64"
-# Each has the oldest glibc that ROS 2 pairs with that Python, as its minor version.
+# Each Python maps to the minor version of the oldest glibc that ROS 2 pairs with it.
 PYTHONS = {"3.10": 35, "3.11": 35, "3.12": 39, "3.13": 39, "3.14": 39}
 # The binaries of Humble, Jazzy and Kilted need numpy 1.
 WITH_NUMPY_1 = "3.10", "3.12"
 
 
-def resolves(machine: str, python: str) -> str:
+def pip_complaint(machine: str, python: str) -> str:
     """Returns pip's complaint, or an empty string."""
     # pip would judge the markers by this computer, so they are applied here.
     target = {"platform_machine": machine, "python_version": python, "extra": ""}
@@ -46,8 +46,8 @@ def resolves(machine: str, python: str) -> str:
 def main() -> int:
     failures = 0
     for machine, python in product(MACHINES, PYTHONS):
-        complaint = resolves(machine, python)
-        print(f"{machine}, Python {python}: {complaint or 'resolves'}", flush=True)
+        complaint = pip_complaint(machine, python)
+        print(f"{machine}, Python {python}: {complaint or 'pip_complaint'}", flush=True)
         failures += bool(complaint)
     return 1 if failures else 0
 

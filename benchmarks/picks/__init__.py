@@ -1,1 +1,1 @@
-"""The picking benchmark: simulated scans, faults of the rig, and a judge of every grasp."""
+"""Judges every grasp from simulated scans, with and without faults of the rig."""

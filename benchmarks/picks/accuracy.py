@@ -13,11 +13,14 @@ from evseg_ros.offline.simulation.scenes.footprints import true_footprint
 from evseg_ros.offline.simulation.scenes.scene import Scene
 from evseg_ros.pipeline import Result
 from matching import matching_id
-from picks.recordings import DEPTH_STAMP_US, Recording
+from picks.recordings import DEPTH_STAMP_US, ScanRecording
 
 
-class Errors(NamedTuple):
-    """Metres and degrees. `yaw` is NaN for round things. `mahalanobis` is squared, in 3D."""
+class PickErrors(NamedTuple):
+    """The errors of one grasp, in metres and degrees.
+
+    `yaw` is NaN for a round object. `mahalanobis` is the squared distance of the position in 3D.
+    """
 
     sideways: float
     height: float
@@ -26,9 +29,9 @@ class Errors(NamedTuple):
     mahalanobis: float
 
 
-def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[Errors | None]:
-    """For each object in view. None if no mask matches it, or that has no grasp."""
-    grasps = {each.id: each for each in result.grasps}
+def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[PickErrors | None]:
+    """Returns each visible object's errors, or None if it has no matching mask or no grasp."""
+    grasps = {grasp.id: grasp for grasp in result.grasps}
     return [
         _errors(grasp, corners(scene, number))
         if (grasp := grasps.get(matching_id(truth == number, result.masks)))
@@ -37,8 +40,8 @@ def grasp_errors(scene: Scene, result: Result, truth: Array) -> list[Errors | No
     ]
 
 
-def map_errors(recording: Recording, points: Array) -> float:
-    """The median error in depth of the (N, 3) points, seen from the middle of the scan, or NaN."""
+def map_errors(recording: ScanRecording, points: Array) -> float:
+    """Returns the median depth error of (N, 3) points as seen from mid-scan, or NaN if none."""
     pose, depth_m = recording.scan.camera_pose(DEPTH_STAMP_US), recording.depth_m
     seen = ((points - pose[:3, 3]) @ pose[:3, :3]).T
     if not len(points):
@@ -48,11 +51,11 @@ def map_errors(recording: Recording, points: Array) -> float:
     return float(np.median(np.abs(seen[2, is_inside] - depth_m[v[is_inside], u[is_inside]])))
 
 
-def _errors(grasp: Grasp, triangles: Array) -> Errors:
-    """Against its shadow from straight above: the centroid, and the extent under the fingers."""
+def _errors(grasp: Grasp, triangles: Array) -> PickErrors:
+    """Compares a grasp with the footprint of a mesh, by the rules of `evseg evaluate`."""
     true = true_footprint(triangles)
     miss = np.append(grasp.pose[:2, 3] - true.centroid, grasp.top - true.top)
     closing = np.array([np.cos(true.yaw), np.sin(true.yaw), 0])
     target = GraspTarget(true.centroid, true.top, true.width, closing, true.points)
     mahalanobis = float(miss @ np.linalg.solve(grasp.covariance[:3, :3], miss))
-    return Errors(*grasp_error(grasp, target), mahalanobis)
+    return PickErrors(*grasp_error(grasp, target), mahalanobis)

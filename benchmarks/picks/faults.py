@@ -23,8 +23,8 @@ from evseg_ros.sensor.recordings import read_recording
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """All that grasps are estimated from. `truth` has the true masks, by their window's stamp."""
+class GraspInputs:
+    """Everything that grasps are estimated from. `truth` maps each window's stamp to its masks."""
 
     calibration: Calibration
     transforms: list[Transform]
@@ -32,18 +32,21 @@ class Inputs:
     truth: dict[int, Array]
 
 
-Fault = Callable[[Inputs, Generator], Inputs]
+Fault = Callable[[GraspInputs, Generator], GraspInputs]
 
 
-def no_fault(inputs: Inputs, rng: Generator) -> Inputs:
+def no_fault(inputs: GraspInputs, rng: Generator) -> GraspInputs:
     return inputs
 
 
 def rig_fault(mount_m: float = 0, degrees: float = 0, focal: float = 0, late_s: float = 0) -> Fault:
-    """Each error has exactly this size, in a random direction. The camera's stamps are late."""
+    """Makes a fault in which each error has exactly the given size, in a random direction.
 
-    def spoil(inputs: Inputs, rng: Generator) -> Inputs:
-        shift, axis = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
+    The camera's stamps are late by `late_s`.
+    """
+
+    def spoil(inputs: GraspInputs, rng: Generator) -> GraspInputs:
+        shift, axis = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
         turn = Rotation.from_rotvec(degrees * axis, degrees=True)
         mount, *moving = inputs.transforms
         mount = replace(
@@ -60,14 +63,14 @@ def rig_fault(mount_m: float = 0, degrees: float = 0, focal: float = 0, late_s: 
     return spoil
 
 
-def placeholder_calibration(inputs: Inputs, rng: Generator) -> Inputs:
+def placeholder_calibration(inputs: GraspInputs, rng: Generator) -> GraspInputs:
     width, height = size = inputs.calibration.size
     matrix = width, 0, width / 2, 0, width, height / 2, 0, 0, 1
     return replace(inputs, calibration=Calibration(size, matrix, (0,) * 5))
 
 
-def time_steps_back(inputs: Inputs, rng: Generator) -> Inputs:
-    """In the second half of the scan, the stamps fall behind TF's by 20 to 400 ms."""
+def time_steps_back(inputs: GraspInputs, rng: Generator) -> GraspInputs:
+    """Makes the stamps fall behind TF's by 20 to 400 ms, in the second half of the scan."""
     first, step_ns = rng.integers(24, 44), int(rng.uniform(0.02, 0.4) * 1e9)
     stepped = [
         replace(result, window=replace(result.window, host_ns=result.window.host_ns - step_ns))
@@ -76,7 +79,7 @@ def time_steps_back(inputs: Inputs, rng: Generator) -> Inputs:
     return replace(inputs, results=inputs.results[:first] + stepped)
 
 
-def other_robot(inputs: Inputs, rng: Generator) -> Inputs:
+def other_robot(inputs: GraspInputs, rng: Generator) -> GraspInputs:
     """Passes TF through a bag that also holds a second robot's, with the same frame names."""
     frame = next(result.window.frame for result in inputs.results if result.window.frame)
     offset = rng.normal(0, 0.05, 3)
@@ -99,10 +102,13 @@ def _later(link: Transform, by_ns: int) -> Transform:
     return link if link.stamp_ns is None else replace(link, stamp_ns=link.stamp_ns + by_ns)
 
 
-def _redrawn(erase: Callable[[Array, Array], Array], inputs: Inputs, rng: Generator) -> Inputs:
-    """Takes the true masks, less the pixels that `erase` marks in each.
+def _erased_masks(
+    erase: Callable[[Array, Array], Array], inputs: GraspInputs, rng: Generator
+) -> GraspInputs:
+    """Replaces the results' masks with the true masks, less the pixels that `erase` marks.
 
-    It is given (N, 2) pixels from the mask's middle in units of its spread, and a direction.
+    `erase` is given one mask's (N, 2) offsets from its centroid in standard deviations, and a
+    random direction.
     """
     angles = rng.uniform(0, 2 * np.pi, 256)
     results = []
@@ -110,17 +116,19 @@ def _redrawn(erase: Callable[[Array, Array], Array], inputs: Inputs, rng: Genera
         masks = inputs.truth[result.stamp_us].astype(np.uint16)
         for number in np.unique(masks)[1:]:
             pixels = cv2.findNonZero((masks == number).view(np.uint8)).reshape(-1, 2)
-            places = (pixels - pixels.mean(axis=0)) / (pixels.std(axis=0) + 1e-6)
+            offsets = (pixels - pixels.mean(axis=0)) / (pixels.std(axis=0) + 1e-6)
             direction = np.array([np.cos(angles[number]), np.sin(angles[number])])
-            columns, rows = pixels[erase(places, direction)].T
+            columns, rows = pixels[erase(offsets, direction)].T
             masks[rows, columns] = 0
         results.append(Result.of_masks(result.window, masks))
     return replace(inputs, results=results)
 
 
-true_masks = partial(_redrawn, lambda places, _: np.zeros(len(places), bool))
+true_masks = partial(_erased_masks, lambda offsets, _: np.zeros(len(offsets), bool))
 # The hole lies off the middle, so it often breaks through the outline.
-false_holes = partial(_redrawn, lambda places, side: np.hypot(*(places - 0.6 * side).T) < 1.1)
-partial_masks = partial(_redrawn, lambda places, side: places @ side > 0.25)
+false_holes = partial(
+    _erased_masks, lambda offsets, side: np.hypot(*(offsets - 0.6 * side).T) < 1.1
+)
+partial_masks = partial(_erased_masks, lambda offsets, side: offsets @ side > 0.25)
 # About half of the objects have no mask at all.
-missing_masks = partial(_redrawn, lambda places, side: np.full(len(places), side[0] > 0))
+missing_masks = partial(_erased_masks, lambda offsets, side: np.full(len(offsets), side[0] > 0))

@@ -26,7 +26,7 @@ from evseg_ros.settings import parse_settings
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US
 
-_Kept = TypeVar("_Kept")
+_Cached = TypeVar("_Cached")
 
 LIGHTS = {"lit": DavisSettings(), "dark": DARK}
 DEPTH_STAMP_US = 17 * WINDOW_US
@@ -51,10 +51,11 @@ CELLS = {
 
 
 @dataclass(frozen=True)
-class Recording:
-    """`streams` has what the robot published in each of `LIGHTS`.
+class ScanRecording:
+    """One filmed scan, with its scene and its truth.
 
-    `instances` has each window's true masks, and `depth_m` the true depth at `DEPTH_STAMP_US`.
+    `streams` has what the robot published in each of `LIGHTS`. `instances` has each window's true
+    masks, and `depth_m` the true depth at `DEPTH_STAMP_US`.
     """
 
     scene: Scene
@@ -66,18 +67,20 @@ class Recording:
 
 @dataclass(frozen=True)
 class SceneKey:
-    """Names one scene. Files in `cache` are pickles, so it must be a folder of your own."""
+    """The identity of one scene. `cache` holds pickles, so it must be a folder of your own."""
 
     cell: str
     seed: int
     assets: Assets
     cache: Path | None = None
 
-    def recording(self) -> Recording:
+    def recording(self) -> ScanRecording:
         return self._cached("scan", self._film)
 
-    def results(self, recording: Recording, light: str, mode: str, frames: bool) -> list[Result]:
-        """Each window with its masks. No fault of the rig changes those."""
+    def results(
+        self, recording: ScanRecording, light: str, mode: str, frames: bool
+    ) -> list[Result]:
+        """Returns each window with its masks, which no fault of the rig changes."""
         items = [item for item in recording.streams[light] if frames or not isinstance(item, Frame)]
         windows = list(Synchronizer().cut(Rig().sift(items)))
 
@@ -90,26 +93,30 @@ class SceneKey:
         found = self._cached(f"{light}_{mode}_{frames}_{weights}", segment)
         return [Result(window, *rest) for window, rest in zip(windows, found, strict=True)]  # type: ignore[arg-type]
 
-    def _film(self) -> Recording:
+    def _film(self) -> ScanRecording:
         rng = np.random.default_rng([self.seed, zlib.crc32(self.cell.encode())])
         setup = CELLS[self.cell][self.seed % len(CELLS[self.cell])]
-        with filmed_cell(rng, self.assets, setup) as (scene, scan, _, flight):
-            streams = {name: list(scan.stream(flight, s, rng)) for name, s in LIGHTS.items()}
+        with filmed_cell(rng, self.assets, setup) as (scene, scan, _, camera):
+            streams = {
+                name: list(scan.stream(camera, sensor, rng)) for name, sensor in LIGHTS.items()
+            }
             stamps_us = range(0, (SCAN_WINDOWS + 1) * WINDOW_US, WINDOW_US)
-            instances = {stamp_us: flight.instances(stamp_us) for stamp_us in stamps_us}
-            recording = Recording(scene, scan, streams, instances, flight.depth_m(DEPTH_STAMP_US))
+            instances = {stamp_us: camera.instances(stamp_us) for stamp_us in stamps_us}
+            recording = ScanRecording(
+                scene, scan, streams, instances, camera.depth_m(DEPTH_STAMP_US)
+            )
         # Nothing is drawn from here on, and blank textures take no room in the cache.
         scene.model.tex_data[:] = 0
         return recording
 
-    def _cached(self, name: str, make: Callable[[], _Kept]) -> _Kept:
+    def _cached(self, name: str, make: Callable[[], _Cached]) -> _Cached:
         if self.cache is None:
             return make()
         path = self.cache / f"{self.cell}_{self.seed}_{name}.lz4"
         if path.exists():
-            kept: _Kept = pickle.loads(lz4.frame.decompress(path.read_bytes()))
-            return kept
-        kept = make()
+            value: _Cached = pickle.loads(lz4.frame.decompress(path.read_bytes()))
+            return value
+        value = make()
         with whole_file(path) as partial:
-            partial.write_bytes(lz4.frame.compress(pickle.dumps(kept)))
-        return kept
+            partial.write_bytes(lz4.frame.compress(pickle.dumps(value)))
+        return value

@@ -1,4 +1,4 @@
-"""The benchmark's rows: a kind of cell, a fault, and the settings that a user would give."""
+"""Lists the benchmark's rows. Each has a kind of cell, a fault, and the user's settings."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,9 +17,11 @@ _TABLE = {"support_frame": "base_link"}
 
 @dataclass(frozen=True)
 class PickScenario:
-    """`cell` is one of `CELLS`. `cause` is a phrase that the reasons should contain, if any.
+    """One row of the picking benchmark.
 
-    With `gives_heights`, `object_height` is the objects' true range, widened by 2 mm each way.
+    `cell` is a key of `CELLS`. `cause` is a phrase that the reasons for a missing grasp should
+    contain. With `gives_heights`, `object_height` is the objects' true range, widened by 2 mm each
+    way.
     """
 
     title: str

@@ -1,1 +1,1 @@
-"""The parts of `speed.py`. Each module's `report` prints its tables."""
+"""Holds the parts of `speed.py`. Each module's `report` prints its tables."""

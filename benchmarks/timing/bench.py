@@ -1,4 +1,4 @@
-"""What the parts share: a folder, the peers, processes and tables."""
+"""Holds what the timing parts share: a folder, the peers, processes and tables."""
 
 import os
 import subprocess
@@ -31,7 +31,7 @@ class Bench:
     rounds: int = 1
 
     def choose(self, rows: Mapping[str, _Result]) -> list[_Result]:
-        """Returns those that were asked for by name, or else all."""
+        """Returns the rows that were asked for by name, or else all of them."""
         return [row for name, row in rows.items() if name in self.rows or not self.rows]
 
     @contextmanager
@@ -39,8 +39,8 @@ class Bench:
         with TemporaryDirectory(dir=self.work) as folder:
             yield Path(folder)
 
-    def apart(self, job: Callable[..., _Result], *arguments: Any) -> _Result:
-        """Calls it with this bench, in a process that has its own memory and libraries."""
+    def in_subprocess(self, job: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Calls the job with this bench, in a process that has its own memory and libraries."""
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             return pool.submit(job, self, *arguments).result()
 
@@ -58,7 +58,7 @@ class Bench:
 
 
 class Cost(NamedTuple):
-    """`cpu_s` is the time of all threads, in the program and in the kernel."""
+    """The cost of one command. `cpu_s` is the user and kernel time of all threads."""
 
     seconds: float
     cpu_s: float
@@ -78,7 +78,7 @@ def evseg(*arguments: object) -> Cost:
 
 
 def memory_mb(process: int | str = "self", field: str = "VmRSS") -> float:
-    """Resident now, or with `VmHWM`, at its most."""
+    """Returns a process's resident memory now, or its peak if `field` is `VmHWM`."""
     lines = Path(f"/proc/{process}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
@@ -91,8 +91,8 @@ def keep_to_one_core() -> None:
 
 
 def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Each row as soon as it is measured."""
+    """Prints a table, with each row as soon as it is measured."""
     print(f"\n## {title}\n\n|", " | ".join(head), "|\n" + "|---" * len(head) + "|")
     for row in rows:
-        cells = (f"{each:.1f}" if isinstance(each, float) else str(each) for each in row)
+        cells = (f"{value:.1f}" if isinstance(value, float) else str(value) for value in row)
         print("|", " | ".join(cells), "|", flush=True)

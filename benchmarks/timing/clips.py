@@ -1,4 +1,4 @@
-"""The simulated recordings that are timed. Each is made once, and kept."""
+"""Simulates the recordings that are timed. Each is made once, and kept."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -27,7 +27,7 @@ RESTS_FROM_WINDOW = 80
 
 
 def clip(bench: Bench, objects: int, number: int = 0) -> Path:
-    """A lit bag from a camera that circles the objects, with calibration, TF and true masks."""
+    """Returns a lit bag from a camera that circles the objects, with calibration, TF and truth."""
     seed = bench.seed + number
     path = bench.work / f"{objects}_objects_{seed}_{WINDOWS}_windows"
     if not path.exists():
@@ -37,10 +37,10 @@ def clip(bench: Bench, objects: int, number: int = 0) -> Path:
 
 
 def scan_and_rest(bench: Bench) -> Path:
-    """A wrist camera scans ten objects and then rests above them, with frames at 40 Hz."""
+    """Returns a bag of a wrist camera that scans ten objects and rests, with frames at 40 Hz."""
     path = bench.work / f"scan_and_rest_{bench.seed}"
     if not path.exists():
-        bench.apart(_film_scan_and_rest, path)
+        bench.in_subprocess(_film_scan_and_rest, path)
     return path
 
 
@@ -48,8 +48,8 @@ def items_of(path: Path) -> list[Item]:
     return list(read_recording(path, InputSettings(frames_topic="/event_camera/image_raw")))
 
 
-def opening(source: Path, windows: int) -> Path:
-    """The clip's first windows."""
+def first_windows(source: Path, windows: int) -> Path:
+    """Returns a bag of the clip's first windows."""
 
     def cut(items: Iterable[Item]) -> Iterator[Item]:
         end_us = windows * WINDOW_US
@@ -66,12 +66,14 @@ def opening(source: Path, windows: int) -> Path:
 
 def uncalibrated(source: Path) -> Path:
     return _derived(
-        source, "uncalibrated", lambda items: (i for i in items if not isinstance(i, Calibration))
+        source,
+        "uncalibrated",
+        lambda items: (item for item in items if not isinstance(item, Calibration)),
     )
 
 
 def enlarged(source: Path, size: Size, events_hz: float) -> Path:
-    """The clip as a finer sensor would see it, at this mean rate of events."""
+    """Returns the clip as a finer sensor would see it, at this mean rate of events."""
 
     def enlarge(items: list[Item]) -> Iterator[Item]:
         rng, scale = np.random.default_rng(0), np.divide(size, DAVIS346)
@@ -96,7 +98,7 @@ def enlarged(source: Path, size: Size, events_hz: float) -> Path:
 
 
 def repeated(source: Path, laps: int) -> Path:
-    """The clip over and over, on one clock."""
+    """Returns a bag that plays the clip `laps` times, on one clock."""
     path = source.with_name(f"{source.name}_x{laps}")
     if path.exists():
         return path

@@ -1,4 +1,4 @@
-"""From a driver's bytes to a voxel grid, beside the usual libraries."""
+"""Times the way from a driver's bytes to a voxel grid, beside the usual libraries."""
 
 import timeit
 from collections.abc import Callable, Iterator
@@ -37,7 +37,7 @@ def seconds_of(call: Callable[[], object], repeat: int = 100) -> float:
 
 
 def window_at(rate: float) -> Array:
-    """So many million events a second, at the pixels that fire in the demo clip."""
+    """Returns a window of `rate` million events a second, at the demo clip's active pixels."""
     rng, items = np.random.default_rng(0), read_recording(shipped_file(DEMO_CLIP))
     seen = next(item.events for item in items if isinstance(item, EventBatch))
     events = rng.choice(seen, round(rate * WINDOW_US))
@@ -59,7 +59,7 @@ def message(wire: str, events: Array) -> bytes:
 def decode(kind: str, messages: list[bytes]) -> Array:
     decoder = MessageDecoder(0)
     batches = (decoder.decode(raw, kind, 0) for raw in messages)
-    return join_events([each.events for each in batches if isinstance(each, EventBatch)])
+    return join_events([batch.events for batch in batches if isinstance(batch, EventBatch)])
 
 
 def voxel_grid(kind: str, messages: list[bytes]) -> Array:
@@ -67,7 +67,7 @@ def voxel_grid(kind: str, messages: list[bytes]) -> Array:
 
 
 def deserialisers(events: Array) -> dict[str, float]:
-    """Seconds to get an `EventArray` into numpy, by each library."""
+    """Returns the seconds that each library takes to get an `EventArray` into numpy."""
     kind, raw = FORMATS["dvs"].events_type, message("dvs", events[:SLOW_EVENTS])
     readers: dict[str, Callable[[], object]] = {
         "rosbags": partial(typestore(ros1=False).deserialize_cdr, raw, kind),
@@ -76,15 +76,18 @@ def deserialisers(events: Array) -> dict[str, float]:
 
     def to_numpy(read: Callable[[], object]) -> Array:
         rows = read().events  # type: ignore[attr-defined]
-        values = [(e.ts.sec * 10**6 + e.ts.nanosec // 1000, e.x, e.y, e.polarity) for e in rows]
+        values = [
+            (event.ts.sec * 10**6 + event.ts.nanosec // 1000, event.x, event.y, event.polarity)
+            for event in rows
+        ]
         return np.array(values, EVENT_DTYPE)
 
     scale = max(len(events) / SLOW_EVENTS, 1)
-    return {n: scale * seconds_of(partial(to_numpy, read), 5) for n, read in readers.items()}
+    return {name: scale * seconds_of(partial(to_numpy, read), 5) for name, read in readers.items()}
 
 
 def accumulator(events: Array) -> dict[str, float]:
-    """Seconds for dv-processing's event frame, which is less than a voxel grid."""
+    """Returns the seconds for dv-processing's event frame, which holds less than a voxel grid."""
 
     def filled(part: Array) -> dv.EventStore:
         store = dv.EventStore()
@@ -142,4 +145,6 @@ def report(bench: Bench) -> None:
     keep_to_one_core()
     columns = [dict(measure(bench, rate)) for rate in RATES]
     head = "M events/s, one core", *(f"At {rate} M/s" for rate in RATES)
-    print_table("Decoding", head, ([name, *(c[name] for c in columns)] for name in columns[0]))
+    print_table(
+        "Decoding", head, ([name, *(column[name] for column in columns)] for name in columns[0])
+    )

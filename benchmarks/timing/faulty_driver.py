@@ -1,4 +1,4 @@
-"""A stand-in for libcaer_driver, an arm and a calibration, which can be told to misbehave."""
+"""Stands in for libcaer_driver, an arm and a calibration, and can be told to misbehave."""
 
 import time
 
@@ -43,7 +43,10 @@ _BURST_PACKETS = 6
 
 
 class FaultyDriver:
-    """Call `step` every `STEP_US`. `events_sent` includes those that a fault withheld."""
+    """A publisher of events, frames and TF, whose `step` must be called every `STEP_US`.
+
+    `events_sent` includes the events that a fault withheld.
+    """
 
     def __init__(self, node: Node, playback: Playback) -> None:
         self._node, self._playback = node, playback
@@ -54,7 +57,10 @@ class FaultyDriver:
 
     @property
     def is_heard(self) -> bool:
-        return all(each.get_subscription_count() for each in (self._events, self._frames, self._tf))
+        return all(
+            publisher.get_subscription_count()
+            for publisher in (self._events, self._frames, self._tf)
+        )
 
     def step(self, fault: str) -> None:
         self._fault_steps = self._fault_steps + 1 if fault else 0

@@ -1,4 +1,4 @@
-"""The share of a core that the nodes take without a driver, and how soon they start."""
+"""Measures the share of a core that the nodes take without a driver, and how soon they start."""
 
 import os
 import time
@@ -8,7 +8,7 @@ from functools import partial
 
 from timing.bench import Bench, print_table
 from timing.clips import scan_and_rest
-from timing.live import NODES_CORE, OWN_CORE, Process, Stand, cpu_seconds, running_nodes
+from timing.live import NODES_CORE, OWN_CORE, LiveHarness, Process, cpu_seconds, running_nodes
 from timing.playback import Playback, scan_playback
 
 SETTLING_S, IDLE_S = 4, 6
@@ -23,21 +23,28 @@ def share_of_core(process: Process, wait: Callable[[float], None]) -> str:
 
 
 def idle_row(mode: str, playback: Playback) -> list[object]:
-    with closing(Stand(playback)) as stand:
+    with closing(LiveHarness(playback)) as harness:
         started_ns = time.time_ns()
         with running_nodes({"mode": mode}, [NODES_CORE]) as process:
-            stand.watched.append(process)
-            stand.play_until_masks()
-            start_s = (stand.masks_ns[0][1] - started_ns) / 1e9
-            stand.play(SETTLING_S)
-            silent = share_of_core(process, stand.wait)
-            stand.driver.withdraw()
-            stand.skip_missed_steps()
-            with_tf = share_of_core(process, partial(stand.play, fault="silence"))
-            gone = share_of_core(process, stand.wait)
+            harness.watched.append(process)
+            harness.play_until_masks()
+            start_s = (harness.masks_ns[0][1] - started_ns) / 1e9
+            harness.play(SETTLING_S)
+            silent = share_of_core(process, harness.wait)
+            harness.driver.withdraw()
+            harness.skip_missed_steps()
+            with_tf = share_of_core(process, partial(harness.play, fault="silence"))
+            gone = share_of_core(process, harness.wait)
         with running_nodes({"mode": mode}, [NODES_CORE]) as process:
-            stand.watched = [process]
-            return [f"`{mode}`", start_s, silent, with_tf, gone, share_of_core(process, stand.wait)]
+            harness.watched = [process]
+            return [
+                f"`{mode}`",
+                start_s,
+                silent,
+                with_tf,
+                gone,
+                share_of_core(process, harness.wait),
+            ]
 
 
 def report(bench: Bench) -> None:

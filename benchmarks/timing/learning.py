@@ -1,4 +1,4 @@
-"""Simulation, training and export on all cores, from each command's start to its end."""
+"""Times simulation, training and export on all cores, from each command's start to its end."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory

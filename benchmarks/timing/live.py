@@ -1,4 +1,4 @@
-"""The nodes in processes of their own, with a stand-in driver and a subscriber in this one."""
+"""Runs the nodes in processes of their own, with a stand-in driver and a subscriber in this one."""
 
 import os
 import signal
@@ -45,12 +45,14 @@ def running_nodes(
 
 def cpu_seconds(process: Process) -> float:
     tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(each.read_text().split()[0]) for each in tasks) / 1e9
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
-class Stand:
-    """`masks_ns` has the stamp and arrival of each mask with objects, and `steps_ns` the time at
-    which each of the driver's steps began. `counts` is each node's newest diagnostics.
+class LiveHarness:
+    """A node that plays the driver's part, and listens to the nodes under test.
+
+    `masks_ns` has the stamp and the arrival time of each mask with objects, and `steps_ns` the time
+    at which each of the driver's steps began. `counts` has each node's newest diagnostics.
     """
 
     def __init__(self, playback: Playback | None = None) -> None:
@@ -71,9 +73,9 @@ class Stand:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             rclpy.spin_once(self.node, timeout_sec=left)
-        for each in self.watched:
-            if each.poll() is not None:
-                raise EvsegError(f"the nodes ended with status {each.returncode}")
+        for process in self.watched:
+            if process.poll() is not None:
+                raise EvsegError(f"the nodes ended with status {process.returncode}")
 
     def play(self, seconds: float, fault: str = "") -> None:
         for _ in range(max(1, round(seconds * 1e6 / STEP_US))):
@@ -99,4 +101,6 @@ class Stand:
 
     def _take_counts(self, message: DiagnosticArray) -> None:
         for status in message.status:
-            self.counts[status.name.split("/")[-1]] = {v.key: v.value for v in status.values}
+            self.counts[status.name.split("/")[-1]] = {
+                pair.key: pair.value for pair in status.values
+            }

@@ -1,4 +1,4 @@
-"""What the stand-in driver sends: a few recorded windows forth and back, so that no scene cuts."""
+"""Prepares what the stand-in driver sends: a few windows, forth and back so that no scene cuts."""
 
 from collections.abc import Callable
 from itertools import islice, pairwise
@@ -18,7 +18,7 @@ from evseg_ros.sensor.rig import Rig
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US, Window
 
-# Every packet has this many, so that those of a lost one are known: 2 M events/s.
+# Every packet has this many events, so a lost packet's count is known. That makes 2 M events/s.
 PACKET_EVENTS = 25_000
 STEP_US = WINDOW_US // 2
 BASE_FRAME = "base_link"
@@ -40,7 +40,7 @@ class Playback(NamedTuple):
 
 
 def demo_playback() -> Playback:
-    """The demo clip has no calibration or TF, so its camera is said to be fixed."""
+    """Plays the demo clip. It has no calibration or TF, so its camera is said to be fixed."""
     windows = _windows(shipped_file(DEMO_CLIP), Rig(), _LIT_DEMO_WINDOWS)
     pose = Transform(BASE_FRAME, CAMERA_FRAME, (0, 0, 0.4), (1, 0, 0, 0))
     calibration = Calibration(DAVIS346, (300, 0, 173, 0, 300, 130, 0, 0, 1), ())
@@ -48,7 +48,7 @@ def demo_playback() -> Playback:
 
 
 def scan_playback(path: Path) -> Playback:
-    """An arm that repeats this recording's scan without a pause, so that maps are built."""
+    """Plays an arm that repeats this recording's scan without a pause, so that maps are built."""
     windows = _windows(path, rig := Rig(), _MOVING_SCAN_WINDOWS)
 
     def pose_at(stamp_ns: int) -> Transform:
@@ -88,5 +88,5 @@ def _words(events: Array, rng: np.random.Generator) -> Array:
 
 
 def _reversed(words: Array) -> Array:
-    """Played backwards, each pixel's brightness changes the other way."""
+    """Plays a packet backwards, so that each pixel's brightness changes the other way."""
     return np.column_stack([words[::-1, 0] ^ 2, words[:, 1]])

@@ -1,4 +1,4 @@
-"""The whole `evseg run` beside the peers' bare networks, by turns on one core.
+"""Times the whole `evseg run` beside the peers' bare networks, by turns on one core.
 
 A window's time is the CPU time of all threads, with slow work and files included. The same command
 on the recording's first windows gives the start-up, which is subtracted and reported apart.
@@ -27,7 +27,7 @@ EGMM = "--mode", "egmm"
 
 
 class RunSetup(NamedTuple):
-    """The first `untimed` windows of each recording count as start-up."""
+    """One way to call `evseg run`. The first `untimed` windows of a recording count as start-up."""
 
     title: str
     recordings: Callable[[Bench], list[Path]]
@@ -98,7 +98,7 @@ def time_run(bench: Bench, setup: RunSetup, recording: Path) -> RunTiming:
             events_hz = summary["events"] / (summary["windows"] * WINDOW_US / 1e6)
             return cost.cpu_s, (out / path.name / OBJECTS).read_text().splitlines(), events_hz
 
-    start_s, untimed, _ = run(clips.opening(recording, setup.untimed))
+    start_s, untimed, _ = run(clips.first_windows(recording, setup.untimed))
     whole_s, lines, events_hz = run(recording)
     timed = [json.loads(line) for line in lines[len(untimed) :]]
     objects = sum(len(line["objects"]) for line in timed)

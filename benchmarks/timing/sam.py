@@ -1,4 +1,4 @@
-"""SAM 2.1 tiny in PyTorch, on one core. It takes seconds for each frame."""
+"""Times SAM 2.1 tiny in PyTorch on one core, where it takes seconds for each frame."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""The peers' bare networks at 352x288. Their weights are random, which changes no timing."""
+"""Exports the peers' bare networks at 352x288, with random weights, which change no timing."""
 
 import logging
 from pathlib import Path
@@ -16,7 +16,7 @@ def yolo_files(bench: Bench) -> dict[str, Path]:
     """Maps each peer's title to its ONNX file."""
     full, int8 = _exported(bench, "yolo11n-seg"), bench.work / "yolo11n-seg-int8.onnx"
     if not int8.exists():
-        bench.apart(_quantise, full, int8)
+        bench.in_subprocess(_quantise, full, int8)
     return {
         BASELINE: full,
         "YOLO11n-seg's network alone, int8": int8,

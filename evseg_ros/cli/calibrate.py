@@ -1,4 +1,4 @@
-"""`evseg board`, `evseg calibrate` and `evseg check-calibration`."""
+"""Defines the commands `evseg board`, `evseg calibrate` and `evseg check-calibration`."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`evseg evaluate`."""
+"""Defines the `evseg evaluate` command."""
 
 import argparse
 import math
@@ -110,7 +110,7 @@ def _evaluate(options: argparse.Namespace) -> int:
             masks_from=options.masks_from,
         )
     ]
-    # Now, and not after the work.
+    # A folder that cannot be made should stop the command now, and not after the work.
     options.out.mkdir(parents=True, exist_ok=True)
     workers = options.workers or min(cores(), _MAX_USUAL_WORKERS)
     workers = min(workers, len(cases) * len(models))
@@ -119,11 +119,11 @@ def _evaluate(options: argparse.Namespace) -> int:
         for name, settings in models.items()
     }
     with_digests = any(data.digests for data in training.values())
-    trials = _run(cases, models, workers, first_mask=options.first_mask, with_digests=with_digests)
-    found = Report(trials, training)
-    for error in found.errors:
+    runs = _run(cases, models, workers, first_mask=options.first_mask, with_digests=with_digests)
+    evaluation = Report(runs, training)
+    for error in evaluation.errors:
         report("evseg", error)
-    overall = next(iter(found.figures.values()))["overall"]
+    overall = next(iter(evaluation.figures.values()))["overall"]
     if not overall:
         return 1
     missed = list(_missed(overall, options))
@@ -131,23 +131,26 @@ def _evaluate(options: argparse.Namespace) -> int:
     details = {"settings": settings, "first_mask": options.first_mask, "workers": workers}
     thresholds = [f"{name} at least {limit:g}" for name, limit in options.min]
     thresholds += [f"{name} at most {limit:g}" for name, limit in options.max]
-    verdict = found.verdict(thresholds, missed)
-    found.write(options.out, details, verdict, missed)
-    for label, name in found.models.items():
+    verdict = evaluation.verdict(thresholds, missed)
+    evaluation.write(options.out, details, verdict, missed)
+    for label, name in evaluation.models.items():
         print(f"{label}: {name}")
-    for table in found.overall():
+    for table in evaluation.overall():
         _print(table)
-    print(*found.notes, verdict.headline, sep="\n")
+    print(*evaluation.notes, verdict.headline, sep="\n")
     for text in (*verdict.warnings, *verdict.findings):
         print(f"  {text}")
     print(f"See {options.out / PAGE_NAME}")
-    for each in missed:
-        report("evseg", each)
-    return 1 if found.errors else _THRESHOLD_MISSED if missed else 0
+    for text in missed:
+        report("evseg", text)
+    return 1 if evaluation.errors else _THRESHOLD_MISSED if missed else 0
 
 
 def _models(options: argparse.Namespace) -> dict[str, "Settings"]:
-    """By name. Each is loaded here once, so that a bad file is refused at once."""
+    """Returns each model's settings by its name.
+
+    Each model is loaded here once, so that a bad file is refused before any work.
+    """
     from evseg_ros.pipeline import Pipeline
 
     settings = settings_from(options)
@@ -170,8 +173,8 @@ def _models(options: argparse.Namespace) -> dict[str, "Settings"]:
     }
     if len(models) < len(paths):
         raise EvsegError("--model and --against name the same model")
-    for each in models.values():
-        Pipeline(each)
+    for model_settings in models.values():
+        Pipeline(model_settings)
     return models
 
 
@@ -193,8 +196,8 @@ def _run(
     done = spread(
         partial(run_case, first_mask=first_mask, with_digests=with_digests), tasks, workers
     )
-    trials = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))
-    return {name: trials[index :: len(models)] for index, name in enumerate(models)}
+    runs = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))
+    return {name: runs[index :: len(models)] for index, name in enumerate(models)}
 
 
 def _missed(overall: dict[str, float], options: argparse.Namespace) -> Iterator[str]:

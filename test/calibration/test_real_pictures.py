@@ -35,14 +35,16 @@ def test_the_lens_is_the_published_one(monkeypatch):
     views = BoardViews.of(search_frames(images, board), np.arange(len(images)), board)
     lens = first_lens(views, board, published.size)
     # No arm held this camera, so the photos' own first poses stand in, and count for nothing.
-    monkeypatch.setattr("evseg_ros.offline.calibration.fit._LEAST_ARM_NOISE", 1.0)
+    monkeypatch.setattr("evseg_ros.offline.calibration.fit._MIN_ARM_NOISE", 1.0)
     cameras = np.linalg.inv(board_poses(views, board, Lens(lens)))
     unknowns = free(slice(model.STRETCH.start, model.UNKNOWNS))
     problem = FitProblem(lambda times: cameras[views.times_s.searchsorted(times)], False, unknowns)
     fit = fit_rig(problem, RigModel(board, lens, np.eye(4), np.eye(4)), views)
 
-    ours, theirs = (np.array(each.matrix)[[0, 4, 2, 5]] for each in (fit.rig.lens, published))
-    error_px = rms(fit.lens_misses[fit.views.is_seen])
+    ours, theirs = (
+        np.array(calibration.matrix)[[0, 4, 2, 5]] for calibration in (fit.rig.lens, published)
+    )
+    error_px = rms(fit.lens_residuals[fit.views.is_seen])
     print(f"{len(fit.views)} views: {ours.round(1)} against {theirs.round(1)}; {error_px:.2f} px")
     assert len(fit.views) >= 12
     assert ours[:2] == pytest.approx(theirs[:2], rel=0.01)

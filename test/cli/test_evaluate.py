@@ -178,7 +178,7 @@ def test_two_models_on_two_cores_with_a_bad_file_and_hostile_names(
     )
     sources = [given["src"] for _, given in page.tags if "src" in given]
     assert sources
-    assert all(each.startswith("data:image/jpeg;base64,") for each in sources)
+    assert all(source.startswith("data:image/jpeg;base64,") for source in sources)
     assert main(["evaluate", *map(str, arguments)]) == 1
     assert "already holds a report" in capsys.readouterr().err
 
@@ -280,8 +280,8 @@ def esd(root, items, change=lambda table: table, version_7_3=False):
     t_us, x, y, on = (events[name].astype(int) for name in ("t_us", "x", "y", "on"))
     label = truths[t_us // 25_000, y, x]
     table = change(np.column_stack([x, y, 2 * on - 1, 1.6e18 + 1e3 * t_us, 0 * x + 820, label]))
-    for each in ("events", "RGB/images", "RGB/masks"):
-        (folder / each).mkdir(parents=True)
+    for subfolder in ("events", "RGB/images", "RGB/masks"):
+        (folder / subfolder).mkdir(parents=True)
     if version_7_3:
         with h5py.File(folder / "events" / "left.mat", "w", userblock_size=512) as file:
             file["event_labeled"] = table.T
@@ -337,7 +337,7 @@ def lle(root, items, suffix, columns=("x", "y", "t_us", "on")):
             mask = Image.fromarray(TABLE.truth(index).astype(np.uint8))
             mask.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
             mask.save(masks / f"{index:05}.png")
-            table = np.column_stack([batch.events[each] for each in columns])
+            table = np.column_stack([batch.events[column] for column in columns])
             if suffix == ".npy":
                 np.save(events / f"{index:05}", table)
             else:

@@ -28,9 +28,9 @@ def test_the_matching_is_the_best_that_brute_force_finds(truth, found):
         a, b = truth == pair[0], found == pair[1]
         return 2 * (a & b).sum() / (a.sum() + b.sum())
 
-    true_ids, found_ids = (set(each.ravel()) - {0} for each in (truth, found))
+    true_ids, found_ids = (set(ids.ravel()) - {0} for ids in (truth, found))
     choices = permutations([*found_ids, *[-1] * len(true_ids)], len(true_ids))
-    best = max(sum(map(dice, zip(true_ids, each, strict=True))) for each in choices)
+    best = max(sum(map(dice, zip(true_ids, ids, strict=True))) for ids in choices)
     scores = overlap(truth, found)
     assert sum(map(dice, scores.matches.items())) == pytest.approx(best)
     assert len(set(scores.matches.values())) == len(scores.matches)
@@ -68,15 +68,15 @@ def test_j_and_f_are_those_of_vos_benchmark(seed):
     truths, founds = blobs(seed, 0), blobs(seed, 4)
     for truth, found in list(zip(truths, founds, strict=True))[1:-1]:
         theirs.feed_frame(found, truth)
-    j, f = (np.mean(list(each.values())) / 100 for each in theirs.conclude())
+    j, f = (np.mean(list(by_object.values())) / 100 for by_object in theirs.conclude())
     ours = figures_of(truths, founds, ids_are_given=True)
     assert (ours["j"], ours["f"]) == pytest.approx((j, f), abs=1e-5)
 
 
 def squares(*lefts_and_ids):
     image = np.zeros((260, 346), np.uint16)
-    for left, each in lefts_and_ids:
-        image[100:140, left : left + 40] = each
+    for left, object_id in lefts_and_ids:
+        image[100:140, left : left + 40] = object_id
     return image
 
 
@@ -95,7 +95,7 @@ def test_one_window_by_hand():
 def test_without_given_ids_an_object_gets_one_track_and_a_switch_counts():
     truths = [squares((20, 1))] * 7
     assert figures_of(truths, [squares((20, 9))] * 7)["j_and_f"] == 1
-    switched = figures_of(truths, [squares((20, each)) for each in (9, 9, 9, 0, 9, 4, 4)])
+    switched = figures_of(truths, [squares((20, object_id)) for object_id in (9, 9, 9, 0, 9, 4, 4)])
     assert (switched["j"], switched["id_switches"], switched["miou"]) == pytest.approx(
         (0.6, 1, 6 / 7)
     )

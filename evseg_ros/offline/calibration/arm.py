@@ -1,4 +1,4 @@
-"""The arm's motion through a whole recording, as a smooth function of time."""
+"""Models the arm's motion through a whole recording as a smooth function of time."""
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -12,14 +12,15 @@ from evseg_ros.sensor.poses import NoPoseError, PoseHistory
 MAX_OFFSET_S = 2.0
 
 _STEP_S = 0.005
-# Noise is least halfway between two samples of TF, which would draw the clock's offset there.
+# TF is smoothed over this many steps. Its noise is otherwise least halfway between two samples,
+# which would pull the fitted clock offset there.
 _SMOOTHED_STEPS = 21
 
 
-def pose_of(turn: Rotation, position: Array) -> Array:
-    """Returns (..., 4, 4) poses."""
+def pose_of(rotation: Rotation, position: Array) -> Array:
+    """Builds (..., 4, 4) poses from rotations and (..., 3) positions."""
     pose = np.zeros((*np.shape(position)[:-1], 4, 4))
-    pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = turn.as_matrix(), position, 1
+    pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = rotation.as_matrix(), position, 1
     return pose
 
 
@@ -43,20 +44,22 @@ class ArmPath:
                 errors.append(str(error))
         is_known = np.isfinite(poses[:, 0, 0])
         self._is_known = binary_erosion(is_known, np.ones(_SMOOTHED_STEPS))
-        # Why TF gives no pose, where it gives none.
+        # This is the commonest reason for the times at which TF gives no pose.
         self.problem = max(set(errors), key=errors.count, default="")
         if not self._is_known.any():
             raise NoPoseError(self.problem)
-        turns = turn_of(poses[is_known]).as_quat()
-        # A quaternion and its negative are the same turn, but do not blend.
-        turns[1:] *= np.cumprod(np.where((turns[1:] * turns[:-1]).sum(axis=1) < 0, -1, 1))[:, None]
-        columns = np.hstack([turns, poses[is_known, :3, 3]]).T
+        quaternions = turn_of(poses[is_known]).as_quat()
+        # A quaternion and its negative are the same rotation, but cannot be interpolated.
+        quaternions[1:] *= np.cumprod(
+            np.where((quaternions[1:] * quaternions[:-1]).sum(axis=1) < 0, -1, 1)
+        )[:, None]
+        columns = np.hstack([quaternions, poses[is_known, :3, 3]]).T
         filled = [np.interp(times_s, times_s[is_known], column) for column in columns]
         self._times_s = times_s
         self._spline = CubicSpline(times_s, savgol_filter(filled, _SMOOTHED_STEPS, 3).T)
 
     def __call__(self, times_s: Array) -> Array:
-        """Returns (T, 4, 4) poses. They mean something only where it `knows` the times."""
+        """Returns (T, 4, 4) poses. They are valid only at the times for which `knows` is true."""
         values = self._spline(times_s.clip(self._times_s[0], self._times_s[-1]))
         return pose_of(Rotation.from_quat(values[:, :4]), values[:, 4:])
 

@@ -1,4 +1,4 @@
-"""Tests a calibration that is already there against a recording of a board."""
+"""Tests an existing calibration against a recording of a board."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,13 +25,17 @@ MAX_LENS_ERROR_PX = 0.5
 MAX_SCATTER_M = 0.003
 
 _OFFSETS_S = np.linspace(-0.1, 0.1, 101)
-# The rest of the lens is held, because its centre can stand in for a turn of the mount.
+# The other lens parameters stay fixed, because the principal point can stand in for a rotation of
+# the mount.
 _FITTED = free(slice(model.FOCAL.stop))
 
 
 @dataclass(frozen=True)
 class Audit:
-    """`scatter_m` is that of the board's middle, as the calibration places it."""
+    """The result of testing a calibration. `problem` is empty if the calibration is good.
+
+    `scatter_m` is the scatter of the board's centre, as the calibration places it from each view.
+    """
 
     views: int
     turns: str
@@ -41,7 +45,10 @@ class Audit:
 
 
 def audit(recording: BoardRecording, setup: CalibrationSetup, settings: Settings) -> Audit:
-    """`setup.mount_frame` is the frame of the settings' mount, or else the camera's own."""
+    """Tests the lens, the mount and the clock offset.
+
+    `setup.mount_frame` is the frame of the settings' mount, or else the camera's own frame.
+    """
     board, lens = setup.board, _lens(recording, settings)
     arm = arm_path(recording, setup.mount_frame, setup.board_frame)
     mount = given.pose if (given := Mount.of(settings)) else np.eye(4)
@@ -53,10 +60,12 @@ def audit(recording: BoardRecording, setup: CalibrationSetup, settings: Settings
         raise EvsegError(f"only {len(views)} views of the board have a pose: {arm.problem}")
 
     poses = board_poses(views, board, lens)
-    misses = views.pixels - project(lens.calibration, transformed(poses, board.points))
-    lens_error_px = rms(misses[views.is_seen])
-    places = [(arm(views.times_s + offset) @ mount @ poses)[:, :3, 3] for offset in _OFFSETS_S]
-    scatters_m = [rms(middles - middles.mean(axis=0)) for middles in places]
+    residuals = views.pixels - project(lens.calibration, transformed(poses, board.points))
+    lens_error_px = rms(residuals[views.is_seen])
+    centres_by_offset = [
+        (arm(views.times_s + offset) @ mount @ poses)[:, :3, 3] for offset in _OFFSETS_S
+    ]
+    scatters_m = [rms(centres - centres.mean(axis=0)) for centres in centres_by_offset]
     scatter_m, least_m = scatters_m[len(scatters_m) // 2], min(scatters_m)
     turns = check_turns(arm(views.times_s), setup)
 
@@ -80,24 +89,24 @@ def audit(recording: BoardRecording, setup: CalibrationSetup, settings: Settings
         placed = arm(matched.times_s) @ mount @ turned
         board_pose = pose_of(turn_of(placed).mean(), placed[:, :3, 3].mean(axis=0))
         rig = RigModel(board, lens.calibration, mount, board_pose)
-        yield from _excesses(
+        yield from _exceeded_tolerances(
             FitProblem(arm, setup.is_board_carried, _FITTED), rig, matched, settings
         )
 
     return Audit(len(views), turns.measured, lens_error_px, scatter_m, next(problems(), ""))
 
 
-def _excesses(
+def _exceeded_tolerances(
     problem: FitProblem, rig: RigModel, views: BoardViews, settings: Settings
 ) -> Iterator[str]:
     """Fits the rig afresh, and names what is surely further off than its tolerance allows."""
     fit = fit_rig(problem, rig, views)
     errors = Tolerances.between(rig, fit.rig)
-    doubts = Tolerances.of_fit(validate(problem, fit).covariance)
-    for quantity, name, error, text, doubt in zip(
-        QUANTITIES, Tolerances._fields, errors, errors.texts(), doubts, strict=True
+    uncertainties = Tolerances.of_fit(validate(problem, fit).covariance)
+    for quantity, name, error, text, uncertainty in zip(
+        QUANTITIES, Tolerances._fields, errors, errors.texts(), uncertainties, strict=True
     ):
-        if error - doubt > getattr(settings, name):
+        if error - uncertainty > getattr(settings, name):
             yield f"{quantity.lower()} is off by {text}, which is over {name}: calibrate again"
 
 

@@ -1,4 +1,4 @@
-"""The geometry and the pattern of a chessboard or a ChArUco board."""
+"""Describes the geometry and the pattern of a chessboard or a ChArUco board."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +14,11 @@ MAX_CORNERS = 1000
 
 @dataclass(frozen=True)
 class Board:
-    """`corners` counts the inner ones, across and down. A `dictionary` makes it a ChArUco board.
+    """A printed calibration board. It is a ChArUco board if it has a `dictionary`.
 
-    The board's frame has its origin in the middle, x to the right, y down and z into the paper.
-    `marker_share` is a marker's side over a square's.
+    `corners` counts the inner corners, across and down. `marker_share` is a marker's side divided
+    by a square's. The board's frame has its origin in the middle, x to the right, y down and z into
+    the paper.
     """
 
     corners: tuple[int, int]
@@ -45,13 +46,13 @@ class Board:
 
     @cached_property
     def points(self) -> Array:
-        """(N, 3) inner corners in metres, row by row."""
+        """Returns the (N, 3) inner corners in metres, row by row."""
         grid = np.indices(self.corners).T.reshape(-1, 2)
         return np.asarray(np.insert((grid - grid.mean(axis=0)) * self.square_m, 2, 0, axis=1))
 
     @property
     def quarter_turns(self) -> range:
-        """The turns of the board that a detector may mistake for each other."""
+        """Returns the rotations of the board, in quarter turns, that a detector may confuse."""
         if self.dictionary:
             return range(1)
         return range(0, 4, 1 if self.corners[0] == self.corners[1] else 2)
@@ -59,13 +60,21 @@ class Board:
     @cached_property
     def markers(self) -> cv2.aruco.Dictionary:
         prefix = "DICT_"
-        known = {n.removeprefix(prefix).upper(): n for n in dir(cv2.aruco) if n.startswith(prefix)}
+        known = {
+            name.removeprefix(prefix).upper(): name
+            for name in dir(cv2.aruco)
+            if name.startswith(prefix)
+        }
         if not (name := known.get(self.dictionary.upper().removeprefix(prefix))):
             raise EvsegError(f"the dictionary {self.dictionary} is not one of {', '.join(known)}")
         return cv2.aruco.getPredefinedDictionary(getattr(cv2.aruco, name))
 
     def charuco(self, *, is_legacy: bool = False) -> cv2.aruco.CharucoBoard:
-        """Before OpenCV 4.6, a board with an even number of rows began with a white square."""
+        """Returns OpenCV's model of the board.
+
+        The legacy pattern is that of OpenCV before 4.6, where a board with an even number of rows
+        began with a white square.
+        """
         board = cv2.aruco.CharucoBoard(self.squares, 1, self.marker_share, self.markers)
         board.setLegacyPattern(is_legacy)
         return board

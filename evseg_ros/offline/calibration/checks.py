@@ -28,19 +28,22 @@ from evseg_ros.sensor.data import Size
 
 @dataclass(frozen=True)
 class CheckLimits:
-    fewest_searched_views: int = 10
-    fewest_views: int = 40
+    """The limits that a recording and its fit must meet."""
+
+    min_searched_views: int = 10
+    min_views: int = 40
     blurred_share: float = 0.5
     turn_degrees: float = 20
-    # The picture is divided into so many cells a side, and each corner's cell needs so many views.
+    # The picture is divided into a grid with `cells` cells a side. The cell at each of its corners
+    # needs `corner_views` views.
     cells: int = 5
     corner_views: int = 5
     lens_error_px: float = 0.3
-    # The mean miss within one cell shows a wrong lens model, where noise would average out.
+    # The mean residual within one cell shows a wrong lens model, where noise would average out.
     lens_bias_px: float = 0.15
-    stray_share: float = 0.1
-    # A view that misses by this share of a square is a stray.
-    stray_squares: float = 0.25
+    outlier_share: float = 0.1
+    # A view whose reprojection error is over this share of a square is an outlier.
+    outlier_squares: float = 0.25
     left_out_m: float = 0.003
     # An arm that errs by more than this along each axis is blamed for a wide tolerance.
     steady_arm_m: float = 0.0005
@@ -51,7 +54,7 @@ class CheckLimits:
 
 
 LIMITS = CheckLimits()
-# These are twice the settings' defaults, as a cheap arm is no better.
+# These are twice the settings' defaults, because a cheap arm is no more exact than that.
 WIDEST_TOLERANCES = Tolerances(0.006, 2.0, 0.04, 0.06)
 PICTURE_CORNERS = {
     "top left": (0, 0),
@@ -65,11 +68,11 @@ _AGAINST_UNSTEADINESS = (
     "the pictures stray from TF, so see whether the camera or the board is loose, the computers' "
     "clocks unsteady or the arm inexact, and move more slowly"
 )
-_FEWEST_CELL_CORNERS = 20
+_MIN_CELL_CORNERS = 20
 
 
 class Check(NamedTuple):
-    """`advice` applies only if it has not `passed`."""
+    """The result of one check. `advice` applies only if the check has not `passed`."""
 
     name: str
     measured: str
@@ -93,8 +96,8 @@ def check_search(found: BoardViews, board: Board) -> Check:
     return Check(
         "Frames in which a search found the board",
         str(len(found)),
-        f"{LIMITS.fewest_searched_views} or more",
-        len(found) >= LIMITS.fewest_searched_views,
+        f"{LIMITS.min_searched_views} or more",
+        len(found) >= LIMITS.min_searched_views,
         f"a {whole}{board} was found in only {len(found)} frames. --board counts inner corners, "
         "one fewer than squares, and a ChArUco board needs --charuco and its --dictionary. If "
         f"those are right, show the {whole}board for longer and from nearer. Against blur, "
@@ -116,7 +119,10 @@ def check_blur(found: Collection[Corners]) -> Check:
 
 
 def check_turns(arm_poses: Array, setup: CalibrationSetup) -> Check:
-    """Turns about one axis alone leave the camera's position along that axis open."""
+    """Checks that the arm rotates about two axes.
+
+    Rotations about one axis alone leave the camera's position along that axis undetermined.
+    """
     tool = np.linalg.inv(arm_poses) if setup.is_board_carried else arm_poses
     turns = turn_of(tool)
     vectors = (turns.mean().inv() * turns).as_rotvec(degrees=True)
@@ -139,12 +145,12 @@ def check_turns(arm_poses: Array, setup: CalibrationSetup) -> Check:
     )
 
 
-def check_agreement(stray_share: float, setup: CalibrationSetup) -> Check:
+def check_agreement(outlier_share: float, setup: CalibrationSetup) -> Check:
     return Check(
         "Views that disagree with the arm",
-        f"{stray_share:.0%}",
-        f"up to {LIMITS.stray_share:.0%}",
-        stray_share <= LIMITS.stray_share,
+        f"{outlier_share:.0%}",
+        f"up to {LIMITS.outlier_share:.0%}",
+        outlier_share <= LIMITS.outlier_share,
         f"the board does not move in the picture as TF says. Check that the camera is fixed to "
         f"{setup.mount_frame} (--mount-frame) and the board to {setup.board_frame} "
         f"(--board-frame), that neither slipped, that --board is right, and that TF is exact and "
@@ -156,8 +162,8 @@ def check_views(views: BoardViews) -> Check:
     return Check(
         "Views in the fit",
         str(len(views)),
-        f"{LIMITS.fewest_views} or more",
-        len(views) >= LIMITS.fewest_views,
+        f"{LIMITS.min_views} or more",
+        len(views) >= LIMITS.min_views,
         f"only {len(views)} sharp views have a pose in TF: record for longer, some 15 s",
     )
 
@@ -168,7 +174,10 @@ def cells_of(pixels: Array, size: Size) -> Array:
 
 
 def uncovered_corners(views: BoardViews, size: Size, is_hidden: Array) -> list[str]:
-    """`is_hidden` marks the gripper's pixels, where no board can be seen."""
+    """Names the corners of the picture that the board reached in too few views.
+
+    `is_hidden` marks the gripper's pixels, where no board can be seen.
+    """
     cells, hidden = cells_of(views.pixels, size), cells_of(np.argwhere(is_hidden)[:, ::-1], size)
     return [
         name
@@ -190,19 +199,21 @@ def check_coverage(uncovered: list[str]) -> Check:
     )
 
 
-def misses_by_cell(fit: Fit) -> Iterator[tuple[Array, Array]]:
-    """Yields the mean place of the corners in each well-filled cell, and their (M, 2) misses."""
+def residuals_by_cell(fit: Fit) -> Iterator[tuple[Array, Array]]:
+    """Yields the mean pixel of the corners in each well-filled cell, and their (M, 2) residuals."""
     is_seen = fit.views.is_seen
-    pixels, misses = fit.views.pixels[is_seen], fit.lens_misses[is_seen]
+    pixels, residuals = fit.views.pixels[is_seen], fit.lens_residuals[is_seen]
     cells = cells_of(pixels, fit.rig.lens.size)
     for cell in np.unique(cells, axis=0):
-        if (is_inside := (cells == cell).all(axis=1)).sum() >= _FEWEST_CELL_CORNERS:
-            yield pixels[is_inside].mean(axis=0), misses[is_inside]
+        if (is_inside := (cells == cell).all(axis=1)).sum() >= _MIN_CELL_CORNERS:
+            yield pixels[is_inside].mean(axis=0), residuals[is_inside]
 
 
 def check_lens(fit: Fit) -> Check:
     error_px = np.sqrt(2) * fit.noise.corner_px
-    bias_px = max((np.hypot(*misses.mean(axis=0)) for _, misses in misses_by_cell(fit)), default=0)
+    bias_px = max(
+        (np.hypot(*residuals.mean(axis=0)) for _, residuals in residuals_by_cell(fit)), default=0
+    )
     try:
         is_whole = Lens(fit.rig.lens).is_valid.mean() > 0.99
     except EvsegError:
@@ -219,25 +230,28 @@ def check_lens(fit: Fit) -> Check:
 
 
 def check_left_out(result: CalibrationResult, square_px: float) -> Check:
-    miss_px = np.median(result.validation.errors_px)
-    miss_m = miss_px / square_px * result.fit.rig.board.square_m
+    error_px = np.median(result.validation.errors_px)
+    error_m = error_px / square_px * result.fit.rig.board.square_m
     return Check(
         "Median miss of views that were left out",
-        f"{miss_px:.2f} px, or {1000 * miss_m:.1f} mm",
+        f"{error_px:.2f} px, or {1000 * error_m:.1f} mm",
         f"up to {1000 * LIMITS.left_out_m:g} mm",
-        bool(miss_m <= LIMITS.left_out_m),
-        f"views that were left out miss by {1000 * miss_m:.1f} mm: {_AGAINST_UNSTEADINESS}",
+        bool(error_m <= LIMITS.left_out_m),
+        f"views that were left out miss by {1000 * error_m:.1f} mm: {_AGAINST_UNSTEADINESS}",
     )
 
 
 def check_square(result: CalibrationResult) -> Check:
     rig = result.fit.rig
-    square_mm, doubt = 1000 * rig.board.square_m, bound(result.validation.covariance, model.SCALE)
+    square_mm, uncertainty = (
+        1000 * rig.board.square_m,
+        bound(result.validation.covariance, model.SCALE),
+    )
     return Check(
         "A square's side, by the arm's motion",
-        f"{square_mm * rig.scale:.2f} mm, give or take {square_mm * doubt:.2f}",
+        f"{square_mm * rig.scale:.2f} mm, give or take {square_mm * uncertainty:.2f}",
         f"within {LIMITS.scale_error:.0%} of {square_mm:g} mm",
-        abs(rig.scale - 1) <= LIMITS.scale_error + doubt,
+        abs(rig.scale - 1) <= LIMITS.scale_error + uncertainty,
         f"by the arm's motion a square is {square_mm * rig.scale:.2f} mm, not {square_mm:g}: "
         "measure across all the squares, and correct --square. If it is right, the arm's TF is not",
     )

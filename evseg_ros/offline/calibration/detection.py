@@ -8,7 +8,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.offline.calibration.board import Board
-from evseg_ros.offline.calibration.corners import FEWEST_CORNERS, Corners, refine_corners
+from evseg_ros.offline.calibration.corners import MIN_CORNERS, Corners, refine_corners
 
 # Markers are read better from an enlarged picture. Large pictures only take longer.
 _CHARUCO_SIDE_PX, _CHESSBOARD_SIDE_PX = 700, 640
@@ -32,7 +32,10 @@ def search_frames(images: Sequence[Array], board: Board) -> dict[int, Corners]:
 
 
 def find_board(image: Array, board: Board) -> Corners | None:
-    """A chessboard must be wholly in view, and its corners may be numbered from either end."""
+    """Detects the board's corners in one picture, or returns None.
+
+    A chessboard must be wholly in view, and its corners may be numbered from either end.
+    """
     side = max(image.shape)
     scale = _CHARUCO_SIDE_PX / side if board.dictionary else min(1, _CHESSBOARD_SIDE_PX / side)
     method = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
@@ -40,12 +43,12 @@ def find_board(image: Array, board: Board) -> Corners | None:
     rough = (_charuco_corners if board.dictionary else _chessboard_corners)(grey, board)
     rough = (rough + 0.5) / scale - 0.5
     is_seen = np.isfinite(rough[:, 0])
-    if is_seen.sum() < FEWEST_CORNERS:
+    if is_seen.sum() < MIN_CORNERS:
         return None
     homography, _ = cv2.findHomography(board.points[is_seen, :2], rough[is_seen])
     if homography is None:
         return None
-    return refine_corners(image, board, rough, partial(_through, homography))
+    return refine_corners(image, board, rough, partial(_apply_homography, homography))
 
 
 def eight_bits(image: Array) -> Array:
@@ -53,12 +56,12 @@ def eight_bits(image: Array) -> Array:
     return cv2.convertScaleAbs(image, alpha=240 / max(1, np.percentile(image[::4, ::4], 98)))
 
 
-def _through(homography: Array, points: Array) -> Array:
+def _apply_homography(homography: Array, points: Array) -> Array:
     return cv2.perspectiveTransform(np.ascontiguousarray(points[..., :2]), homography)
 
 
 def _chessboard_corners(grey: Array, board: Board) -> Array:
-    # The first detector is quicker and takes narrow outer squares. The second takes more noise.
+    # The first detector is quicker and accepts narrow outer squares. The second bears more noise.
     is_found, pixels = cv2.findChessboardCorners(grey, board.corners)
     if not is_found:
         is_found, pixels = cv2.findChessboardCornersSB(grey, board.corners)

@@ -1,4 +1,4 @@
-"""The unknowns of a calibration, and where they put the board's corners in each picture."""
+"""Defines the unknowns of a calibration, and predicts the board's corners in each picture."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ SCALE, STRETCH, BOW = slice(13, 14), slice(14, 15), slice(15, 18)
 FOCAL, PIXEL_ASPECT, CENTRE, DISTORTION = slice(18, 19), slice(19, 20), slice(20, 22), slice(22, 27)
 UNKNOWNS = 27
 
-# Takes (T,) times to the (T, 4, 4) poses of the camera's mount frame in the board's TF frame.
+# An arm maps (T,) times to (T, 4, 4) poses of the camera's mount frame in the board's TF frame.
 Arm = Callable[[Array], Array]
 
 
@@ -53,10 +53,12 @@ class BoardViews:
 
 @dataclass(frozen=True)
 class RigModel:
-    """`mount` is the camera's pose in its mount frame, and `board_pose` the board's in its own.
+    """The values of all that a calibration finds.
 
-    `offset_s` is added to the frames' stamps. No print is exact, so the board is larger by `scale`,
-    wider than it is high by `stretch`, and out of its plane by three quadratic terms, `bow_m`.
+    `mount` is the camera's pose in its mount frame, and `board_pose` is the board's pose in its TF
+    frame. `offset_s` is added to the frames' stamps. No print is exact, so the board is larger by
+    `scale`, wider than it is high by `stretch`, and out of its plane by three quadratic terms,
+    `bow_m`.
     """
 
     board: Board
@@ -87,7 +89,7 @@ class RigModel:
         )
 
     def shaped(self, points: Array) -> Array:
-        """Takes (..., 3) points of the ideal board to the printed one."""
+        """Maps (..., 3) points of the ideal board to the printed board."""
         u, v = (points[..., axis] / self.board.points[-1, axis] for axis in range(2))
         shaped = points * (self.scale * (1 + self.stretch * np.array([0.5, -0.5, 0])))
         # The terms average to about zero, so that the board's own plane is its mean plane.
@@ -95,20 +97,20 @@ class RigModel:
         return np.asarray(shaped)
 
     def board_in_camera(self, arm: Arm, times_s: Array) -> Array:
-        """Returns (T, 4, 4) poses."""
+        """Returns the board's (T, 4, 4) poses in the camera's frame."""
         cameras = arm(times_s + self.offset_s) @ self.mount
         return np.asarray(np.linalg.inv(cameras) @ self.board_pose)
 
     def corners_in_camera(self, arm: Arm, views: BoardViews) -> Array:
-        """Returns (V, N, 3) points."""
+        """Returns the (V, N, 3) corners of the printed board in the camera's frame."""
         return transformed(self.board_in_camera(arm, views.times_s), self.shaped(self.board.points))
 
-    def misses(self, arm: Arm, views: BoardViews) -> Array:
-        """Returns (V, N, 2): the seen corners less the predicted ones, and zero for the unseen."""
-        misses, is_seen = np.zeros(views.pixels.shape), views.is_seen
+    def reprojection_errors(self, arm: Arm, views: BoardViews) -> Array:
+        """Returns the (V, N, 2) seen corners less the predicted ones, with zero for unseen ones."""
+        errors, is_seen = np.zeros(views.pixels.shape), views.is_seen
         points = self.corners_in_camera(arm, views)[is_seen]
-        misses[is_seen] = views.pixels[is_seen] - project(self.lens, points)
-        return misses
+        errors[is_seen] = views.pixels[is_seen] - project(self.lens, points)
+        return errors
 
 
 def transformed(poses: Array, points: Array) -> Array:
@@ -116,7 +118,7 @@ def transformed(poses: Array, points: Array) -> Array:
 
 
 def project(lens: Calibration, points: Array) -> Array:
-    """Takes (..., 3) points in the camera's frame to (..., 2) pixels."""
+    """Maps (..., 3) points in the camera's frame to (..., 2) pixels."""
     matrix, distortion = np.reshape(lens.matrix, (3, 3)).astype(float), lens.distortion
     library = cv2.fisheye if lens.model == FISHEYE else cv2
     coefficients = np.array(distortion if any(distortion) else [0] * 4, float)
@@ -131,6 +133,6 @@ def rms(vectors: Array) -> float:
     return float(np.sqrt((vectors**2).sum(axis=1).mean()))
 
 
-def view_errors_px(misses: Array, views: BoardViews) -> Array:
-    """Returns each view's root mean square miss."""
-    return np.asarray(np.sqrt((misses**2).sum(axis=(1, 2)) / views.is_seen.sum(axis=1)))
+def view_errors_px(errors: Array, views: BoardViews) -> Array:
+    """Returns the root mean square of each view's (N, 2) reprojection errors."""
+    return np.asarray(np.sqrt((errors**2).sum(axis=(1, 2)) / views.is_seen.sum(axis=1)))

@@ -10,7 +10,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.files import whole_file
 from evseg_ros.offline.calibration.board import Board
 
-# The long and the short side.
+# Each paper has its long and its short side.
 PAPERS_MM = {
     "a4": (297, 210),
     "letter": (279.4, 215.9),
@@ -22,7 +22,7 @@ PAPERS_MM = {
 
 _MARGIN_MM, _RULER_MM = 15, 100
 _DOTS_PER_MM = 12
-# A square is a whole number of these dots, so that usual markers are centred to the dot.
+# A square's side is a multiple of this many dots, so that usual markers are centred to the dot.
 _DOT_MULTIPLE = 16
 
 

@@ -24,9 +24,10 @@ _MAX_PIXELS = 200_000_000
 
 @dataclass(frozen=True)
 class BoardRecording:
-    """`images` are grey frames, whose middles of exposure lie `times_s` after `start_ns`.
+    """The frames and the TF of a recording of a board.
 
-    Those stamps are what the nodes would give them, with the settings' `time_offset`.
+    `images` are grey frames, whose middles of exposure lie `times_s` after `start_ns`. Those stamps
+    are what the nodes would give them, with the settings' `time_offset`.
     """
 
     images: list[Array]

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from evseg_ros.offline.calibration.checks import LIMITS, PICTURE_CORNERS, misses_by_cell
+from evseg_ros.offline.calibration.checks import LIMITS, PICTURE_CORNERS, residuals_by_cell
 from evseg_ros.offline.calibration.detection import eight_bits
 from evseg_ros.offline.calibration.model import rms
 from evseg_ros.offline.calibration.result import TABLE_REACH_M, CalibrationResult, Tolerances
@@ -16,8 +16,8 @@ from evseg_ros.settings import Settings
 
 _MAX_DOTS = 5000
 _SHOWN_FRAMES = 6
-# Misses are drawn so many times their size, on a picture that is so wide.
-_MISS_GAIN, _DRAWN_WIDTH = 200, 346
+# Residuals are drawn at this many times their size, on a picture of this width in pixels.
+_RESIDUAL_GAIN, _DRAWN_WIDTH = 200, 346
 
 
 def findings(
@@ -77,10 +77,10 @@ def write_report(path: Path, outcome: SolverOutcome, name: str, settings: Settin
             if outcome.uncovered is not None
         ],
         dots=dots[np.random.default_rng(0).permutation(len(dots))[:_MAX_DOTS]],
-        gain=_MISS_GAIN,
+        gain=_RESIDUAL_GAIN,
         biases=[
-            (*(scale * place), *(scale * _MISS_GAIN * misses.mean(axis=0)), rms(misses))
-            for place, misses in (misses_by_cell(result.fit) if result else ())
+            (*(scale * pixel), *(scale * _RESIDUAL_GAIN * residuals.mean(axis=0)), rms(residuals))
+            for pixel, residuals in (residuals_by_cell(result.fit) if result else ())
         ],
         plots=_plots(outcome),
         frames=_frames(outcome),
@@ -89,7 +89,11 @@ def write_report(path: Path, outcome: SolverOutcome, name: str, settings: Settin
 
 def _plots(outcome: SolverOutcome) -> list[Plot]:
     times_s, found = outcome.recording.times_s, outcome.found
-    lines = {"Width of the squares' edges, px": [(times_s[i], found[i].edge_px) for i in found]}
+    lines = {
+        "Width of the squares' edges, px": [
+            (times_s[index], found[index].edge_px) for index in found
+        ]
+    }
     if outcome.result:
         fit, validation, *_ = outcome.result
         lines = {

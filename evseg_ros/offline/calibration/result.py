@@ -1,4 +1,4 @@
-"""What a calibration is asked for, and what it finds."""
+"""Defines what a calibration is asked for, and what it finds."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -16,14 +16,15 @@ SIGMAS = 3
 # The table's uncertainty is given this far from the board's middle.
 TABLE_REACH_M = 0.3
 # A sheet of paper shows a table no better than this, however well the sheet is located.
-_LEAST_TABLE_TOLERANCE_M = 0.0015
+_MIN_TABLE_TOLERANCE_M = 0.0015
 
 
 @dataclass(frozen=True)
 class CalibrationSetup:
-    """The camera is fixed in `mount_frame`, and the board in `board_frame`.
+    """The user's description of the board and the frames.
 
-    Unless it `is_board_carried`, the board lies on the table, and is `thickness_m` thick.
+    The camera is fixed in `mount_frame`, and the board in `board_frame`. Unless `is_board_carried`
+    is true, the board lies on the table, and is `thickness_m` thick.
     """
 
     board: Board
@@ -35,7 +36,7 @@ class CalibrationSetup:
 
 
 class Tolerances(NamedTuple):
-    """These have the names and the units of their settings."""
+    """The possible errors of a rig. The fields have the names and the units of their settings."""
 
     mount_tolerance: float
     mount_angle_tolerance: float
@@ -72,7 +73,7 @@ class Tolerances(NamedTuple):
 
 QUANTITIES = "The camera's position", "The camera's angle", "The focal length", "The clock's offset"
 # No recording shows a warm camera's creep, or how much later live messages come than recorded ones.
-LEAST_TOLERANCES = Tolerances(0.001, 0.2, 0.003, 0.005)
+MIN_TOLERANCES = Tolerances(0.001, 0.2, 0.003, 0.005)
 
 
 class TablePlane(NamedTuple):
@@ -96,18 +97,19 @@ class CalibrationResult(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, validation: Validation, setup: CalibrationSetup) -> "CalibrationResult":
         covariance, table = validation.covariance, None
-        # TF misplaces the camera by the arm's error too: here twice its size over three axes.
+        # The arm's own error misplaces the camera too, so twice its size over three axes is added.
         arm = 2 * np.sqrt(3) * np.array([fit.noise.arm_m, np.degrees(fit.noise.arm_radians), 0, 0])
-        tolerances = np.maximum(Tolerances.of_fit(covariance) + arm, LEAST_TOLERANCES)
+        tolerances = np.maximum(Tolerances.of_fit(covariance) + arm, MIN_TOLERANCES)
         if setup.table != "none" and not setup.is_board_carried:
             normal, middle = -fit.rig.board_pose[:3, 2], fit.rig.board_pose[:3, 3]
             variances = np.diag(covariance)
             tilt, height = variances[model.BOARD_TURN][:2].max(), variances[model.BOARD_SHIFT][2]
             fitted_m = float(SIGMAS * np.sqrt(height + tilt * TABLE_REACH_M**2))
-            tolerance_m = max(fitted_m, _LEAST_TABLE_TOLERANCE_M)
+            tolerance_m = max(fitted_m, _MIN_TABLE_TOLERANCE_M)
             table = TablePlane(normal, float(normal @ middle - setup.thickness_m), tolerance_m)
         return cls(fit, validation, Tolerances(*tolerances.tolist()), table)
 
 
 def bound(covariance: Array, part: slice) -> float:
+    """Returns `SIGMAS` times the combined standard deviation of the unknowns in `part`."""
     return float(SIGMAS * np.sqrt(np.trace(covariance[part, part])))

@@ -18,14 +18,17 @@ from evseg_ros.sensor.calibration import Calibration
 from evseg_ros.sensor.poses import quaternion_of
 from evseg_ros.settings import Settings, parse_settings
 
-# Each file has this near its start. Nothing without it is ever replaced.
+# Each written file has this text near its start. A file without it is never replaced.
 SIGNATURE = "Written by evseg calibrate"
 
 _DECIMALS = 7
 
 
 class RigFiles(NamedTuple):
-    """A refusal has a page of its own, so that it leaves an earlier calibration whole."""
+    """The paths that a calibration writes.
+
+    A refusal has a page of its own, so that it leaves an earlier calibration whole.
+    """
 
     rig: Path
     lens: Path
@@ -67,7 +70,7 @@ def rig_values(rig: RigModel, mount_frame: str, camera_frame: str) -> dict[str, 
 def calibrated_values(
     result: CalibrationResult, setup: CalibrationSetup, camera_frame: str, settings: Settings
 ) -> dict[str, Any]:
-    """Returns what was measured, and then the user's own settings, as ROS takes only one file."""
+    """Returns the measured settings with the user's own, because ROS takes only one file."""
     values = rig_values(result.fit.rig, setup.mount_frame, camera_frame)
     values["time_offset"] += settings.time_offset
     values |= result.tolerances._asdict()
@@ -126,7 +129,10 @@ def urdf_joint(mount: Array, mount_frame: str, camera_frame: str) -> str:
 
 
 def _yaml(value: Any) -> str:
-    """ROS takes no list that mixes kinds, so a float always gets its point, and no exponent."""
+    """Formats a value for a parameter file.
+
+    ROS refuses a list that mixes types, so a float always gets its decimal point, and no exponent.
+    """
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, float):

@@ -32,17 +32,22 @@ from evseg_ros.sensor.drivers import NO_TOPIC
 from evseg_ros.sensor.poses import NoPoseError
 from evseg_ros.settings import Settings
 
-# The first pass takes so many frames. It only has to carry the lens model out to the edges.
+# The first pass takes this many frames. It only has to extend the lens model to the edges.
 _FIRST_PASS_FRAMES = 80
 # More corners than these add time, but no accuracy that an arm could use.
 _MAX_CORNERS = 20_000
-# Far outside the picture, the lens's polynomial turns back into it. This is in half diagonals.
+# Far outside the picture, the distortion polynomial folds back into it, so corners beyond this many
+# half diagonals from the centre are ignored.
 _WIDEST_RAY = 2.0
 
 
 @dataclass
 class SolverOutcome:
-    """`found` has the corners in each frame that showed them. A `result` may yet fail a check."""
+    """All that a calibration has found and checked, as far as it got.
+
+    `found` maps the index of each frame that showed the board to its corners. A `result` may still
+    have failed a check.
+    """
 
     recording: BoardRecording
     setup: CalibrationSetup
@@ -77,7 +82,7 @@ def arm_path(recording: BoardRecording, frame: str, board_frame: str) -> ArmPath
 def calibrate(
     recording: BoardRecording, setup: CalibrationSetup, settings: Settings
 ) -> SolverOutcome:
-    """The outcome is good if it has no `problems`."""
+    """Fits the rig to the recording. The calibration is good if the outcome has no `problems`."""
     outcome, board = SolverOutcome(recording, setup), setup.board
     if recording.rig.poses.is_below(setup.mount_frame, recording.camera_frame):
         raise EvsegError(
@@ -87,7 +92,7 @@ def calibrate(
     is_hidden = GripperMask(settings.gripper_mask).pixels(recording.size)
 
     def passes(*new: Check) -> bool:
-        """A later check of the same thing replaces the earlier one."""
+        """Adds the checks, which replace earlier ones of the same name, and tells if all passed."""
         outcome.checks = list({check.name: check for check in (*outcome.checks, *new)}.values())
         return not outcome.problems
 
@@ -103,19 +108,22 @@ def calibrate(
     square_px = float(np.median([view.square_px for view in outcome.found.values()]))
     rig, matched = _first_fit(problem, arm, searched, recording, setup)
 
-    def stray_share(rig: RigModel | None) -> float:
-        """These views were found with no help from the fit, so they cannot merely echo it."""
+    def outlier_share(rig: RigModel | None) -> float:
+        """Returns the share of the searched views that disagree with the rig.
+
+        These views were found with no help from the fit, so they are an independent test of it.
+        """
         if rig is None:
             return 1
-        errors_px = view_errors_px(rig.misses(arm, matched), matched)
-        agreeing = np.sum(errors_px < LIMITS.stray_squares * square_px)
+        errors_px = view_errors_px(rig.reprojection_errors(arm, matched), matched)
+        agreeing = np.sum(errors_px < LIMITS.outlier_squares * square_px)
         return float(1 - agreeing / arm.knows(searched.times_s + rig.offset_s).sum())
 
-    if not passes(checks.check_agreement(stray_share(rig), setup)) or rig is None:
+    if not passes(checks.check_agreement(outlier_share(rig), setup)) or rig is None:
         return outcome
-    for most_frames in (_FIRST_PASS_FRAMES, _MAX_CORNERS // len(board.points)):
-        outcome.found = _follow_board(recording, rig, arm, max(most_frames, _FIRST_PASS_FRAMES))
-        if len(views := outcome.views()) < LIMITS.fewest_searched_views:
+    for max_frames in (_FIRST_PASS_FRAMES, _MAX_CORNERS // len(board.points)):
+        outcome.found = _follow_board(recording, rig, arm, max(max_frames, _FIRST_PASS_FRAMES))
+        if len(views := outcome.views()) < LIMITS.min_searched_views:
             passes(checks.check_views(views))
             return outcome
         fit = fit_rig(problem, rig, views)
@@ -126,7 +134,7 @@ def calibrate(
     passes(
         checks.check_blur(outcome.found.values()),
         checks.check_turns(arm(fit.views.times_s + rig.offset_s), setup),
-        checks.check_agreement(max(stray_share(rig), 1 - len(fit.views) / len(views)), setup),
+        checks.check_agreement(max(outlier_share(rig), 1 - len(fit.views) / len(views)), setup),
         checks.check_views(fit.views),
         checks.check_coverage(outcome.uncovered),
         checks.check_lens(fit),
@@ -145,24 +153,27 @@ def _first_fit(
     recording: BoardRecording,
     setup: CalibrationSetup,
 ) -> tuple[RigModel | None, BoardViews]:
-    """Also returns the views that turn as the arm does, with their corners numbered alike."""
+    """Returns a first fit of the rig, or None, and the views that rotate as the arm does.
+
+    The corners of those views are all numbered from the same end of the board.
+    """
     # Views that fit no rig make the solvers fail in these ways.
     with suppress(cv2.error, EvsegError, ValueError):
         lens = first_lens(views, setup.board, recording.size)
         poses = board_poses(views, setup.board, Lens(lens))
         views, poses, offset_s = match_to_arm(views, poses, setup.board, arm)
-        if len(views) >= LIMITS.fewest_searched_views:
+        if len(views) >= LIMITS.min_searched_views:
             rig = first_rig(setup.board, lens, poses, arm(views.times_s + offset_s), offset_s)
             return fit_rig(problem, rig, views).rig, views
     return None, views
 
 
 def _follow_board(
-    recording: BoardRecording, rig: RigModel, arm: ArmPath, most_frames: int
+    recording: BoardRecording, rig: RigModel, arm: ArmPath, max_frames: int
 ) -> dict[int, Corners]:
-    """Looks for each corner where the arm says that it is, so any part of the board will do."""
+    """Looks for each corner where the rig predicts it, so a partly visible board is enough."""
     frames = np.flatnonzero(arm.knows(recording.times_s + rig.offset_s))
-    frames = frames[np.unique(np.linspace(0, len(frames) - 1, most_frames).astype(int))]
+    frames = frames[np.unique(np.linspace(0, len(frames) - 1, max_frames).astype(int))]
     widest = _WIDEST_RAY * np.hypot(*recording.size) / 2 / rig.lens.matrix[0]
 
     def pixels_of(pose: Array, points: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A first estimate of the rig, from OpenCV's solvers."""
+"""Makes a first estimate of the rig, with OpenCV's solvers."""
 
 from dataclasses import replace
 
@@ -16,8 +16,8 @@ from evseg_ros.sensor.data import Size
 
 _LENS_VIEWS = 20
 _OFFSET_STEP_S = 0.01
-# A view whose turns differ from the arm's by more than this is taken for a false detection.
-_STRAY_RADIANS = np.radians(5)
+# A view whose rotations differ from the arm's by more than this is taken for a false detection.
+_OUTLIER_RADIANS = np.radians(5)
 
 
 def first_lens(views: BoardViews, board: Board, size: Size) -> Calibration:
@@ -59,7 +59,10 @@ def match_to_arm(
     seen = np.array([_angles(poses @ spin, poses) for spin in spins])
 
     def mismatches(offset_s: float) -> Array:
-        """(turns, V, V), in radians."""
+        """Returns how far the camera's rotation between two views differs from the arm's.
+
+        The angles are (quarter turns, V, V), in radians.
+        """
         wrist = arm(views.times_s + offset_s)
         return np.asarray(np.abs(seen - _angles(wrist, wrist)))
 
@@ -68,12 +71,12 @@ def match_to_arm(
         if is_known.mean() < 0.5:
             return np.inf
         least = mismatches(offset_s).min(axis=0)[is_known][:, is_known]
-        return float(least.clip(0, _STRAY_RADIANS).mean())
+        return float(least.clip(0, _OUTLIER_RADIANS).mean())
 
     offsets_s = sorted(np.arange(-MAX_OFFSET_S, MAX_OFFSET_S, _OFFSET_STEP_S).tolist(), key=abs)
     offset_s = min(offsets_s, key=cost)
     is_known, misfit = arm.knows(views.times_s + offset_s), mismatches(offset_s)
-    # Each view follows those before it, as one pair alone can fit two turns.
+    # Each view is compared with all that are settled, as one pair alone can fit two numberings.
     pixels, turned = views.pixels.copy(), poses.copy()
     settled: list[int] = []
     wrist = arm(views.times_s + offset_s)
@@ -84,15 +87,18 @@ def match_to_arm(
         pixels[index] = np.rot90(grid, quarters[choice]).reshape(-1, 2).copy()
         turned[index] = poses[index] @ spins[choice]
         settled += [index] * bool(is_known[index])
-    left = np.median(np.abs(_angles(turned, turned) - _angles(wrist, wrist)), axis=1)
-    is_kept = is_known & (left < _STRAY_RADIANS)
+    disagreements = np.median(np.abs(_angles(turned, turned) - _angles(wrist, wrist)), axis=1)
+    is_kept = is_known & (disagreements < _OUTLIER_RADIANS)
     return replace(views, pixels=pixels)[is_kept], turned[is_kept], offset_s
 
 
 def first_rig(
     board: Board, lens: Calibration, poses: Array, wrist: Array, offset_s: float
 ) -> RigModel:
-    """`poses` are the board's in the camera, and `wrist` the arm's at the same times."""
+    """Solves the hand-eye problem.
+
+    `poses` are the board's (V, 4, 4) poses in the camera, and `wrist` the arm's at the same times.
+    """
     parts = [list(part) for pose in (wrist, poses) for part in (pose[:, :3, :3], pose[:, :3, 3:])]
     rotation, _ = cv2.calibrateHandEye(
         parts[0], parts[1], parts[2], parts[3], method=cv2.CALIB_HAND_EYE_PARK

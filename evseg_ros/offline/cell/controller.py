@@ -19,16 +19,19 @@ MOVING, ARRIVED, BLOCKED = "moving", "arrived", "blocked"
 _TRAVEL_M_S = 0.5
 _REACH_M = 3.0
 # The hand's joints lose a degree of freedom where it points level.
-_MOST_TILT_DEGREES = 75
-_MOST_POSES = 1000
-# A hand that trembles counts as resting after so many windows.
-_MOST_SETTLING_WINDOWS = 12
+_MAX_TILT_DEGREES = 75
+_MAX_POSES = 1000
+# A hand that trembles counts as resting after this many windows.
+_MAX_SETTLING_WINDOWS = 12
 # A hand that rests further than this from its goal is held back by something.
 _ARRIVED_M = 0.005
 
 
 class Controller:
-    """A move replaces the one before. A command that raises `EvsegError` has changed nothing."""
+    """The simulated robot's controller, in which each move replaces the one before.
+
+    A command that raises `EvsegError` has changed nothing.
+    """
 
     def __init__(self, world: World) -> None:
         self._world, self._hand, self._settings = world, world.hand, world.settings
@@ -44,14 +47,14 @@ class Controller:
         return ARRIVED if is_near else BLOCKED
 
     def move_to(self, link_pose: Array) -> None:
-        self._start((way_over_bin(self._world, self._tips(link_pose)), _TRAVEL_M_S))
+        self._start((way_over_bin(self._world, self._fingertip_pose(link_pose)), _TRAVEL_M_S))
 
     def move_straight(self, link_pose: Array) -> None:
-        self._start(([self._tips(link_pose)], SPEED_M_S))
+        self._start(([self._fingertip_pose(link_pose)], SPEED_M_S))
 
     def scan(self, camera_poses: Sequence[Array]) -> None:
-        if not 0 < len(camera_poses) <= _MOST_POSES:
-            raise EvsegError(f"a scan needs 1 to {_MOST_POSES} poses")
+        if not 0 < len(camera_poses) <= _MAX_POSES:
+            raise EvsegError(f"a scan needs 1 to {_MAX_POSES} poses")
         poses = [_reachable(pose @ np.linalg.inv(CAMERA_ON_TOOL)) for pose in camera_poses]
         self._start((way_over_bin(self._world, poses[0]), _TRAVEL_M_S), (poses, SPEED_M_S))
 
@@ -85,13 +88,13 @@ class Controller:
         self._note_command()
 
     def step(self) -> None:
-        """Takes the world on by one window."""
+        """Advances the world by one window."""
         self._world.step()
         if not self._is_busy or self._hand.is_commanded:
             return
         self._settling += 1
-        # The first window only shows the motors' targets arriving.
-        if self._settling > (1 if self._hand.is_at_rest else _MOST_SETTLING_WINDOWS):
+        # In the first window the motors only get their targets, so the hand still seems at rest.
+        if self._settling > (1 if self._hand.is_at_rest else _MAX_SETTLING_WINDOWS):
             self._is_busy = False
             self._follow_next_stage()
 
@@ -99,7 +102,7 @@ class Controller:
         if self._hand.tool != tool:
             raise EvsegError(f"the hand carries {self._hand.tool}: change its tool to {tool} first")
 
-    def _tips(self, link_pose: Array) -> Array:
+    def _fingertip_pose(self, link_pose: Array) -> Array:
         tips = link_pose.copy()
         tips[:3, 3] += self._settings.offset_of(self._hand.tool) * link_pose[:3, 2]
         return _reachable(tips)
@@ -120,6 +123,6 @@ class Controller:
 def _reachable(tips: Array) -> Array:
     if math.hypot(*tips[:3, 3]) > _REACH_M:
         raise EvsegError(f"a pose is over {_REACH_M:g} m from the bin: give it in metres")
-    if -tips[2, 2] < math.cos(math.radians(_MOST_TILT_DEGREES)):
-        raise EvsegError(f"a pose's z must point down, to within {_MOST_TILT_DEGREES} degrees")
+    if -tips[2, 2] < math.cos(math.radians(_MAX_TILT_DEGREES)):
+        raise EvsegError(f"a pose's z must point down, to within {_MAX_TILT_DEGREES} degrees")
     return tips

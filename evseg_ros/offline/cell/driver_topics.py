@@ -18,7 +18,7 @@ _FORMAT = "libcaer_cmp"
 
 
 def live_driver(node: Node) -> DriverBag:
-    """What it is given goes to the topics, with the bytes that a simulated bag would hold."""
+    """Returns a writer that publishes its items, with the bytes that a simulated bag would hold."""
     # A missing package should stop the start, and not the first window.
     message_class(PACKET_TYPE)
     return DriverBag(cast(BagWriter, _Publishers(node)), _FORMAT)

@@ -1,4 +1,4 @@
-"""The `sim_cell` executable."""
+"""Starts the `sim_cell` executable."""
 
 import sys
 
@@ -7,7 +7,7 @@ from evseg_ros.errors import run_program
 
 def main() -> int:
     def start() -> int:
-        # Imported here, so that a missing dependency is reported with the interpreter's name.
+        # The imports are here so that a missing dependency is reported with the interpreter's name.
         from evseg_ros.offline.simulation.scenes.opengl import open_opengl
 
         open_opengl()

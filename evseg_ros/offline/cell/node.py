@@ -1,4 +1,4 @@
-"""The `cell` node: commands in, and a camera's topics, TF, `/clock` and the cell's state out."""
+"""Defines the `cell` node, which takes commands and publishes a camera, TF, time and state."""
 
 import json
 import threading
@@ -35,10 +35,10 @@ from evseg_ros.settings import PerceptionSettings, Settings, SynchronizerSetting
 
 _NAMESPACE = "evseg"
 _DEPTH = 10
-# The executor runs one callback a turn, and even a late window leaves time for so many.
-_LEAST_TURNS = 3
-_LONGEST_TURN_S = 0.1
-# The lens is sent again after so many windows, for subscribers that ask for no past messages.
+# The executor runs one callback in each spin, and even a late window waits for this many spins.
+_MIN_SPINS = 3
+_MAX_SPIN_S = 0.1
+# The lens is sent again after this many windows, for subscribers that ask for no past messages.
 _FIXED_ITEMS_WINDOWS = 40
 
 
@@ -80,18 +80,26 @@ class CellNode:
         self._state = node.create_publisher(DiagnosticStatus, "cell/state", _DEPTH)
         self._commands, self._refusal, self._windows = 0, "", 0
         actions: dict[str, Callable[[Any], None]] = {
-            "cell/move_to": lambda m: control.move_to(_pose_of(m.header, m.pose)),
-            "cell/move_straight": lambda m: control.move_straight(_pose_of(m.header, m.pose)),
-            "cell/scan": lambda m: control.scan([_pose_of(m.header, pose) for pose in m.poses]),
-            "cell/tool": lambda m: control.change_tool(m.data),
-            "cell/jaws": lambda m: control.set_jaws(m.data),
-            "cell/suction": lambda m: control.set_suction(m.data),
+            "cell/move_to": lambda message: control.move_to(_pose_of(message.header, message.pose)),
+            "cell/move_straight": lambda message: control.move_straight(
+                _pose_of(message.header, message.pose)
+            ),
+            "cell/scan": lambda message: control.scan(
+                [_pose_of(message.header, pose) for pose in message.poses]
+            ),
+            "cell/tool": lambda message: control.change_tool(message.data),
+            "cell/jaws": lambda message: control.set_jaws(message.data),
+            "cell/suction": lambda message: control.set_suction(message.data),
         }
         for topic, action in actions.items():
-            kind, obey = CELL_COMMANDS[topic].type_name, partial(self._obey, topic, action)
-            # Raw, because rclpy raises from the executor on text that is not UTF-8.
-            node.create_subscription(message_class(kind), topic, obey, _DEPTH, raw=True)
-        # Every window has this result, and it is small.
+            kind, callback = (
+                CELL_COMMANDS[topic].type_name,
+                partial(self._run_command, topic, action),
+            )
+            # The subscription is raw because rclpy's executor raises on text that is not UTF-8.
+            node.create_subscription(message_class(kind), topic, callback, _DEPTH, raw=True)
+        # The detections show how far perception has come, as every window has them and they are
+        # small.
         node.create_subscription(
             message_class(RESULTS["detections"].type_name),
             "detections",
@@ -104,16 +112,16 @@ class CellNode:
         return START_NS + 1000 * self._world.now_us
 
     def run(self, stopping: threading.Event) -> None:
-        executor, turns = SingleThreadedExecutor(), 0
+        executor, spins = SingleThreadedExecutor(), 0
         executor.add_node(self._node)
         self._node.get_logger().info(f"the bin is filled, and has {self._world.count} objects")
         while not stopping.is_set():
-            if (wait_s := self._pacing.wait_s(self._now_ns)) or turns < _LEAST_TURNS:
-                executor.spin_once(min(wait_s, _LONGEST_TURN_S))
-                turns += 1
+            if (wait_s := self._pacing.wait_s(self._now_ns)) or spins < _MIN_SPINS:
+                executor.spin_once(min(wait_s, _MAX_SPIN_S))
+                spins += 1
             else:
                 self._step()
-                turns = 0
+                spins = 0
 
     def _step(self) -> None:
         self._pacing.note_window()
@@ -127,7 +135,7 @@ class CellNode:
         self._windows += 1
         self._publish_state()
 
-    def _obey(self, topic: str, action: Callable[[Any], None], raw: bytes) -> None:
+    def _run_command(self, topic: str, action: Callable[[Any], None], raw: bytes) -> None:
         self._commands, self._refusal = self._commands + 1, ""
         try:
             action(self._decoder.deserialise(raw, CELL_COMMANDS[topic].type_name))
@@ -157,7 +165,9 @@ class CellNode:
                 level=DiagnosticStatus.WARN if self._refusal else DiagnosticStatus.OK,
                 name=self._node.get_fully_qualified_name(),
                 message=self._refusal,
-                values=[KeyValue(key=k, value=json.dumps(v)) for k, v in values.items()],
+                values=[
+                    KeyValue(key=key, value=json.dumps(value)) for key, value in values.items()
+                ],
             )
         )
 

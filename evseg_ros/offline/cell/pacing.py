@@ -1,4 +1,4 @@
-"""Keeps the cell behind real time, and within reach of the perception nodes."""
+"""Keeps the cell from running ahead of real time, or far ahead of the perception nodes."""
 
 import math
 import time
@@ -6,9 +6,9 @@ import time
 from evseg_ros.windows.window import WINDOW_US
 
 # One window waits for the next one's data to close it, one is being worked on, and one is queued.
-_MOST_LEAD_NS = 2500 * WINDOW_US
+_MAX_LEAD_NS = 2500 * WINDOW_US
 # Perception that stays silent for this long is not running, and is no longer waited for.
-_PATIENCE_S = 10.0
+_TIMEOUT_S = 10.0
 
 
 class Pacing:
@@ -19,11 +19,11 @@ class Pacing:
         self._heard_at, self._done_ns = time.monotonic(), stamp_ns
 
     def note_window(self) -> None:
-        """Call this as a window begins. Time that was lost is not made up."""
+        """Records that a window begins. Time that was lost is not made up."""
         self._due_at = time.monotonic() + WINDOW_US / 1e6
 
     def wait_s(self, now_ns: int) -> float:
         """Returns how long the next window must still wait, unless a result comes first."""
-        is_ahead = now_ns - self._done_ns > _MOST_LEAD_NS
-        until = max(self._due_at, self._heard_at + _PATIENCE_S) if is_ahead else self._due_at
+        is_ahead = now_ns - self._done_ns > _MAX_LEAD_NS
+        until = max(self._due_at, self._heard_at + _TIMEOUT_S) if is_ahead else self._due_at
         return max(0.0, until - time.monotonic())

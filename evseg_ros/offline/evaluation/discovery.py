@@ -21,7 +21,10 @@ def find_cases(
     truth_topic: str = "",
     masks_from: Path | None = None,
 ) -> list[Case]:
-    """`conditions` and `is_video` are for labelled pictures, and the rest for recordings."""
+    """Returns the cases that a file or a folder holds.
+
+    `conditions` and `is_video` apply to labelled pictures, and the other options to recordings.
+    """
     if not path.exists():
         raise EvsegError(f"{path}: no such file or folder")
     if is_recording(path):

@@ -1,4 +1,7 @@
-"""The ESD data set as cases. No real file of it could be had, so all that is assumed is checked."""
+"""Reads the ESD data set as cases.
+
+No real file of it was available, so every assumption about the format is checked.
+"""
 
 import re
 from collections.abc import Iterator
@@ -25,11 +28,11 @@ _DURATIONS_S = 0.05, 3_600
 
 
 def esd_cases(folder: Path) -> list[Case]:
-    """Of the whole set, one of its halves, or one condition. Each camera is a case."""
+    """Takes the whole set, one of its halves, or one condition. Each camera gives one case."""
     cases = []
     for above in ("", "*/", "*/*/"):
         for path in sorted(folder.glob(f"{above}events/*.mat")):
-            # These two hold the same events as pictures, and their masks.
+            # These two files hold the events again as pictures, and the masks of those pictures.
             if path.name.endswith("events_frame.mat"):
                 continue
             match = _FOLDER_NAME.fullmatch(name := path.resolve().parents[1].name)
@@ -42,7 +45,7 @@ def esd_cases(folder: Path) -> list[Case]:
 
 
 def _load(path: Path, _: Settings) -> CaseData:
-    """Its pictures are another camera's, so the events go alone."""
+    """Loads the events alone, because the set's pictures come from another camera."""
     table = _read_table(path)
     x, y, polarity, t_ns, _depth, label = table[np.argsort(table[:, 3], kind="stable")].T
     for name, values, limit in (("x", x, 346), ("y", y, 260), ("label", label, 1 << 16)):
@@ -56,7 +59,7 @@ def _load(path: Path, _: Settings) -> CaseData:
     cuts = events["t_us"].searchsorted(np.arange(WINDOW_US, events["t_us"][-1] + 1, WINDOW_US))
     windows = np.split(events, cuts)
     truths = _truths(windows, np.split(label, cuts))
-    return CaseData((EventBatch(each, DAVIS346) for each in windows), truths)
+    return CaseData((EventBatch(batch, DAVIS346) for batch in windows), truths)
 
 
 def _read_table(path: Path) -> Array:
@@ -67,7 +70,7 @@ def _read_table(path: Path) -> Array:
                 table = np.array(file[_VARIABLE], float).T
         else:
             table = np.array(loadmat(path, variable_names=[_VARIABLE])[_VARIABLE], float)
-    except Exception as error:  # Both readers raise all sorts.
+    except Exception as error:  # The two readers' errors have no common base.
         raise EvsegError(f"{path}: {_EXPECTED} ({cause_of(error)})") from error
     if table.ndim != 2 or table.shape[1] != 6 or not len(table) or not np.isfinite(table).all():
         raise EvsegError(f"{path}: {_EXPECTED}, all finite, but its shape is {table.shape}")
@@ -75,7 +78,7 @@ def _read_table(path: Path) -> Array:
 
 
 def _truths(windows: list[Array], labels: list[Array]) -> Iterator[Truth]:
-    """A pixel has the label of its last event."""
+    """Yields a mask for each window with events, in which a pixel has its last event's label."""
     for number, (events, label) in enumerate(zip(windows, labels, strict=True), start=1):
         if len(events):
             image, valid = np.zeros(DAVIS346.shape, np.uint16), np.zeros(DAVIS346.shape, bool)

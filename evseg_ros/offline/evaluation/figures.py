@@ -1,4 +1,4 @@
-"""Sums windows up into the figures that are reported."""
+"""Defines the figures that a report shows, and computes them from the windows' rows."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +14,11 @@ Figures = dict[str, float]
 
 
 class Figure(NamedTuple):
-    """`gain` is the least change that counts as better. It is 0 if no change does."""
+    """The definition of one reported figure.
+
+    `gain` is the smallest change that counts as better. It is negative where lower is better, and 0
+    where no change is better or worse.
+    """
 
     heading: str
     digits: int
@@ -166,7 +170,7 @@ RUNNING = {
 }
 FIGURES = ACCURACY | OBJECTS | GRASPS | RUNNING
 
-# A Dice score of 0.75.
+# This IoU equals a Dice score of 0.75.
 _IOU_OF_75 = 0.6
 
 
@@ -179,9 +183,9 @@ def exact_figures(sequences: Sequence[Sequence[WindowRow]]) -> Figures:
     """Takes the rows of each case. A figure that the rows cannot give is left out."""
     rows, figures = [row for sequence in sequences for row in sequence], {}
 
-    def put(name: str, values: Sequence[Any], how: Callable[[Any], Any] = np.mean) -> None:
+    def put(name: str, values: Sequence[Any], reduce: Callable[[Any], Any] = np.mean) -> None:
         if len(values):
-            figures[name] = float(how(values))
+            figures[name] = float(reduce(values))
 
     scores = [row.score for row in rows if row.score]
     ious = [iou for score in scores for iou in score.ious.values()]
@@ -229,5 +233,5 @@ def exact_figures(sequences: Sequence[Sequence[WindowRow]]) -> Figures:
 
 
 def differences(first: Figures, second: Figures) -> Figures:
-    """Returns the first model's figures less the second's, of those that both have."""
+    """Returns the first model's figures less the second's, for the figures that both have."""
     return {name: round(first[name] - second[name], 6) for name in first if name in second}

@@ -1,4 +1,4 @@
-"""How far a grasp is from the truth, for `evseg evaluate` and for the picking benchmark."""
+"""Measures how far a grasp is from the truth, for `evseg evaluate` and the picking benchmark."""
 
 import math
 from typing import NamedTuple
@@ -16,10 +16,10 @@ _FINGER_WIDTH_M = GraspSettings().finger_width
 
 
 class GraspTarget(NamedTuple):
-    """What is known of a true object, in metres and in the grasp's frame.
+    """A true object to compare a grasp with, in metres and in the grasp's frame.
 
     `centre` is its x and y. `width` and the unit vector `closing` (3,) are those of one true grasp.
-    `points` (N, 2) fill its footprint, which is its shadow from straight above, if that is known.
+    If its footprint, the outline seen from straight above, is known, `points` (N, 2) fill it.
     """
 
     centre: Array
@@ -30,7 +30,10 @@ class GraspTarget(NamedTuple):
 
 
 class GraspError(NamedTuple):
-    """Height and width are the grasp's less the truth's. A round object has a yaw error of NaN."""
+    """The errors of one grasp.
+
+    The height and the width are the grasp's less the truth's. A round object's yaw error is NaN.
+    """
 
     sideways_m: float
     height_m: float
@@ -43,17 +46,20 @@ def closing_yaw(grasp: Grasp) -> float:
 
 
 def grasp_error(grasp: Grasp, target: GraspTarget) -> GraspError:
-    """Without a footprint nothing shows a symmetry, so only the one true grasp counts as right."""
+    """Compares a grasp with its true object.
+
+    Without a footprint nothing shows a symmetry, so only the one true grasp counts as right.
+    """
     if target.points is None:
         width_m = target.width
         alignment = abs(float(target.closing @ grasp.pose[:3, 1]))
         yaw_degrees = math.degrees(math.acos(min(alignment, 1)))
     else:
-        places = (target.points[::3] - grasp.pose[:2, 3]) @ (1, 1j)
-        width_m = _extent_between_fingers(places, closing_yaw(grasp))
+        offsets = (target.points[::3] - grasp.pose[:2, 3]) @ (1, 1j)
+        width_m = _extent_between_fingers(offsets, closing_yaw(grasp))
         turn = closing_yaw(grasp) - math.atan2(target.closing[1], target.closing[0])
         # Closing along either of the object's axes will do.
-        yaw_degrees = math.nan if _is_round(places) else abs((math.degrees(turn) + 45) % 90 - 45)
+        yaw_degrees = math.nan if _is_round(offsets) else abs((math.degrees(turn) + 45) % 90 - 45)
     return GraspError(
         math.dist(grasp.pose[:2, 3], target.centre),
         float(grasp.top - target.top),
@@ -62,13 +68,17 @@ def grasp_error(grasp: Grasp, target: GraspTarget) -> GraspError:
     )
 
 
-def _extent_between_fingers(places: Array, yaw: float) -> float:
-    """`places` are complex, about the grasp. If the fingers miss, the nearest places count."""
-    turned = places * np.exp(-1j * yaw)
+def _extent_between_fingers(offsets: Array, yaw: float) -> float:
+    """Returns the object's extent along the closing direction, in the strip that the fingers sweep.
+
+    `offsets` are the footprint's points relative to the grasp, as complex numbers. If the fingers
+    miss the object, the points nearest to that strip count.
+    """
+    turned = offsets * np.exp(-1j * yaw)
     aside = np.abs(turned.imag)
     return float(np.ptp(turned.real[aside <= max(_FINGER_WIDTH_M / 2, aside.min())]))
 
 
-def _is_round(places: Array) -> bool:
-    extents = np.ptp((places[::7, None] * np.exp(1j * np.linspace(0, np.pi, 36))).real, axis=0)
+def _is_round(offsets: Array) -> bool:
+    extents = np.ptp((offsets[::7, None] * np.exp(1j * np.linspace(0, np.pi, 36))).real, axis=0)
     return bool(extents.max() <= _ROUND_BELOW * extents.min())

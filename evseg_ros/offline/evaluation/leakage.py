@@ -11,9 +11,10 @@ from evseg_ros.settings import NO_MODEL, Settings
 
 
 class TrainingData(NamedTuple):
-    """`digests` are of the pictures that a model's files record.
+    """The record of what a model was trained on.
 
-    `unrecorded` names the user's own files that record none, and so cannot be checked.
+    `digests` identify the training pictures that the model's files list. `unrecorded` names the
+    user's own model files that list none, and so cannot be checked.
     """
 
     digests: frozenset[str] = frozenset()
@@ -32,11 +33,11 @@ def training_data(settings: Settings) -> TrainingData:
 
 
 def split_by_training(
-    trials: Sequence[CaseRun], data: TrainingData
+    runs: Sequence[CaseRun], data: TrainingData
 ) -> tuple[list[CaseRun], list[CaseRun]]:
-    """Returns the trials that were trained on, and the held-out rest.
+    """Returns the runs whose cases were trained on, and then the held-out runs.
 
     One shared picture is enough, because the other frames of a recording show the same scene.
     """
-    trained = [trial for trial in trials if trial.digests & data.digests]
-    return trained, [trial for trial in trials if not trial.digests & data.digests]
+    trained = [run for run in runs if run.digests & data.digests]
+    return trained, [run for run in runs if not run.digests & data.digests]

@@ -1,4 +1,7 @@
-"""LLE-VOS and LLE-DAVIS as cases. No real file could be had, so all that is assumed is checked."""
+"""Reads the LLE-VOS and LLE-DAVIS data sets as cases.
+
+No real file of them was available, so every assumption about the format is checked.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Scores for instance masks."""
+"""Matches predicted instance masks to true ones, and measures their overlap."""
 
 from dataclasses import dataclass
 
@@ -10,9 +10,11 @@ from evseg_ros.arrays import Array
 
 @dataclass(frozen=True)
 class Overlap:
-    """`ious` is for each true object, and `found_ious` for each predicted id. Unmatched is 0.
+    """The agreement between a true and a predicted image of instance ids.
 
-    `matches` has the predicted id of each true one that has any. `accuracy` is over all pixels.
+    `ious` has the IoU of each of `true_ids` with its match, and `found_ious` that of each predicted
+    id. An unmatched object has an IoU of 0. `matches` maps each matched true id to its predicted
+    id. `accuracy` is the share of all pixels that are right.
     """
 
     precision: float
@@ -32,12 +34,12 @@ class Overlap:
 def overlap(truth: Array, predicted: Array) -> Overlap:
     """Matches objects one to one to maximise the sum of their Dice scores. 0 is background."""
     # Most pixels are background in both, and need only be counted.
-    shows = np.logical_or(truth, predicted)
-    true_ids, true_index = _numbered(truth[shows])
-    found_ids, found_index = _numbered(predicted[shows])
-    cells = len(true_ids), len(found_ids)
-    table = np.bincount(true_index * cells[1] + found_index, minlength=cells[0] * cells[1])
-    table = table.reshape(cells)
+    is_foreground = np.logical_or(truth, predicted)
+    true_ids, true_index = _index_ids(truth[is_foreground])
+    found_ids, found_index = _index_ids(predicted[is_foreground])
+    shape = len(true_ids), len(found_ids)
+    table = np.bincount(true_index * shape[1] + found_index, minlength=shape[0] * shape[1])
+    table = table.reshape(shape)
     true_areas, found_areas = table.sum(axis=1)[1:], table.sum(axis=0)[1:]
     shared, summed_areas = table[1:, 1:], true_areas[:, None] + found_areas
     pairs = linear_sum_assignment(shared / summed_areas, maximize=True)
@@ -61,8 +63,8 @@ def overlap(truth: Array, predicted: Array) -> Overlap:
     )
 
 
-def _numbered(labels: Array) -> tuple[Array, Array]:
-    """The ids, with 0 always first, and each pixel's index among them."""
+def _index_ids(labels: Array) -> tuple[Array, Array]:
+    """Returns the ids in use, with 0 always first, and each pixel's index among them."""
     flat = labels.ravel().astype(np.intp)
     is_used = np.bincount(flat, minlength=1) > 0
     is_used[0] = True

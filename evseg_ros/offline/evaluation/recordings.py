@@ -1,4 +1,4 @@
-"""Recordings as cases, with true masks from a folder or a topic."""
+"""Reads recordings as cases, with true masks from a folder or a topic."""
 
 import re
 from collections.abc import Iterator
@@ -41,14 +41,14 @@ _NO_FOOTPRINT = (
 )
 
 
-class _Object(BaseModel):
+class _TrueObject(BaseModel):
     id: int
     grasp: TrueGrasp | None = None
 
 
-class _Line(BaseModel):
+class _TruthLine(BaseModel):
     stamp_us: int
-    objects: list[_Object]
+    objects: list[_TrueObject]
 
 
 def is_recording(path: Path) -> bool:
@@ -58,7 +58,7 @@ def is_recording(path: Path) -> bool:
 def recording_case(
     path: Path, truth: Path | None = None, truth_topic: str = "", masks_from: Path | None = None
 ) -> Case:
-    """Unless told where, it looks for truth where `evseg simulate` puts it."""
+    """Returns a recording's case. By default, its truth is where `evseg simulate` puts it."""
     name, place = str(path), path.resolve()
     if (path / CLIP_NAME).is_file():
         path /= CLIP_NAME
@@ -82,53 +82,57 @@ def _load(
     has_camera = True
     if topic or is_bag(path):
         with blaming(path):
-            bag = Bag(path, _unsaid)
+            bag = Bag(path, _ignore_notice)
             if topic:
                 topic = choose_topic("--truth-topic", topic, bag.image_topics)
             elif TRUTH_TOPIC in bag.types and not (folder and any(folder.glob("*.png"))):
                 topic = TRUTH_TOPIC
             frames = [name for name in foreign_images(bag.image_topics) if name != topic]
             has_camera = bool(frames or bag.event_topics)
-        # The true masks are neither frames nor worth a line on being passed over.
+        # This keeps the true masks from being read as frames, or reported as a skipped topic.
         if not settings.frames_topic and len(frames) < (1 if bag.event_topics else 2):
             settings = settings.model_copy(update={"frames_topic": (frames or [NO_TOPIC])[0]})
     truths: Iterator[Truth] = iter(())
     if topic:
-        truths = (Truth(each.stamp_ns // 1000, each.labels) for each in _masks(path, topic))
+        truths = (Truth(mask.stamp_ns // 1000, mask.labels) for mask in _read_masks(path, topic))
     elif folder:
-        truths = (Truth(t_us, read_labels(file)) for t_us, file in _pictures(folder, path))
+        truths = (Truth(t_us, read_labels(file)) for t_us, file in _mask_files(folder, path))
     notices: list[str] = []
     if folder and (folder / GRASPS_NAME).exists():
         truths = _with_grasps(truths, folder / GRASPS_NAME, notices)
     masks_from = masks_from or (None if has_camera else path)
-    recorded = _masks(masks_from, _masks_topic(masks_from, topic)) if masks_from else None
+    recorded = _read_masks(masks_from, _masks_topic(masks_from, topic)) if masks_from else None
     items = read_recording(path, settings, notices.append) if has_camera else ()
     return CaseData(items, truths, recorded, notices, for_recording(settings, path).events_topic)
 
 
-def _unsaid(notice: str) -> None:
-    """Reading the camera's topics tells of the same damage."""
+def _ignore_notice(notice: str) -> None:
+    """Drops a notice of damage, because reading the camera's topics reports the same damage."""
 
 
 def _masks_topic(path: Path, truth_topic: str) -> str:
     with blaming(path):
-        topics = Bag(path, _unsaid).image_topics
+        topics = Bag(path, _ignore_notice).image_topics
         found = [t for t in topics if t.endswith("/masks") and t not in (truth_topic, TRUTH_TOPIC)]
         if len(found) != 1:
             raise EvsegError(f"needs one topic such as /evseg/masks, and has {found or 'none'}")
     return found[0]
 
 
-def _masks(path: Path, topic: str) -> Iterator[RecordedMask]:
+def _read_masks(path: Path, topic: str) -> Iterator[RecordedMask]:
     with blaming(path):
-        for stamp_ns, received_ns, pixels in Bag(path, _unsaid).images(topic):
+        for stamp_ns, received_ns, pixels in Bag(path, _ignore_notice).images(topic):
             if pixels.ndim != 2:
                 raise EvsegError(f"{topic} has colours, but masks must be mono8 or mono16 ids")
             yield RecordedMask(stamp_ns, received_ns, pixels.astype("u2"))
 
 
-def _pictures(folder: Path, recording: Path) -> list[tuple[int, Path]]:
-    """Named by stamp, as `evseg run` does, or by recording and stamp, as `evseg label` does."""
+def _mask_files(folder: Path, recording: Path) -> list[tuple[int, Path]]:
+    """Returns the stamp and the path of each true mask, in order of time.
+
+    The files are named by stamp, as `evseg run` names them, or by recording and stamp, as `evseg
+    label` does.
+    """
     found = sorted(
         (int(match[2]), file)
         for file in folder.iterdir()
@@ -145,8 +149,8 @@ def _pictures(folder: Path, recording: Path) -> list[tuple[int, Path]]:
 
 
 def _with_grasps(truths: Iterator[Truth], path: Path, notices: list[str]) -> Iterator[Truth]:
-    """A line holds from its stamp until the next one's."""
-    lines = _lines(path)
+    """Adds the true grasps to each truth. A line of the file holds until the next line's stamp."""
+    lines = _read_grasp_lines(path)
     upcoming = next(lines, None)
     grasps: dict[int, TrueGrasp] = {}
     for truth in truths:
@@ -157,15 +161,15 @@ def _with_grasps(truths: Iterator[Truth], path: Path, notices: list[str]) -> Ite
         yield replace(truth, grasps=grasps)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, dict[int, TrueGrasp]]]:
+def _read_grasp_lines(path: Path) -> Iterator[tuple[int, dict[int, TrueGrasp]]]:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, text in enumerate(file, start=1):
             if not text.strip():
                 continue
             try:
-                line = _Line.model_validate_json(text)
+                line = _TruthLine.model_validate_json(text)
             except ValidationError as error:
                 problem = error.errors()[0]
                 where = ".".join(map(str, problem["loc"]))
                 raise EvsegError(f"{path}: line {number}: {where}: {problem['msg']}") from error
-            yield line.stamp_us, {each.id: each.grasp for each in line.objects if each.grasp}
+            yield line.stamp_us, {entry.id: entry.grasp for entry in line.objects if entry.grasp}

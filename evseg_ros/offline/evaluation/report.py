@@ -1,4 +1,4 @@
-"""Turns trials into JSON, tables and a page."""
+"""Turns the runs of an evaluation into JSON, tables and a page."""
 
 import json
 from collections import defaultdict
@@ -33,7 +33,10 @@ _MAX_TIMELINES = 50
 
 
 def check_replaceable(folder: Path, *, overwrite: bool) -> None:
-    """Other tools also write files of these names, and those are never replaced."""
+    """Refuses a folder whose report may not be replaced.
+
+    Other tools also write files of these names, and theirs are never replaced.
+    """
     marks = {JSON_NAME: b'"thresholds_missed":', PAGE_NAME: _PAGE_TITLE}
     for name, mark in marks.items():
         if (path := folder / name).exists() and not (path.is_file() and mark in path.read_bytes()):
@@ -43,31 +46,35 @@ def check_replaceable(folder: Path, *, overwrite: bool) -> None:
 
 
 class Report:
-    """`trials` and `training` are by the model's name, and each model has the same cases."""
+    """The figures of one model, or of two models that ran the same cases.
+
+    `runs` and `training` are keyed by the model's name.
+    """
 
     def __init__(
-        self, trials: Mapping[str, list[CaseRun]], training: Mapping[str, TrainingData]
+        self, runs: Mapping[str, list[CaseRun]], training: Mapping[str, TrainingData]
     ) -> None:
-        self._trials, self._training = trials, training
-        self.errors = list(dict.fromkeys(t.error for ts in trials.values() for t in ts if t.error))
+        self._runs, self._training = runs, training
+        all_runs = [run for of_model in runs.values() for run in of_model]
+        self.errors = list(dict.fromkeys(run.error for run in all_runs if run.error))
         self.figures = {
             model: _sum_up_model(of_model) | _sum_up_training(of_model, training[model])
-            for model, of_model in trials.items()
+            for model, of_model in runs.items()
         }
-        self._marks = {t.case.group: t.case.marks for each in trials.values() for t in each}
+        self._marks = {run.case.group: run.case.marks for run in all_runs}
         # Paths are too long for tables and legends, which call two models A and B.
-        self._labels = dict(zip(trials, "AB" if len(trials) > 1 else [""], strict=True))
+        self._labels = dict(zip(runs, "AB" if len(runs) > 1 else [""], strict=True))
 
     @property
     def models(self) -> dict[str, str]:
-        """The models' names, by what the tables call them."""
+        """Maps each model's label in the tables to its name."""
         return {f"Model {label}".strip(): model for model, label in self._labels.items()}
 
     @property
     def notes(self) -> list[str]:
         used = {mark for marks in self._marks.values() for mark in marks}
-        trials = (trial for of_model in self._trials.values() for trial in of_model)
-        notices = dict.fromkeys(f"{t.case.name}: {text}" for t in trials for text in t.notices)
+        runs = (run for of_model in self._runs.values() for run in of_model)
+        notices = dict.fromkeys(f"{run.case.name}: {text}" for run in runs for text in run.notices)
         held_out = [
             f"No scored picture or frame is among the {len(data.digests):,} that {model} records "
             "of its training."
@@ -78,12 +85,12 @@ class Report:
         return [*marks, *notices, *held_out]
 
     def verdict(self, thresholds: Sequence[str], missed: Sequence[str]) -> Verdict:
-        """`thresholds` are all that were set, and `missed` tells of those that were not met."""
+        """Judges the figures. `thresholds` lists all that were set, and `missed` those not met."""
         unrecorded = (file for data in self._training.values() for file in data.unrecorded)
-        trials = next(iter(self._trials.values()))
+        runs = next(iter(self._runs.values()))
         return judge(
             list(self.figures.values()),
-            cases=len({tuple(t.case.pictures) or t.case.name for t in trials if t.rows}),
+            cases=len({tuple(run.case.pictures) or run.case.name for run in runs if run.rows}),
             errors=self.errors,
             thresholds=thresholds,
             missed=missed,
@@ -97,12 +104,14 @@ class Report:
             "Grasp errors, as medians": GRASPS,
             "Running": RUNNING,
         }
-        return [t for title, part in parts.items() for t in tabulate(title, "", groups, part)]
+        return [
+            table for title, part in parts.items() for table in tabulate(title, "", groups, part)
+        ]
 
     def write(
         self, folder: Path, details: Mapping[str, Any], verdict: Verdict, missed: list[str]
     ) -> None:
-        """`missed` tells of the thresholds that were not met."""
+        """Writes the page and the JSON file. `missed` describes the thresholds not met."""
         folder.mkdir(parents=True, exist_ok=True)
         write_page(
             folder / PAGE_NAME,
@@ -113,7 +122,7 @@ class Report:
             overall=self.overall(),
             breakdowns=list(self._breakdowns()),
             timelines=self._timelines(),
-            worst={self._labels[model]: _worst(trials) for model, trials in self._trials.items()},
+            worst={self._labels[model]: _worst(runs) for model, runs in self._runs.items()},
         )
         overall = [figures["overall"] for figures in self.figures.values()]
         document = {
@@ -158,27 +167,29 @@ class Report:
 
     def _timelines(self) -> dict[str, list[Plot]]:
         rows: dict[str, dict[str, list[WindowRow]]] = defaultdict(dict)
-        for model, trials in self._trials.items():
-            for trial in trials:
-                if trial.rows and not trial.case.is_still:
-                    rows[trial.case.name][self._labels[model]] = trial.rows
-        return {name: _plots(each) for name, each in list(rows.items())[:_MAX_TIMELINES]}
+        for model, runs in self._runs.items():
+            for run in runs:
+                if run.rows and not run.case.is_still:
+                    rows[run.case.name][self._labels[model]] = run.rows
+        return {name: _plots(by_model) for name, by_model in list(rows.items())[:_MAX_TIMELINES]}
 
 
-def _sum_up_model(trials: list[CaseRun]) -> dict[str, Any]:
+def _sum_up_model(runs: list[CaseRun]) -> dict[str, Any]:
     by_input: dict[str, list[list[WindowRow]]] = defaultdict(list)
     by_condition: dict[str, dict[str, list[list[WindowRow]]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for trial in trials:
-        by_input[trial.case.group].append(trial.rows)
-        for factor, value in trial.case.conditions.items():
-            by_condition[factor][value].append(trial.rows)
-        if not {FILMED, SPARSE} & set(trial.case.marks):
-            for light in {row.light for row in trial.rows}:
-                by_condition["Frames"][light].append([r for r in trial.rows if r.light == light])
+    for run in runs:
+        by_input[run.case.group].append(run.rows)
+        for factor, value in run.case.conditions.items():
+            by_condition[factor][value].append(run.rows)
+        if not {FILMED, SPARSE} & set(run.case.marks):
+            for light in {row.light for row in run.rows}:
+                by_condition["Frames"][light].append(
+                    [row for row in run.rows if row.light == light]
+                )
     return {
-        "overall": sum_up([trial.rows for trial in trials]),
+        "overall": sum_up([run.rows for run in runs]),
         "by_condition": {
             factor: {value: sum_up(values[value]) for value in sorted(values, key=natural_order)}
             for factor, values in by_condition.items()
@@ -187,14 +198,18 @@ def _sum_up_model(trials: list[CaseRun]) -> dict[str, Any]:
     }
 
 
-def _sum_up_training(trials: list[CaseRun], data: TrainingData) -> dict[str, Any]:
-    """Both values are None if there was nothing to compare: no record, or no frames."""
-    if not (data.digests and any(trial.digests for trial in trials)):
+def _sum_up_training(runs: list[CaseRun], data: TrainingData) -> dict[str, Any]:
+    """Returns the inputs that were trained on, and the figures of the others.
+
+    Both are None if nothing could be compared, because the model has no record or the data no
+    frames.
+    """
+    if not (data.digests and any(run.digests for run in runs)):
         return {"trained_on": None, "held_out": None}
-    trained, held_out = split_by_training(trials, data)
+    trained, held_out = split_by_training(runs, data)
     return {
-        "trained_on": list(dict.fromkeys(trial.case.group for trial in trained)),
-        "held_out": sum_up([trial.rows for trial in held_out]),
+        "trained_on": list(dict.fromkeys(run.case.group for run in trained)),
+        "held_out": sum_up([run.rows for run in held_out]),
     }
 
 
@@ -209,18 +224,18 @@ def _plots(rows: Mapping[str, list[WindowRow]]) -> list[Plot]:
         lines = {
             model: [
                 (number * WINDOW_US / 1e6, value)
-                for number, row in enumerate(each, start=1)
+                for number, row in enumerate(of_model, start=1)
                 if (value := value_of(row)) is not None
             ]
-            for model, each in rows.items()
+            for model, of_model in rows.items()
         }
         if any(lines.values()):
             plots.append(plot(title, "seconds", lines, y_end=float(title == "Overlap F")))
     return plots
 
 
-def _worst(trials: list[CaseRun]) -> list[tuple[str, str]]:
-    ranked = sorted((*each, trial.case.name) for trial in trials for each in trial.worst)
+def _worst(runs: list[CaseRun]) -> list[tuple[str, str]]:
+    ranked = sorted((*window, run.case.name) for run in runs for window in run.worst)
     return [
         (f"{name} at {stamp_us} µs: overlap F {score:.2f}", jpeg)
         for score, stamp_us, jpeg, name in ranked[:_WORST_SHOWN]

@@ -1,4 +1,4 @@
-"""Scores one window against its truth, and a sequence of them for tracking."""
+"""Scores one window against its truth, and a sequence of windows for tracking."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -26,15 +26,19 @@ from evseg_ros.offline.evaluation.vos import (
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size
 
+# For boundary F, two outlines must agree within this share of the picture's diagonal.
 _BOUNDARY_SHARE = 0.003
 _Region = tuple[slice, slice]
 
 
 @dataclass
 class WindowScore:
-    """`ious` and `matches` are by true id, and `pairs` has J and F by true and found id.
+    """The scores of one window against its true masks.
 
-    `tracked` is J and F by true id, and is filled in with `id_switches` by `follow`.
+    `ious` has each true id's IoU, and `found_ious` each reported id's. `matches` maps a true id to
+    its reported id if their IoU is over 0.5. `pairs` has J and F for each true and reported id that
+    lie near each other. `score_tracking` empties `pairs`, and fills in `id_switches` and `tracked`,
+    which has J and F for each true id.
     """
 
     ious: dict[int, float]
@@ -57,7 +61,7 @@ def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> Wi
             f"sensor is {result.window.size}"
         )
     score = _score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
-    grasps = {each.id: each for each in result.grasps}
+    grasps = {grasp.id: grasp for grasp in result.grasps}
     for true_id in truth.grasps.keys() & score.ious.keys():
         true, grasp = truth.grasps[true_id], grasps.get(score.matches.get(true_id, 0))
         if grasp and grasp.frame != true.frame:
@@ -69,7 +73,7 @@ def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> Wi
 def _score_masks(
     true: Array, found: Array, valid: Array | None = None, *, is_sparse: bool = False
 ) -> WindowScore:
-    """Sparse truth has no outlines."""
+    """Scores two (H, W) images of ids. Sparse truth has no outlines, so it gets no boundary F."""
     whole = overlap(true, found) if valid is None else overlap(true[valid], found[valid])
     ious = dict(zip(whole.true_ids, whole.ious.tolist(), strict=True))
     matches = {
@@ -83,12 +87,12 @@ def _score_masks(
 
 
 def j_and_f_of_objects(scores: Iterable[WindowScore]) -> Array:
-    """(objects, 2): means over one sequence's windows, after `follow`."""
+    """Returns (objects, 2): each object's mean J and F over a sequence, after `score_tracking`."""
     by_object = defaultdict(list)
     for score in scores:
         for true_id, j_and_f in score.tracked.items():
             by_object[true_id].append(j_and_f)
-    return np.reshape([np.mean(each, axis=0) for each in by_object.values()], (-1, 2))
+    return np.reshape([np.mean(values, axis=0) for values in by_object.values()], (-1, 2))
 
 
 def score_tracking(scores: list[WindowScore], *, ids_are_given: bool) -> None:
@@ -127,7 +131,9 @@ def score_tracking(scores: list[WindowScore], *, ids_are_given: bool) -> None:
 
 def _best_tracks(scores: list[WindowScore], true_ids: list[int]) -> dict[int, int]:
     found_ids = sorted({found for score in scores for _, found in score.pairs})
-    rows, columns = ({each: at for at, each in enumerate(ids)} for ids in (true_ids, found_ids))
+    rows, columns = (
+        {label: index for index, label in enumerate(ids)} for ids in (true_ids, found_ids)
+    )
     totals = np.zeros((len(rows), len(columns)))
     for score in scores:
         for (true, found), j_and_f in score.pairs.items():
@@ -139,13 +145,19 @@ def _best_tracks(scores: list[WindowScore], true_ids: list[int]) -> dict[int, in
 def _score_outlines(
     true: Array, found: Array, matches: dict[int, int]
 ) -> tuple[float, dict[tuple[int, int], tuple[float, float]]]:
-    """Boundary F over the matches, and J and F of every pair that lies close enough for any."""
-    near, far = (boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE))
-    # Two boundaries within `far` of each other, each a pixel outside its box, make these meet.
-    margin = far // 2 + 2
+    """Returns boundary F over the matches, and J and F for each pair close enough to score any."""
+    strict_px, vos_px = (
+        boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE)
+    )
+    # With this margin, two regions meet whenever their boundaries are within `vos_px`, even though
+    # a boundary may lie a pixel outside its box.
+    margin = vos_px // 2 + 2
     true_regions, found_regions = _regions(true, margin), _regions(found, margin)
     true_lengths, found_lengths = (
-        {n: cv2.countNonZero(boundary(labels[region] == n)) for n, region in regions.items()}
+        {
+            label: cv2.countNonZero(boundary(labels[region] == label))
+            for label, region in regions.items()
+        }
         for labels, regions in ((true, true_regions), (found, found_regions))
     )
     pairs, hits = {}, np.zeros(2)
@@ -153,12 +165,12 @@ def _score_outlines(
         for found_id, found_region in found_regions.items():
             if both := _around_both(true_region, found_region):
                 masks = true[both] == true_id, found[both] == found_id
-                edges = [boundary(each) for each in masks]
+                edges = [boundary(mask) for mask in masks]
                 lengths = true_lengths[true_id], found_lengths[found_id]
-                f = f_of_counts(boundary_hits(edges, far), lengths)
+                f = f_of_counts(boundary_hits(edges, vos_px), lengths)
                 pairs[true_id, found_id] = jaccard(*masks), f
                 if matches.get(true_id) == found_id:
-                    hits += boundary_hits(edges, near)
+                    hits += boundary_hits(edges, strict_px)
     totals = sum(true_lengths.values()), sum(found_lengths.values())
     return f_of_counts(hits.tolist(), totals), pairs
 
@@ -168,11 +180,11 @@ def _regions(labels: Array, margin: int) -> dict[int, _Region]:
         return slice(max(span.start - margin, 0), span.stop + margin)
 
     boxes = enumerate(ndimage.find_objects(labels), start=1)
-    return {each: (widen(box[0]), widen(box[1])) for each, box in boxes if box}
+    return {label: (widen(box[0]), widen(box[1])) for label, box in boxes if box}
 
 
 def _around_both(first: _Region, second: _Region) -> _Region | None:
-    """None if they do not meet."""
+    """Returns the smallest region that holds both, or None if they do not meet."""
     (a, b), (c, d) = first, second
     if a.stop <= c.start or c.stop <= a.start or b.stop <= d.start or d.stop <= b.start:
         return None

@@ -9,21 +9,25 @@ _DIFFERENCE = "A - B"
 
 
 class TableCell(NamedTuple):
-    """`change` is `better` or `worse` for a difference that is large enough to matter."""
+    """One cell's text. `change` is `better` or `worse` for a difference large enough to matter."""
 
     text: str
     change: str = ""
 
 
 class Line(NamedTuple):
-    """One model's figures, or the differences. A lone model has an empty `label`."""
+    """A table row with one model's figures, or the differences. A lone model has no `label`."""
 
     label: str
     cells: list[TableCell]
 
 
 class FigureTable(NamedTuple):
-    """`groups` has the lines of each input or condition, and `subject` says which those are."""
+    """A table with a column for each figure.
+
+    `groups` has the lines of each input or condition, and `subject` is the heading above their
+    names.
+    """
 
     title: str
     subject: str
@@ -34,7 +38,10 @@ class FigureTable(NamedTuple):
 def tabulate(
     title: str, subject: str, groups: Mapping[str, Sequence[Figures]], columns: Mapping[str, Figure]
 ) -> Iterator[FigureTable]:
-    """Each group has the figures of each model. It yields nothing if none is among `columns`."""
+    """Yields one table, or none if no figure of `columns` is given.
+
+    `groups` maps each input or condition to the figures of each model.
+    """
     given = {name for models in groups.values() for figures in models for name in figures}
     if used := {name: figure for name, figure in columns.items() if name in given}:
         lines = {group: list(_lines(models, used)) for group, models in groups.items()}

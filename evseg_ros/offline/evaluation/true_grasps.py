@@ -1,4 +1,4 @@
-"""A true grasp, as a truth folder's `objects.jsonl` gives it."""
+"""Reads a true grasp, as a truth folder's `objects.jsonl` gives it."""
 
 from functools import cached_property
 
@@ -13,7 +13,7 @@ _FOOTPRINT_SIDES_M = 0.001, 1.0
 
 
 class TrueGrasp(BaseModel, allow_inf_nan=False):
-    """`footprint` has the x and y of the corners of the object's outline, as seen from above."""
+    """An object's true grasp. `footprint` has the x and y corners of its outline from above."""
 
     frame: str
     position: tuple[float, float, float]

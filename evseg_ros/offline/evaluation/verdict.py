@@ -1,11 +1,11 @@
-"""Says in a few sentences what an evaluation's figures come to."""
+"""Sums up an evaluation's figures in a few sentences."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evseg_ros.offline.evaluation.figures import FIGURES, Figures
 
-# One model's entry in `report.json`.
+# This is the type of one model's entry in `report.json`.
 Scores = Mapping[str, Any]
 
 # Overlap F leads, because it counts false objects as well as missed ones, and mIoU does not.
@@ -15,7 +15,10 @@ _MAX_NAMED = 5
 
 
 class Verdict(NamedTuple):
-    """`level` is `fail`, `warning`, `pass` or, where nothing was asked of the model, `info`."""
+    """The conclusion that opens a report.
+
+    `level` is `fail`, `warning` or `pass`. It is `info` where nothing was asked of the model.
+    """
 
     level: str
     headline: str
@@ -32,7 +35,7 @@ def judge(
     missed: Sequence[str],
     unrecorded: Sequence[str],
 ) -> Verdict:
-    """`models` are A and perhaps B. `cases` counts the recordings and pictures that were run."""
+    """Judges one model, or models A and B. `cases` counts the recordings and pictures run."""
     names = ["The model"] if len(models) == 1 else ["Model A", "Model B"]
     named = list(zip(names, models, strict=True))
     leaks = [_leak(name, model) for name, model in named if model["trained_on"]]

@@ -8,7 +8,9 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 
+# Two boundaries agree within this share of the picture's diagonal.
 VOS_BOUNDARY_SHARE = 0.008
+# Two masks show the same object if their IoU is over this.
 SAME_IOU = 0.5
 
 
@@ -22,7 +24,7 @@ def boundary_radius(image: Array, share: float) -> int:
 
 
 def boundary_hits(edges: Sequence[Array], radius: int) -> list[int]:
-    """How many pixels of each of two boundaries lie near the other."""
+    """Counts the pixels of each of two boundaries that lie within `radius` of the other."""
     pairs = edges, edges[::-1]
     return [cv2.countNonZero(own & cv2.dilate(other, _disk(radius))) for own, other in pairs]
 
@@ -34,7 +36,7 @@ def _disk(radius: int) -> Array:
 
 
 def f_of_counts(hits: Sequence[float], lengths: Sequence[float]) -> float:
-    """Two empty boundaries agree."""
+    """Returns the F score from two boundaries' hits and lengths. Two empty boundaries score 1."""
     if not all(lengths):
         return float(not any(lengths))
     recall, precision = (hit / length for hit, length in zip(hits, lengths, strict=True))
@@ -42,6 +44,6 @@ def f_of_counts(hits: Sequence[float], lengths: Sequence[float]) -> float:
 
 
 def boundary(mask: Array) -> Array:
-    """Pixels that differ from their right, lower or lower right neighbour."""
+    """Marks the pixels that differ from their right, lower or lower right neighbour."""
     pixels, corner = mask.view(np.uint8), np.ones((2, 2), np.uint8)
     return cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, corner, anchor=(0, 0))

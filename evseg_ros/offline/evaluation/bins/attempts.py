@@ -13,10 +13,10 @@ _BUMP_M = 0.005
 
 
 class Attempt(NamedTuple):
-    """`carried` counts the objects that reached the drop.
+    """One attempt at a pick. `carried` counts the objects that reached the drop.
 
-    It `is_bump` if the hand stopped short on its way in, shifted an object that it did not then
-    take, or touched the table or the bin.
+    `is_bump` is true if the hand stopped short on its approach, shifted an object that it did not
+    then take, or touched the table or the bin.
     """
 
     tool: str
@@ -30,7 +30,7 @@ class Attempt(NamedTuple):
         return {0: "missed", 1: "succeeded"}.get(self.carried, "took several")
 
 
-class _WayIn(NamedTuple):
+class _Approach(NamedTuple):
     is_short: bool
     shifted: set[int]
     earlier_hits: int
@@ -38,29 +38,34 @@ class _WayIn(NamedTuple):
 
 @dataclass
 class JudgedArm(SimulatedArm):
-    """An attempt runs from the straight way in until the gripper opens again."""
+    """A simulated arm that records its attempts.
+
+    An attempt runs from the straight approach until the gripper opens again.
+    """
 
     attempts: list[Attempt] = field(default_factory=list)
-    _way_in: _WayIn | None = None
+    _approach: _Approach | None = None
 
     def move_straight(self, pose: Array, tool: str) -> bool:
         world = self.world
         before, hits = world.places[:, :3].copy(), world.fixture_hits
         super().move_straight(pose, tool)
-        if self._way_in is None:
+        if self._approach is None:
             short_m = np.linalg.norm(world.hand.pose[:3, 3] - self._tips(pose, tool)[:3, 3])
             is_shifted = np.linalg.norm(world.places[:, :3] - before, axis=1) > _BUMP_M
             shifted = set((np.flatnonzero(is_shifted) + 1).tolist())
-            self._way_in = _WayIn(bool(short_m > _BUMP_M), shifted, hits)
+            self._approach = _Approach(bool(short_m > _BUMP_M), shifted, hits)
         return True
 
     def open(self, opening_m: float) -> None:
-        world, way_in, earlier = self.world, self._way_in, set(self.world.removed)
+        world, approach, earlier = self.world, self._approach, set(self.world.removed)
         super().open(opening_m)
-        if way_in:
+        if approach:
             carried = world.removed - earlier
-            has_hit = world.fixture_hits > way_in.earlier_hits
-            # Which object was meant is not known after a miss, so then one may have shifted.
-            is_bump = way_in.is_short or has_hit or len(way_in.shifted - carried) > (not carried)
+            has_hit = world.fixture_hits > approach.earlier_hits
+            # After a miss the intended object is not known, so one object is allowed to shift.
+            is_bump = (
+                approach.is_short or has_hit or len(approach.shifted - carried) > (not carried)
+            )
             self.attempts.append(Attempt(world.hand.tool, len(carried), is_bump))
-            self._way_in = None
+            self._approach = None

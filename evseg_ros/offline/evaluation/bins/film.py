@@ -1,4 +1,4 @@
-"""Draws the pick loop: what the camera makes of the bin, beside the cell from outside."""
+"""Draws the pick loop, with the camera's result beside a view of the cell from outside."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ FILM_SIZE = Size(2 * RENDER_SIZE.width, RENDER_SIZE.height)
 class Film:
     """A `Watcher` that hands each of its BGR pictures to `add`.
 
-    It keeps one window in `stride`, as each takes a render of its own.
+    It draws only one window in `stride`, because each picture takes a render of its own.
     """
 
     def __init__(self, add: Callable[[Array], None], stride: int = 4) -> None:

@@ -1,4 +1,4 @@
-"""A perceiver with true masks and true depth, from straight above. The planners are the usual."""
+"""Perceives a bin with true masks and true depth from above, and plans with the usual planners."""
 
 import cv2
 import numpy as np
@@ -23,7 +23,7 @@ from evseg_ros.windows.window import Window
 # From this height the view is nearly parallel, so nothing hides what stands beside it.
 _HEIGHT_M, _BORDER_M = 2.0, 0.08
 _LEAST_AREA_PX, _SAMPLES = 12, 40
-# The map keeps every so many pixels, in each direction.
+# The map keeps one pixel in this many, in each direction.
 _STRIDE = 2
 
 
@@ -38,15 +38,15 @@ class Oracle:
         self._result: Result | None = None
 
     def ask(self, object_id: int = 0, class_name: str = "") -> Answer:
-        return self._picker.answer(self._look(), object_id, class_name)
+        return self._picker.answer(self._true_result(), object_id, class_name)
 
     def report_failure(self, offer_id: str) -> None:
         self._picker.report_failure(offer_id)
 
     def is_gone(self, offer_id: str) -> bool | None:
-        return self._picker.is_gone(offer_id, self._look())
+        return self._picker.is_gone(offer_id, self._true_result())
 
-    def _look(self) -> Result:
+    def _true_result(self) -> Result:
         if not self._result:
             scene = self._true_map()
             objects = tuple(Located(shape.id, shape, "") for shape in scene.objects)
@@ -89,7 +89,9 @@ class Oracle:
             ground=np.zeros((3, 0)),
             is_floor_given=True,
             obstacles=Obstacles.of(points, 0.0, owners, known=True),
-            objects=tuple(_true_shape(n, labels == n, grid, pixel_m) for n in numbers.tolist()),
+            objects=tuple(
+                _true_shape(number, labels == number, grid, pixel_m) for number in numbers.tolist()
+            ),
             rig=RigErrors(no_evidence(cameras, self._settings), no_errors),
             views=views,
             is_valid=np.ones(labels.shape, bool),
@@ -103,7 +105,7 @@ class Oracle:
 
 
 def _true_shape(number: int, mask: Array, grid: Array, pixel_m: float) -> ObjectShape:
-    """`grid` is (3, H, W): each pixel's point."""
+    """Builds one object's shape from its mask. `grid` is (3, H, W), with each pixel's 3D point."""
     points = grid[:, mask]
     is_outline = mask & (cv2.erode(mask.view(np.uint8), np.ones((3, 3), np.uint8)) == 0)
     outline_mm = cv2.convexHull(np.ascontiguousarray(1000 * points[:2].T, np.float32))[:, 0]

@@ -21,7 +21,10 @@ MOST_BINS = 1000
 
 
 def write_report(folder: Path, settings: Settings, bins: int, workers: int) -> Iterator[str]:
-    """Yields lines to show. The bins' seeds count up from `sim_seed`, and the first is filmed."""
+    """Empties the bins, and yields lines to show.
+
+    The bins' seeds count up from `sim_seed`, and the first bin is filmed.
+    """
     if bins > MOST_BINS:
         raise EvsegError(f"--picks takes at most {MOST_BINS} bins, of about a minute each")
     for name in (VIDEO_NAME, FIGURES_NAME):
@@ -34,7 +37,7 @@ def write_report(folder: Path, settings: Settings, bins: int, workers: int) -> I
         for index in range(bins)
     ]
     runs, oracles = [], []
-    for run, oracle in spread(_empty_twice, tasks, workers):
+    for run, oracle in spread(_run_with_oracle, tasks, workers):
         runs.append(run)
         oracles.append(oracle)
         yield (
@@ -55,7 +58,7 @@ def percent(share: object) -> str:
     return "-" if share is None else f"{share:.0%}"
 
 
-def _empty_twice(values: Mapping[str, object], video: Path | None) -> tuple[BinRun, BinRun]:
+def _run_with_oracle(values: Mapping[str, object], video: Path | None) -> tuple[BinRun, BinRun]:
     cv2.setNumThreads(1)
     settings = parse_settings(values)
     oracle = run_bin(World(settings), is_oracle=True)

@@ -17,14 +17,15 @@ from evseg_ros.picking.loop import empty_bin
 from evseg_ros.results import Result
 from evseg_ros.settings import Settings
 
-# It is called after each window, with the newest result if that window was filmed.
+# A watcher is called after each window, with the newest result if that window was filmed.
 Watcher = Callable[[World, Renderer, Result | None], None]
 
 
 class BinRun(NamedTuple):
-    """`left` counts the objects still in the bin at the last answer, which had `state`.
+    """The outcome of emptying one bin.
 
-    `seconds` is the simulated time.
+    `left` counts the objects still in the bin at the last answer, whose `state` and `reason` are
+    kept. `seconds` is the simulated time.
     """
 
     objects: int
@@ -43,7 +44,7 @@ def run_bin(
     is_oracle: bool = False,
     watch: Watcher = lambda *_: None,
 ) -> BinRun:
-    """`rig` has the perception's settings, if they are not the cell's exact ones."""
+    """Empties the bin. `rig` has the perception's settings, if they differ from the cell's."""
     with closing(WristCamera(world)) as camera:
 
         def step() -> None:
@@ -67,7 +68,10 @@ def summarise(runs: Sequence[BinRun]) -> dict[str, object]:
     """Returns figures that JSON can hold. A share of nothing is None."""
     attempts = [attempt for run in runs for attempt in run.attempts]
     outcomes = Counter(attempt.outcome for attempt in attempts)
-    objects, removed = sum(run.objects for run in runs), sum(each.carried for each in attempts)
+    objects, removed = (
+        sum(run.objects for run in runs),
+        sum(attempt.carried for attempt in attempts),
+    )
     return {
         "bins": len(runs),
         "objects": objects,
