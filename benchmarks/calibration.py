@@ -15,7 +15,6 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
-from tables import print_header, print_row
 
 from evseg_ros.arrays import Array
 from evseg_ros.offline.calibration.arm import pose_of
@@ -34,23 +33,28 @@ from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
 from evseg_ros.workers import cores, spread
+from tables import print_header, print_row
 
 BOARDS = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
 BAD_TABLE_M = 0.003
 HALFWAY_S = 8
 
-# Takes the tool's pose and its time in seconds to what TF says of both.
+# A distortion maps the tool's true pose and time in seconds to those that TF reports.
 Distortion = Callable[[Array, float], tuple[Array, float]]
 
 
 @dataclass(frozen=True)
-class Case:
-    """`change` alters the true cell, `tf` draws what goes wrong in TF, and `told` the board."""
+class RigScenario:
+    """One row of the table, which is a sound or a faulty way to record a board.
+
+    `change` alters the true cell, and `tf` draws a random error for TF. `told_board` maps the true
+    board to the one that the user describes.
+    """
 
     title: str
     change: Callable[[BoardCell], BoardCell] = lambda cell: cell
     tf: Callable[[Generator], Distortion] | None = None
-    told: Callable[[Board], Board] = lambda board: board
+    told_board: Callable[[Board], Board] = lambda board: board
     is_fixed: bool = False
 
 
@@ -59,12 +63,12 @@ def waved(**changes: Any) -> Callable[[BoardCell], BoardCell]:
 
 
 def nudge(rng: Generator, metres: float, degrees: float) -> Array:
-    shift, axis = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
+    shift, axis = (vector / np.linalg.norm(vector) for vector in rng.normal(size=(2, 3)))
     return pose_of(Rotation.from_rotvec(degrees * axis, degrees=True), metres * shift)
 
 
 def inexact_arm(metres: float, degrees: float) -> Callable[[Generator], Distortion]:
-    """The error has this root mean square size, and varies smoothly with the pose."""
+    """Makes an arm error of this root mean square size, which varies smoothly with the pose."""
 
     def draw(rng: Generator) -> Distortion:
         rates = rng.normal(size=(6, 3, 4)) * (1, 1, 1, 6)
@@ -91,7 +95,7 @@ def camera_slips(rng: Generator) -> Distortion:
 
 
 def wrong_link(_: Generator) -> Distortion:
-    """The named frame lies before a joint that turns by 10 degrees either way."""
+    """Makes the named frame lie before a joint that turns by 10 degrees either way."""
 
     def distort(pose: Array, time_s: float) -> tuple[Array, float]:
         joint = Rotation.from_euler("z", 10 * np.sin(time_s), degrees=True)
@@ -114,39 +118,51 @@ def propped(cell: BoardCell) -> BoardCell:
     return replace(cell, board_pose=cell.board_pose @ tilt)
 
 
-SOUND = {"wrist": Case("Camera on the wrist"), "fixed": Case("Fixed camera", is_fixed=True)}
+SOUND = {
+    "wrist": RigScenario("Camera on the wrist"),
+    "fixed": RigScenario("Fixed camera", is_fixed=True),
+}
 FAULTY = {
-    "one_axis": Case("Turns about one axis only", waved(turns=(0.42, 0, 0))),
-    "small_turns": Case("Turns of 12 degrees either way", waved(turns=(0.21, 0.21, 0.21))),
-    "middle": Case("The board stays in the middle", waved(reach=0.2, zoom=0.05)),
-    "far": Case("The board is half as far again", waved(distance=2.7)),
-    "slow_tf": Case("TF at 10 Hz", lambda cell: replace(cell, tf_interval_us=100_000)),
-    "defocus": Case("Out of focus by 3 px", lambda cell: replace(cell, defocus_px=3)),
-    "hurried": Case(
+    "one_axis": RigScenario("Turns about one axis only", waved(turns=(0.42, 0, 0))),
+    "small_turns": RigScenario("Turns of 12 degrees either way", waved(turns=(0.21, 0.21, 0.21))),
+    "middle": RigScenario("The board stays in the middle", waved(reach=0.2, zoom=0.05)),
+    "far": RigScenario("The board is half as far again", waved(distance=2.7)),
+    "slow_tf": RigScenario("TF at 10 Hz", lambda cell: replace(cell, tf_interval_us=100_000)),
+    "defocus": RigScenario("Out of focus by 3 px", lambda cell: replace(cell, defocus_px=3)),
+    "hurried": RigScenario(
         "The move in 4 s, exposed for 24 ms",
         lambda cell: replace(waved(seconds=4)(cell), exposure_us=24_000, frame_interval_us=25_000),
     ),
-    "dim": Case(
+    "dim": RigScenario(
         "White at 5% of full scale",
         lambda cell: replace(cell, sensor=replace(cell.sensor, white_level=0.05)),
     ),
-    "square": Case("`--square` is 3% off", told=lambda b: replace(b, square_m=1.03 * b.square_m)),
-    "count": Case("`--board` is 7x5, not 8x6", told=lambda board: replace(board, corners=(7, 5))),
-    "propped": Case("The board is propped up by 3 degrees", propped),
-    "fisheye": Case("A fisheye lens", fisheye),
-    "late": Case("The clocks are 1 s apart", lambda cell: replace(cell, offset_s=1)),
-    "step": Case("The clock steps by 20 ms", tf=clock_steps),
-    "link": Case("`--mount-frame` is a joint too early", tf=wrong_link),
-    "board_slips": Case("The board slips by 2 mm", tf=board_slips),
-    "camera_slips": Case("The camera slips by 0.5 degrees", tf=camera_slips),
-    "arm": Case("The arm is off by 0.5 mm and 0.05 degrees", tf=inexact_arm(0.0005, 0.05)),
-    "poor_arm": Case("The arm is off by 2 mm and 0.2 degrees", tf=inexact_arm(0.002, 0.2)),
+    "square": RigScenario(
+        "`--square` is 3% off",
+        told_board=lambda board: replace(board, square_m=1.03 * board.square_m),
+    ),
+    "count": RigScenario(
+        "`--board` is 7x5, not 8x6", told_board=lambda board: replace(board, corners=(7, 5))
+    ),
+    "propped": RigScenario("The board is propped up by 3 degrees", propped),
+    "fisheye": RigScenario("A fisheye lens", fisheye),
+    "late": RigScenario("The clocks are 1 s apart", lambda cell: replace(cell, offset_s=1)),
+    "step": RigScenario("The clock steps by 20 ms", tf=clock_steps),
+    "link": RigScenario("`--mount-frame` is a joint too early", tf=wrong_link),
+    "board_slips": RigScenario("The board slips by 2 mm", tf=board_slips),
+    "camera_slips": RigScenario("The camera slips by 0.5 degrees", tf=camera_slips),
+    "arm": RigScenario("The arm is off by 0.5 mm and 0.05 degrees", tf=inexact_arm(0.0005, 0.05)),
+    "poor_arm": RigScenario("The arm is off by 2 mm and 0.2 degrees", tf=inexact_arm(0.002, 0.2)),
 }
-CASES = SOUND | FAULTY
+SCENARIOS = SOUND | FAULTY
 
 
-class Trial(NamedTuple):
-    """`errors` has those of `Tolerances`, and then the table's. It is empty after a refusal."""
+class RigTrial(NamedTuple):
+    """The result of calibrating one rig.
+
+    `errors` has the four quantities of `Tolerances`, and then the table's error. It is empty after
+    a refusal.
+    """
 
     errors: list[float]
     is_bad: bool
@@ -154,9 +170,11 @@ class Trial(NamedTuple):
     cpu_s: float
 
 
-def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[SolverOutcome, float]:
-    """Also returns the CPU time that it took, from the frames on."""
-    distort = case.tf(rng) if case.tf else None
+def calibrate_cell(
+    cell: BoardCell, scenario: RigScenario, rng: Generator
+) -> tuple[SolverOutcome, float]:
+    """Records and calibrates the cell. It also returns the calibration's CPU time in seconds."""
+    distort = scenario.tf(rng) if scenario.tf else None
 
     def published() -> Iterator[Item]:
         for item in cell.stream(rng, has_events=False):
@@ -167,7 +185,7 @@ def calibrate_cell(cell: BoardCell, case: Case, rng: Generator) -> tuple[SolverO
             yield item
 
     frames = (BASE_FRAME, TOOL_FRAME) if cell.is_fixed else (TOOL_FRAME, BASE_FRAME)
-    setup = CalibrationSetup(case.told(cell.board), *frames, cell.is_fixed)
+    setup = CalibrationSetup(scenario.told_board(cell.board), *frames, cell.is_fixed)
     recording, started = read_board_recording(published(), Settings(), print), time.process_time()
     return calibrate(recording, setup, Settings()), time.process_time() - started
 
@@ -181,27 +199,27 @@ def table_error_m(result: CalibrationResult, cell: BoardCell) -> float:
     return float(np.abs(heights - result.table.height_m).max())
 
 
-def run_trial(name: str, seed: int) -> Trial:
+def run_trial(name: str, seed: int) -> RigTrial:
     cv2.setNumThreads(1)
-    case, rng = CASES[name], np.random.default_rng(seed)
-    sound = BoardCell.draw(rng, BOARDS[seed % 2], is_fixed=case.is_fixed)
-    cell = case.change(sound)
-    outcome, cpu_s = calibrate_cell(cell, case, rng)
+    scenario, rng = SCENARIOS[name], np.random.default_rng(seed)
+    sound = BoardCell.draw(rng, BOARDS[seed % 2], is_fixed=scenario.is_fixed)
+    cell = scenario.change(sound)
+    outcome, cpu_s = calibrate_cell(cell, scenario, rng)
     failed = [check.name for check in outcome.checks if not check.passed]
     if failed or not (result := outcome.result):
-        return Trial([], False, failed, cpu_s)
+        return RigTrial([], False, failed, cpu_s)
     truth = replace(result.fit.rig, lens=cell.lens, mount=cell.mount, offset_s=cell.offset_s)
     errors = Tolerances.between(truth, result.fit.rig)
     table_m = table_error_m(result, sound)
     is_bad = bool(np.greater(errors, result.tolerances).any() or table_m > BAD_TABLE_M)
     if is_bad:
         print(f"{name}, seed {seed}: {errors.texts()} against {result.tolerances.texts()}")
-    return Trial([*errors, table_m], is_bad, [], cpu_s)
+    return RigTrial([*errors, table_m], is_bad, [], cpu_s)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--rigs", type=int, default=50, help="with the camera on the wrist")
     parser.add_argument("--fixed-rigs", type=int, default=20)
     parser.add_argument("--faulty-rigs", type=int, default=6, help="for each other case")
@@ -219,7 +237,7 @@ def main() -> None:
         errors = np.reshape(good, (-1, 5)) * (1000, 1, 100, 1000, 1000)
         reasons = Counter(trial.failed[0] for trial in trials if trial.failed)
         print_row(
-            CASES[name].title,
+            SCENARIOS[name].title,
             f"{len(good)} of {count}",
             sum(trial.is_bad for trial in trials),
             *(

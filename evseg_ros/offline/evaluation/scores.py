@@ -1,7 +1,7 @@
-"""Scores one window against its truth, and a sequence of them for tracking."""
+"""Scores one window against its truth, and a sequence of windows for tracking."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import cv2
@@ -26,20 +26,24 @@ from evseg_ros.offline.evaluation.vos import (
 from evseg_ros.pipeline import Result
 from evseg_ros.sensor.data import Size
 
+# For boundary F, two outlines must agree within this share of the picture's diagonal.
 _BOUNDARY_SHARE = 0.003
 _Region = tuple[slice, slice]
 
 
 @dataclass
 class WindowScore:
-    """`ious` and `matches` are by true id, and `pairs` has J and F by true and found id.
+    """The scores of one window against its true masks.
 
-    `tracked` is J and F by true id, and is filled in with `id_switches` by `follow`.
+    `ious` has each true id's IoU, and `found_ious` each reported id's. `matches` maps a true id to
+    its reported id if their IoU is over 0.5. `pairs` has J and F for each true and reported id that
+    lie near each other. `score_tracking` empties `pairs`, and fills in `id_switches` and `tracked`,
+    which has J and F for each true id.
     """
 
     ious: dict[int, float]
     matches: dict[int, int]
-    found_ids: list[int]
+    found_ious: dict[int, float]
     pixel_accuracy: float
     overlap_f: float
     boundary_f: float | None = None
@@ -50,23 +54,14 @@ class WindowScore:
     id_switches: int = 0
 
 
-@dataclass(frozen=True)
-class TrackScores:
-    """`j` and `f` have a mean over frames for each object."""
-
-    j: Array
-    f: Array
-    id_switches: int
-
-
 def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> WindowScore:
     if truth.labels.shape != result.masks.shape:
         raise EvsegError(
             f"the true mask at {truth.stamp_us} is {Size(*truth.labels.shape[::-1])}, but the "
             f"sensor is {result.window.size}"
         )
-    score = score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
-    grasps = {each.id: each for each in result.grasps}
+    score = _score_masks(truth.labels, result.masks, truth.valid, is_sparse=is_sparse)
+    grasps = {grasp.id: grasp for grasp in result.grasps}
     for true_id in truth.grasps.keys() & score.ious.keys():
         true, grasp = truth.grasps[true_id], grasps.get(score.matches.get(true_id, 0))
         if grasp and grasp.frame != true.frame:
@@ -75,78 +70,70 @@ def score_window(truth: Truth, result: Result, *, is_sparse: bool = False) -> Wi
     return score
 
 
-def score_masks(
+def _score_masks(
     true: Array, found: Array, valid: Array | None = None, *, is_sparse: bool = False
 ) -> WindowScore:
-    """Sparse truth has no outlines."""
+    """Scores two (H, W) images of ids. Sparse truth has no outlines, so it gets no boundary F."""
     whole = overlap(true, found) if valid is None else overlap(true[valid], found[valid])
     ious = dict(zip(whole.true_ids, whole.ious.tolist(), strict=True))
-    matches = {each: other for each, other in whole.matches.items() if ious[each] > SAME_IOU}
-    score = WindowScore(ious, matches, list(whole.found_ious), whole.accuracy, whole.f)
+    matches = {
+        true_id: found_id for true_id, found_id in whole.matches.items() if ious[true_id] > SAME_IOU
+    }
+    score = WindowScore(ious, matches, whole.found_ious, whole.accuracy, whole.f)
     if not is_sparse:
         true, found = (true, found) if valid is None else (true * valid, found * valid)
         score.boundary_f, score.pairs = _score_outlines(true, found, whole.matches)
     return score
 
 
-def score_tracks(truths: Sequence[Array], found: Sequence[Array]) -> TrackScores:
-    """For the objects of the first frame, whose ids were given."""
-    given = np.unique(truths[0])
-    scores = [
-        score_masks(true * np.isin(true, given), each)
-        for true, each in zip(truths, found, strict=True)
-    ]
-    follow(scores, ids_are_given=True)
-    j, f = j_and_f_of_objects(scores).T
-    return TrackScores(j, f, sum(each.id_switches for each in scores))
-
-
 def j_and_f_of_objects(scores: Iterable[WindowScore]) -> Array:
-    """(objects, 2): means over one sequence's windows, after `follow`."""
+    """Returns (objects, 2): each object's mean J and F over a sequence, after `score_tracking`."""
     by_object = defaultdict(list)
     for score in scores:
         for true_id, j_and_f in score.tracked.items():
             by_object[true_id].append(j_and_f)
-    return np.reshape([np.mean(each, axis=0) for each in by_object.values()], (-1, 2))
+    return np.reshape([np.mean(values, axis=0) for values in by_object.values()], (-1, 2))
 
 
-def mean_j_and_f(scores: Sequence[TrackScores]) -> tuple[float, float]:
-    """Over all objects."""
-    j, f = np.hstack([(each.j, each.f) for each in scores]).mean(axis=1)
-    return float(j), float(f)
+def score_tracking(scores: list[WindowScore], *, ids_are_given: bool) -> None:
+    """Fills in `id_switches` and `tracked` for the windows of one sequence.
 
-
-def id_switches(matches: Iterable[dict[int, int]]) -> Iterator[int]:
-    """For each window's matches, counts the true ids whose match differs from their last one."""
-    last_match: dict[int, int] = {}
-    for now in matches:
-        yield sum(last_match.get(true_id, found) != found for true_id, found in now.items())
-        last_match |= now
-
-
-def follow(scores: list[WindowScore], *, ids_are_given: bool) -> None:
-    """As the DAVIS benchmark does: the first and last windows get no J or F, an object counts from
-    when it is first seen, and without given ids each gets the one track that suits it best.
+    It follows the DAVIS benchmark. The first and last windows get no J or F, and an object counts
+    from when it is first seen. Unless the ids are given, each object gets the one track that suits
+    it best.
     """
-    for score, switches in zip(scores, id_switches(s.matches for s in scores), strict=True):
-        score.id_switches = switches
+    last_match: dict[int, int] = {}
+    for score in scores:
+        score.id_switches = sum(
+            last_match.get(true_id, found_id) != found_id
+            for true_id, found_id in score.matches.items()
+        )
+        last_match |= score.matches
     inner = [score for score in scores[1:-1] if score.boundary_f is not None]
-    true_ids = sorted({each for score in inner for each in score.ious})
-    tracks = {each: each for each in true_ids} if ids_are_given else _best_tracks(inner, true_ids)
+    true_ids = sorted({true_id for score in inner for true_id in score.ious})
+    tracks = (
+        {true_id: true_id for true_id in true_ids}
+        if ids_are_given
+        else _best_tracks(inner, true_ids)
+    )
     seen: set[int] = set()
     for score in inner:
-        for each in true_ids:
-            is_there = each in score.ious or tracks.get(each) in score.found_ids
-            seen |= {each} if is_there else set()
-            if each in seen:
-                pair = each, tracks.get(each, 0)
-                score.tracked[each] = score.pairs.get(pair, (0, 0)) if is_there else (1, 1)
+        for true_id in true_ids:
+            track_id = tracks.get(true_id, 0)
+            if true_id in score.ious or track_id in score.found_ious:
+                seen.add(true_id)
+                score.tracked[true_id] = score.pairs.get((true_id, track_id), (0, 0))
+            elif true_id in seen:
+                # The object and its track are both absent, so they agree.
+                score.tracked[true_id] = 1, 1
         score.pairs = {}
 
 
 def _best_tracks(scores: list[WindowScore], true_ids: list[int]) -> dict[int, int]:
     found_ids = sorted({found for score in scores for _, found in score.pairs})
-    rows, columns = ({each: at for at, each in enumerate(ids)} for ids in (true_ids, found_ids))
+    rows, columns = (
+        {label: index for index, label in enumerate(ids)} for ids in (true_ids, found_ids)
+    )
     totals = np.zeros((len(rows), len(columns)))
     for score in scores:
         for (true, found), j_and_f in score.pairs.items():
@@ -158,13 +145,19 @@ def _best_tracks(scores: list[WindowScore], true_ids: list[int]) -> dict[int, in
 def _score_outlines(
     true: Array, found: Array, matches: dict[int, int]
 ) -> tuple[float, dict[tuple[int, int], tuple[float, float]]]:
-    """Boundary F over the matches, and J and F of every pair that lies close enough for any."""
-    near, far = (boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE))
-    # Two boundaries within `far` of each other, each a pixel outside its box, make these meet.
-    margin = far // 2 + 2
+    """Returns boundary F over the matches, and J and F for each pair close enough to score any."""
+    strict_px, vos_px = (
+        boundary_radius(true, share) for share in (_BOUNDARY_SHARE, VOS_BOUNDARY_SHARE)
+    )
+    # With this margin, two regions meet whenever their boundaries are within `vos_px`, even though
+    # a boundary may lie a pixel outside its box.
+    margin = vos_px // 2 + 2
     true_regions, found_regions = _regions(true, margin), _regions(found, margin)
     true_lengths, found_lengths = (
-        {n: cv2.countNonZero(boundary(labels[region] == n)) for n, region in regions.items()}
+        {
+            label: cv2.countNonZero(boundary(labels[region] == label))
+            for label, region in regions.items()
+        }
         for labels, regions in ((true, true_regions), (found, found_regions))
     )
     pairs, hits = {}, np.zeros(2)
@@ -172,12 +165,12 @@ def _score_outlines(
         for found_id, found_region in found_regions.items():
             if both := _around_both(true_region, found_region):
                 masks = true[both] == true_id, found[both] == found_id
-                edges = [boundary(each) for each in masks]
+                edges = [boundary(mask) for mask in masks]
                 lengths = true_lengths[true_id], found_lengths[found_id]
-                f = f_of_counts(boundary_hits(edges, far), lengths)
+                f = f_of_counts(boundary_hits(edges, vos_px), lengths)
                 pairs[true_id, found_id] = jaccard(*masks), f
                 if matches.get(true_id) == found_id:
-                    hits += boundary_hits(edges, near)
+                    hits += boundary_hits(edges, strict_px)
     totals = sum(true_lengths.values()), sum(found_lengths.values())
     return f_of_counts(hits.tolist(), totals), pairs
 
@@ -187,11 +180,11 @@ def _regions(labels: Array, margin: int) -> dict[int, _Region]:
         return slice(max(span.start - margin, 0), span.stop + margin)
 
     boxes = enumerate(ndimage.find_objects(labels), start=1)
-    return {each: (widen(box[0]), widen(box[1])) for each, box in boxes if box}
+    return {label: (widen(box[0]), widen(box[1])) for label, box in boxes if box}
 
 
 def _around_both(first: _Region, second: _Region) -> _Region | None:
-    """None if they do not meet."""
+    """Returns the smallest region that holds both, or None if they do not meet."""
     (a, b), (c, d) = first, second
     if a.stop <= c.start or c.stop <= a.start or b.stop <= d.start or d.stop <= b.start:
         return None

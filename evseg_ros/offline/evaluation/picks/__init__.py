@@ -1,1 +1,0 @@
-"""The picking benchmark: simulated scans, faults of the rig, and a judge of every grasp."""
