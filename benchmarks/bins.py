@@ -12,7 +12,7 @@ import numpy as np
 from calibration import BOARDS, SOUND, calibrate_cell
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
@@ -25,7 +25,7 @@ from evseg_ros.offline.evaluation.bins.report import percent  # noqa: E402
 from evseg_ros.offline.evaluation.bins.runs import BinRun, run_bin, summarise  # noqa: E402
 from evseg_ros.offline.simulation.bins.world import World  # noqa: E402
 from evseg_ros.offline.simulation.robot.boards import BoardCell  # noqa: E402
-from evseg_ros.offline.simulation.robot.scans import CALIBRATION, CAMERA_ON_TOOL  # noqa: E402
+from evseg_ros.offline.simulation.robot.camera import CALIBRATION, CAMERA_ON_TOOL  # noqa: E402
 from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.settings import Settings, parse_settings  # noqa: E402
@@ -107,7 +107,7 @@ def main() -> None:
         for seed in seeds
         for name in options.rows
     ]
-    done = list(spread(empty_with_oracle, tasks, options.workers))
+    done = list(parallel_map(empty_with_oracle, tasks, options.workers))
     figures = "Attempts that succeed", "Objects removed", "Table or wall hit"
     print_header("Bin", "Seen by", "Attempts", *figures, "Wrongly called empty")
     for name in options.rows:

@@ -15,7 +15,7 @@ from calibration import BOARDS, SOUND, calibrate_cell
 from scipy.spatial.transform import Rotation
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
@@ -24,7 +24,7 @@ open_opengl()
 from evseg_ros.offline.calibration.arm import pose_of  # noqa: E402
 from evseg_ros.offline.calibration.rig_files import calibrated_values  # noqa: E402
 from evseg_ros.offline.simulation.robot.boards import BASE_FRAME, BoardCell  # noqa: E402
-from evseg_ros.offline.simulation.robot.scans import CALIBRATION  # noqa: E402
+from evseg_ros.offline.simulation.robot.camera import CALIBRATION  # noqa: E402
 from evseg_ros.offline.simulation.scenes.assets import Assets  # noqa: E402
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME  # noqa: E402
 from evseg_ros.sensor.poses import Transform  # noqa: E402
@@ -82,7 +82,7 @@ def main() -> None:
     assets = Assets.find(options.assets, held_out=True)
     seeds = range(options.first_seed, options.first_seed + options.trials)
     totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for scene in spread(
+    for scene in parallel_map(
         score_seed, [(seed, assets, options.cache) for seed in seeds], options.workers
     ):
         for (cell, rig, light), outcome in scene.items():

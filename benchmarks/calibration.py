@@ -32,7 +32,7 @@ from evseg_ros.sensor.calibration import FISHEYE
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.settings import Settings
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 from tables import print_header, print_row
 
 BOARDS = Board((8, 6), 0.025), Board((8, 6), 0.025, "4X4_250")
@@ -232,7 +232,7 @@ def main() -> None:
     for name in options.cases:
         count = {"wrist": options.rigs, "fixed": options.fixed_rigs}.get(name, options.faulty_rigs)
         tasks = [(name, options.first_seed + number) for number in range(count)]
-        trials = list(spread(run_trial, tasks, options.workers))
+        trials = list(parallel_map(run_trial, tasks, options.workers))
         good = [trial.errors for trial in trials if trial.errors]
         errors = np.reshape(good, (-1, 5)) * (1000, 1, 100, 1000, 1000)
         reasons = Counter(trial.failed[0] for trial in trials if trial.failed)

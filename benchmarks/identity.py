@@ -20,7 +20,7 @@ from cases.sways import (
 from evseg_ros.offline.evaluation.figures import exact_figures
 from evseg_ros.offline.simulation.datasets.pictures import find_pictures, read_picture
 from evseg_ros.settings import Settings
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 
 EVERY_WINDOW = "detector on every window"
 METHODS = EVERY_WINDOW, "segnet", "egmm"
@@ -94,7 +94,7 @@ def main() -> None:
     for name in options.scenarios:
         tasks = [(path, name, options.methods, options.model) for path in paths]
         by_method = defaultdict(list)
-        for scores in spread(score_photo, tasks, options.workers):
+        for scores in parallel_map(score_photo, tasks, options.workers):
             for method, score in scores.items():
                 by_method[method].append(score)
         for method, by_photo in by_method.items():

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.offline.simulation.scenes.opengl import open_opengl
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 from tables import print_header, print_row
 
 # MuJoCo chooses its OpenGL as it is imported.
@@ -96,7 +96,7 @@ def main() -> None:
         for seed in range(options.first_seed, options.first_seed + options.trials)
     ]
     outcomes: Outcomes = defaultdict(list)
-    for scene in spread(score_scene, tasks, options.workers):
+    for scene in parallel_map(score_scene, tasks, options.workers):
         for key, outcome in scene.items():
             outcomes[key].append(outcome)
     print_safety(outcomes, options.rows)

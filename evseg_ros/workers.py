@@ -53,7 +53,7 @@ def prefetched(items: Generator[_Item, None, None]) -> Iterator[_Item]:
             pool.submit(items.close)
 
 
-def spread(
+def parallel_map(
     work: Callable[..., _Item], tasks: Sequence[tuple[Any, ...]], workers: int
 ) -> Iterator[_Item]:
     """Yields the result of `work` for each task's arguments, in order, from worker processes."""

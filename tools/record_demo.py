@@ -28,7 +28,7 @@ def film(settings: Settings) -> Iterator[Item]:
     open_opengl()
     from evseg_ros.offline.simulation.bins.world import World
     from evseg_ros.offline.simulation.bins.wrist_camera import WristCamera
-    from evseg_ros.offline.simulation.robot.scans import CAMERA_ON_TOOL
+    from evseg_ros.offline.simulation.robot.camera import CAMERA_ON_TOOL
     from evseg_ros.picking.paths import scan_path
 
     world = World(settings)

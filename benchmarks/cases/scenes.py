@@ -16,7 +16,6 @@ from evseg_ros.arrays import Array
 from evseg_ros.offline.evaluation.cases import Case, CaseData, Truth
 from evseg_ros.offline.evaluation.photos import END_US, Condition, slide
 from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
-from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.simulation.scenes.renderer import RENDER_SIZE, Renderer, Viewpoint
 from evseg_ros.offline.simulation.scenes.scene import random_scene
@@ -31,6 +30,7 @@ from evseg_ros.offline.simulation.sensor.filming import film
 from evseg_ros.sensor.data import DAVIS346, EventBatch
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
+from picks.cells import CellSetup, filmed_cell
 
 # A bare table slides this fast, so that it stays within the rendered picture.
 _BARE_SPEED_PX = 2
@@ -114,7 +114,7 @@ def _load_table(conditions: SceneConditions, assets: Assets, seed: int, _: Setti
 def _load_scan(objects: int, is_dark: bool, assets: Assets, seed: int, _: Settings) -> CaseData:
     rng = np.random.default_rng([seed, objects])
     with filmed_cell(rng, assets, CellSetup(objects)) as cell:
-        return _film(cell.flight, is_dark, rng)
+        return _film(cell.source, is_dark, rng)
 
 
 def _film(camera: MovingCamera, is_dark: bool, rng: np.random.Generator) -> CaseData:

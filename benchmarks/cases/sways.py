@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cases.clips import Clip, window_ends_us
+from cases.swaying_still import Sway, SwayingStill
 from evseg_ros.arrays import Array
 from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.empty_scene import EmptySceneGate
@@ -14,7 +15,6 @@ from evseg_ros.inference.inputs import InputEncoder
 from evseg_ros.offline.evaluation.cases import Truth
 from evseg_ros.offline.evaluation.photos import Condition, labels_on_sensor, light_on_sensor
 from evseg_ros.offline.simulation.datasets.pictures import Picture
-from evseg_ros.offline.simulation.radiance.sways import Sway, SwayingStill
 from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
 from evseg_ros.resources import SEGNET_MODEL, chosen_file
 from evseg_ros.settings import Settings

@@ -7,8 +7,8 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.offline.evaluation.grasp_errors import GraspTarget, grasp_error
-from evseg_ros.offline.simulation.robot.cell import corners
-from evseg_ros.offline.simulation.robot.scans import true_lens
+from evseg_ros.offline.simulation.robot.camera import true_lens
+from evseg_ros.offline.simulation.robot.parts import corners
 from evseg_ros.offline.simulation.scenes.footprints import true_footprint
 from evseg_ros.offline.simulation.scenes.scene import Scene
 from evseg_ros.pipeline import Result

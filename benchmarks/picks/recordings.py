@@ -13,8 +13,6 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.files import whole_file
-from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
-from evseg_ros.offline.simulation.robot.scans import ARC, SCAN_WINDOWS, Scan
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.simulation.scenes.scene import Scene
 from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
@@ -25,6 +23,8 @@ from evseg_ros.sensor.rig import Item, Rig
 from evseg_ros.settings import parse_settings
 from evseg_ros.windows.synchronizer import Synchronizer
 from evseg_ros.windows.window import WINDOW_US
+from picks.cells import CellSetup, filmed_cell
+from picks.scans import ARC, SCAN_WINDOWS, Scan
 
 _Cached = TypeVar("_Cached")
 

@@ -11,15 +11,15 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.offline.evaluation.grasp_errors import closing_yaw
-from evseg_ros.offline.simulation.robot.cell import corners
-from evseg_ros.offline.simulation.robot.gripper import hit_bodies, pick
-from evseg_ros.offline.simulation.robot.scans import CALIBRATION
+from evseg_ros.offline.simulation.robot.camera import CALIBRATION
+from evseg_ros.offline.simulation.robot.parts import corners
 from evseg_ros.offline.simulation.scenes.scene import Scene
 from evseg_ros.pipeline import GraspStage, Result
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import Settings, parse_settings
 from picks.accuracy import PickErrors, grasp_errors, map_errors
+from picks.execution import hit_bodies, pick
 from picks.faults import GraspInputs
 from picks.recordings import ScanRecording, SceneKey
 from picks.scenarios import PickScenario

@@ -150,11 +150,11 @@ def _film_scan_and_rest(bench: Bench, path: Path) -> None:
     # MuJoCo chooses its OpenGL as it is imported.
     open_opengl()
 
-    from evseg_ros.offline.simulation.robot.cell import CellSetup, filmed_cell
-    from evseg_ros.offline.simulation.robot.scans import CALIBRATION
+    from evseg_ros.offline.simulation.robot.camera import CALIBRATION
     from evseg_ros.offline.simulation.scenes.assets import Assets
     from evseg_ros.offline.simulation.sensor.davis import DavisSettings
     from evseg_ros.offline.simulation.sensor.filming import film
+    from picks.cells import CellSetup, filmed_cell
 
     rng, end_us = np.random.default_rng(bench.seed), RESTS_FROM_WINDOW * WINDOW_US + CLIP_US
     with filmed_cell(rng, Assets(), CellSetup(10)) as cell:
@@ -162,7 +162,7 @@ def _film_scan_and_rest(bench: Bench, path: Path) -> None:
         def stream() -> Iterator[Item]:
             yield CALIBRATION
             stamps_us = iter(range(0, 2 * end_us, WINDOW_US // 2))
-            for item in film(cell.flight, DavisSettings(), rng, end_us=end_us):
+            for item in film(cell.source, DavisSettings(), rng, end_us=end_us):
                 # Each window gives a batch of events and a frame, so TF comes at 80 Hz.
                 pose = cell.scan.camera_pose(t_us := next(stamps_us))
                 yield Transform.from_matrix("base_link", CAMERA_FRAME, pose, 1000 * t_us)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from evseg_ros.cli.arguments import Commands, add_command, add_settings, positive, settings_from
 from evseg_ros.errors import EvsegError, report
 from evseg_ros.resources import SHIPPED
-from evseg_ros.workers import cores, spread
+from evseg_ros.workers import cores, parallel_map
 
 if TYPE_CHECKING:
     from evseg_ros.offline.evaluation.case_runs import CaseRun
@@ -193,7 +193,7 @@ def _run(
     from evseg_ros.offline.evaluation.case_runs import run_case
 
     tasks = [(case, settings) for case in cases for settings in models.values()]
-    done = spread(
+    done = parallel_map(
         partial(run_case, first_mask=first_mask, with_digests=with_digests), tasks, workers
     )
     runs = list(tqdm(done, total=len(tasks), unit=" runs", leave=False, disable=None))

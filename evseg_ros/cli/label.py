@@ -136,10 +136,10 @@ def _preview(
 def _select_frames(
     path: Path, settings: "Settings", options: argparse.Namespace, *, propose: bool
 ) -> list["SelectedFrame"]:
-    from evseg_ros.offline.labelling.frame_selection import take_shots
+    from evseg_ros.offline.labelling.frame_selection import select_frames
 
     every_us = 1000 * options.every
-    frames, goes_on = take_shots(path, settings, every_us, options.pictures, propose=propose)
+    frames, goes_on = select_frames(path, settings, every_us, options.pictures, propose=propose)
     if goes_on:
         print(f"{path}: only its start fits; raise --every or --pictures for more")
     return frames

@@ -14,7 +14,7 @@ from evseg_ros.grasping.camera import PosedCamera
 from evseg_ros.grasping.grasp import Grasp
 from evseg_ros.grasping.map_updater import HALVING_AGE_US, MapUpdater, Masks
 from evseg_ros.grasping.planned_objects import PlannedObject
-from evseg_ros.grasping.situation import Located, Situation
+from evseg_ros.grasping.situation import LocatedObject, Situation
 from evseg_ros.health import Health
 from evseg_ros.mapping.cloud import PointMap
 from evseg_ros.mapping.mapper import Mapper
@@ -196,7 +196,9 @@ class GraspEstimator:
         checks = updater.checks(masks)
         if not checks:
             return unsettled._replace(is_settled=True)
-        located = tuple(Located.of(planned, window.end_us) for planned in updater.planned.watched)
+        located = tuple(
+            LocatedObject.of(planned, window.end_us) for planned in updater.planned.watched
+        )
         return unsettled._replace(
             is_settled=True, scene=updater.scene, objects=located, checks=checks
         )

@@ -16,7 +16,7 @@ from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.settings import GraspSettings
 
 
-class Located(NamedTuple):
+class LocatedObject(NamedTuple):
     """An object of the map, with the present id of its mask.
 
     An `objection` is a reason that rules out every grasp of it.
@@ -27,7 +27,7 @@ class Located(NamedTuple):
     objection: str
 
     @classmethod
-    def of(cls, planned: PlannedObject, now_us: int) -> "Located":
+    def of(cls, planned: PlannedObject, now_us: int) -> "LocatedObject":
         objection = planned.objection
         if not objection and planned.seen_us != now_us:
             objection = reasons.NOT_IN_VIEW
@@ -71,7 +71,7 @@ class Situation(NamedTuple):
     reason: str = ""
     is_settled: bool = False
     scene: SceneMap | None = None
-    objects: tuple[Located, ...] = ()
+    objects: tuple[LocatedObject, ...] = ()
     checks: Checks | None = None
     camera: Array = np.eye(4)
     to_target: Array = np.eye(4)

@@ -109,7 +109,7 @@ class Mapper:
     def note_map(self, scene: SceneMap) -> None:
         if scene.floor and not scene.refusal:
             self._floor = float(scene.floor.plane[2])
-        if scene.do_objects_slide:
+        if scene.objects_slide:
             # More keyframes would only blur the evidence, as matches then fail outright.
             self._restart()
 

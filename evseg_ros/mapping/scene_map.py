@@ -166,7 +166,7 @@ class SceneMap:
     covered. Where the picture is below `black_level`, its noise could hide a thing.
     `reference_age_ns` is how old that keyframe was when the map was begun.
 
-    `refusal` says why nothing in the map may be grasped, or is empty. `do_objects_slide` says that
+    `refusal` says why nothing in the map may be grasped, or is empty. `objects_slide` says that
     the objects move although their surroundings stand still.
     """
 
@@ -183,7 +183,7 @@ class SceneMap:
     views: PosedViews
     is_valid: Array
     refusal: str
-    do_objects_slide: bool
+    objects_slide: bool
     owners: Array
     labels: Array
     picture: Array

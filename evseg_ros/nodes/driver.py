@@ -14,7 +14,7 @@ from evseg_ros.sensor.data import EventBatch, Frame
 from evseg_ros.sensor.drivers import (
     NO_TOPIC,
     START_NS,
-    foreign_images,
+    candidate_frame_topics,
     launch_advice,
     live_calibration_topics,
     live_events_topic,
@@ -74,7 +74,7 @@ class DriverSource(LiveSource):
             health.problems.append(Problem("no events", self._explain_silence()))
         lacks_frames = not (self._settings.frames_topic or self._inputs[-1].has_publisher)
         if lacks_frames and self._has_waited_for_discovery and not self._is_silent:
-            others = foreign_images(_published_topics(self._node, is_image_type))
+            others = candidate_frame_topics(_published_topics(self._node, is_image_type))
             health.problems.extend([Problem("passed over", passed_over(others))] * bool(others))
         values: dict[str, object] = {
             "topics": ", ".join(f"{s.topic} ({s.type_name or 'absent'})" for s in self._inputs),

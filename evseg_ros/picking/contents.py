@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from evseg_ros.arrays import Array
-from evseg_ros.grasping.situation import Located, Situation
+from evseg_ros.grasping.situation import LocatedObject, Situation
 from evseg_ros.mapping.cameras import USUAL_DISTANCE_M, homogeneous, read_pixels
 from evseg_ros.mapping.cells import square
 from evseg_ros.mapping.measurement import MIN_WALL_M
@@ -55,7 +55,7 @@ class Contents:
         self.is_bin = settings.is_workspace_a_bin
         self._floor = float(self._scene.floor.plane[2]) if self._scene.floor else None
 
-    def holds(self, located: Located) -> bool:
+    def holds(self, located: LocatedObject) -> bool:
         """Says whether this is an object in the workspace, and not a wall or a thing beyond it."""
         points = self._scene.points[:, self._scene.owners == located.shape.id]
         points = points if points.size else located.shape.samples

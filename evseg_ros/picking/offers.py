@@ -11,7 +11,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.jaws import JawGraspPlanner
 from evseg_ros.grasping.plan import Plan
-from evseg_ros.grasping.situation import Located, Situation
+from evseg_ros.grasping.situation import LocatedObject, Situation
 from evseg_ros.grasping.slides import SlideCheck
 from evseg_ros.grasping.suction import SuctionGraspPlanner
 from evseg_ros.mapping.scene_map import SceneMap
@@ -78,7 +78,7 @@ class ObjectGrasps:
 
     def __init__(
         self,
-        located: Located,
+        located: LocatedObject,
         situation: Situation,
         settings: GraspSettings,
         has_failed: Callable[[Plan], bool],

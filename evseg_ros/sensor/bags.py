@@ -15,7 +15,7 @@ from evseg_ros.sensor.drivers import (
     TF_TOPIC,
     absolute,
     calibration_topics,
-    foreign_images,
+    candidate_frame_topics,
     frame_topics,
     is_own_image,
     passed_over,
@@ -103,7 +103,9 @@ def read_bag(path: Path, settings: InputSettings, notify: Notify = warn) -> Iter
     if not events and not frames:
         topics = ", ".join(bag.types) or "none"
         raise EvsegError(f"no events or frames among its topics ({topics})")
-    if not (frames or settings.frames_topic) and (others := foreign_images(bag.image_topics)):
+    if not (frames or settings.frames_topic) and (
+        others := candidate_frame_topics(bag.image_topics)
+    ):
         notify(passed_over(others))
     info = bag.calibration_topic(settings.camera_info_topic, events, frames)
     dynamic, static = bag.tf_topics(settings.tf_topic)

@@ -73,7 +73,7 @@ def is_own_image(topic: str) -> bool:
     return topic.removesuffix(_COMPRESSED).endswith(_OWN_IMAGES)
 
 
-def foreign_images(image_topics: list[str]) -> list[str]:
+def candidate_frame_topics(image_topics: list[str]) -> list[str]:
     """Filters out this package's own images, and compressed copies of topics that are listed."""
     raw = (topic.removesuffix(_COMPRESSED) for topic in image_topics)
     pairs = zip(image_topics, raw, strict=True)

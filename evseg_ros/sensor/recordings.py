@@ -24,7 +24,7 @@ def read_recording(
     `notify` gets one line for each thing that is left out, such as a damaged part or an image topic
     that may not be the camera's.
     """
-    with blaming(path):
+    with errors_naming_file(path):
         is_empty = True
         for item in _open(path, settings or InputSettings(), notify):
             has_events = isinstance(item, EventBatch) and len(item.events) > 0
@@ -61,7 +61,7 @@ def for_recording(settings: Settings, path: Path) -> Settings:
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_naming_file(path: Path) -> Iterator[None]:
     """Turns whatever goes wrong in reading into an `EvsegError` that names the file."""
     try:
         yield

@@ -13,7 +13,7 @@ from scipy.io import savemat
 from evseg_ros.cli.main import main
 from evseg_ros.files import write_image
 from evseg_ros.inference.training_data import TRAINED_ON_KEY, join_digests, picture_digest
-from evseg_ros.offline.labelling.frame_selection import take_shots
+from evseg_ros.offline.labelling.frame_selection import select_frames
 from evseg_ros.offline.simulation.datasets.pictures import (
     Picture,
     find_pictures,
@@ -229,7 +229,7 @@ def model_trained_on(path, pictures):
 
 
 def test_a_recording_that_was_trained_on_is_told_by_content_and_not_by_name(clip, tmp_path):
-    (shot,), _ = take_shots(clip / "clip.aedat4", Settings(), 200_000, 1, propose=False)
+    (shot,), _ = select_frames(clip / "clip.aedat4", Settings(), 200_000, 1, propose=False)
     write_image(picture := tmp_path / "renamed.png", shot.rgb[..., ::-1])
     model = model_trained_on(tmp_path / "own.onnx", [picture])
     # This one has the same file name and the same stamps, but another scene.

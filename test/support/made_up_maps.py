@@ -89,7 +89,7 @@ def scene(*obstacles, **fields):
         views=PosedViews(origin, np.linalg.inv(to_pixels), np.eye(3)[None], np.zeros((1, 3))),
         is_valid=np.ones((100, 100), bool),
         refusal="",
-        do_objects_slide=False,
+        objects_slide=False,
         owners=np.zeros(0, int),
         labels=np.zeros((100, 100), np.uint16),
         picture=np.zeros((100, 100), np.float32),

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evseg_ros.offline.simulation.robot.cell import CellSetup, cell_scene, corners
+from evseg_ros.offline.simulation.robot.parts import corners
 from evseg_ros.offline.simulation.scenes.assets import Assets
+from picks.cells import CellSetup, cell_scene
 from picks.recordings import SceneKey
 from picks.scenarios import ROWS
 from picks.trials import PickCommand, run_trial

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cases.occluders import OccludedSource
 from evseg_ros.errors import EvsegError
 from evseg_ros.inference.detector import Detector
 from evseg_ros.offline.evaluation.vos import jaccard
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
-from evseg_ros.offline.simulation.radiance.occluders import OccludedSource
 from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import EGMM_MODEL, SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch

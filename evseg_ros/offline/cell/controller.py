@@ -11,7 +11,7 @@ from evseg_ros.errors import EvsegError
 from evseg_ros.offline.simulation.bins.hand import SPEED_M_S
 from evseg_ros.offline.simulation.bins.robot import way_over_bin
 from evseg_ros.offline.simulation.bins.world import World
-from evseg_ros.offline.simulation.robot.scans import CAMERA_ON_TOOL
+from evseg_ros.offline.simulation.robot.camera import CAMERA_ON_TOOL
 from evseg_ros.settings import JAWS, SUCTION
 
 MOVING, ARRIVED, BLOCKED = "moving", "arrived", "blocked"

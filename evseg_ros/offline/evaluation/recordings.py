@@ -29,8 +29,13 @@ from evseg_ros.offline.simulation.datasets.clip_names import (
 from evseg_ros.offline.simulation.datasets.pictures import is_model_labelled
 from evseg_ros.sensor.bag_files import is_bag
 from evseg_ros.sensor.bags import Bag, choose_topic
-from evseg_ros.sensor.drivers import NO_TOPIC, TRUTH_TOPIC, foreign_images
-from evseg_ros.sensor.recordings import blaming, for_recording, read_recording, recording_name
+from evseg_ros.sensor.drivers import NO_TOPIC, TRUTH_TOPIC, candidate_frame_topics
+from evseg_ros.sensor.recordings import (
+    errors_naming_file,
+    for_recording,
+    read_recording,
+    recording_name,
+)
 from evseg_ros.settings import Settings
 
 _PICTURE_NAME = re.compile(r"(?:(.+)_)?(\d+)")
@@ -81,13 +86,13 @@ def _load(
 ) -> CaseData:
     has_camera = True
     if topic or is_bag(path):
-        with blaming(path):
+        with errors_naming_file(path):
             bag = Bag(path, _ignore_notice)
             if topic:
                 topic = choose_topic("--truth-topic", topic, bag.image_topics)
             elif TRUTH_TOPIC in bag.types and not (folder and any(folder.glob("*.png"))):
                 topic = TRUTH_TOPIC
-            frames = [name for name in foreign_images(bag.image_topics) if name != topic]
+            frames = [name for name in candidate_frame_topics(bag.image_topics) if name != topic]
             has_camera = bool(frames or bag.event_topics)
         # This keeps the true masks from being read as frames, or reported as a skipped topic.
         if not settings.frames_topic and len(frames) < (1 if bag.event_topics else 2):
@@ -111,7 +116,7 @@ def _ignore_notice(notice: str) -> None:
 
 
 def _masks_topic(path: Path, truth_topic: str) -> str:
-    with blaming(path):
+    with errors_naming_file(path):
         topics = Bag(path, _ignore_notice).image_topics
         found = [t for t in topics if t.endswith("/masks") and t not in (truth_topic, TRUTH_TOPIC)]
         if len(found) != 1:
@@ -120,7 +125,7 @@ def _masks_topic(path: Path, truth_topic: str) -> str:
 
 
 def _read_masks(path: Path, topic: str) -> Iterator[RecordedMask]:
-    with blaming(path):
+    with errors_naming_file(path):
         for stamp_ns, received_ns, pixels in Bag(path, _ignore_notice).images(topic):
             if pixels.ndim != 2:
                 raise EvsegError(f"{topic} has colours, but masks must be mono8 or mono16 ids")

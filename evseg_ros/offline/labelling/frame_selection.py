@@ -37,7 +37,7 @@ def viewable(frame: Frame) -> Array:
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
 
 
-def take_shots(
+def select_frames(
     path: Path, settings: Settings, every_us: int, most: int, *, propose: bool
 ) -> tuple[list[SelectedFrame], bool]:
     """Selects up to `most` frames, and also returns whether the recording goes on past them."""

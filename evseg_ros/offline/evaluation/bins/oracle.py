@@ -5,7 +5,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.cell_defaults import BIN_FLOOR_M, for_simulated_cell
-from evseg_ros.grasping.situation import Located, Situation
+from evseg_ros.grasping.situation import LocatedObject, Situation
 from evseg_ros.mapping.adjustment import no_evidence
 from evseg_ros.mapping.cameras import Cameras, homogeneous
 from evseg_ros.mapping.keyframes import Trajectory
@@ -49,7 +49,7 @@ class Oracle:
     def _true_result(self) -> Result:
         if not self._result:
             scene = self._true_map()
-            objects = tuple(Located(shape.id, shape, "") for shape in scene.objects)
+            objects = tuple(LocatedObject(shape.id, shape, "") for shape in scene.objects)
             situation = Situation(is_settled=True, scene=scene, objects=objects)
             window = Window(0, 0, RENDER_SIZE, join_events([]), None, 0, 0, "")
             self._result = Result(window, scene.labels, (), situation=situation)
@@ -96,7 +96,7 @@ class Oracle:
             views=views,
             is_valid=np.ones(labels.shape, bool),
             refusal="",
-            do_objects_slide=False,
+            objects_slide=False,
             owners=owners,
             labels=labels,
             picture=np.ones(labels.shape),

@@ -13,7 +13,7 @@ from evseg_ros.offline.evaluation.bins.runs import BinRun, run_bin, summarise
 from evseg_ros.offline.simulation.bins.world import World
 from evseg_ros.output.video import new_video
 from evseg_ros.settings import Settings, parse_settings
-from evseg_ros.workers import spread
+from evseg_ros.workers import parallel_map
 
 VIDEO_NAME, FIGURES_NAME = "picks.mp4", "picks.json"
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ def write_report(folder: Path, settings: Settings, bins: int, workers: int) -> I
         for index in range(bins)
     ]
     runs, oracles = [], []
-    for run, oracle in spread(_run_with_oracle, tasks, workers):
+    for run, oracle in parallel_map(_run_with_oracle, tasks, workers):
         runs.append(run)
         oracles.append(oracle)
         yield (

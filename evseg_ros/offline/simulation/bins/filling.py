@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from evseg_ros.arrays import Array
 from evseg_ros.errors import EvsegError
-from evseg_ros.offline.simulation.robot.cell import CELL_THEME, graspable_item
 from evseg_ros.offline.simulation.robot.gripper import add_gripper, prepare_for_grasping
+from evseg_ros.offline.simulation.robot.parts import CELL_THEME, graspable_item
 from evseg_ros.offline.simulation.scenes import fixtures, textures
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.simulation.scenes.layout import Pose

@@ -9,7 +9,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.cell_defaults import for_simulated_cell
 from evseg_ros.offline.simulation.bins.world import World
 from evseg_ros.offline.simulation.bins.wrist_camera import WristCamera
-from evseg_ros.offline.simulation.robot.scans import CAMERA_ON_TOOL
+from evseg_ros.offline.simulation.robot.camera import CAMERA_ON_TOOL
 from evseg_ros.picking.answers import Answer
 from evseg_ros.picking.loop import Station
 from evseg_ros.picking.picker import Picker

@@ -7,7 +7,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.cell_defaults import BIN_FLOOR_M
 from evseg_ros.offline.simulation.bins.filling import filled_bin
 from evseg_ros.offline.simulation.bins.hand import Hand
-from evseg_ros.offline.simulation.robot.scans import CAMERA_ON_TOOL
+from evseg_ros.offline.simulation.robot.camera import CAMERA_ON_TOOL
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US

@@ -8,7 +8,7 @@ from evseg_ros.arrays import Array
 from evseg_ros.cell_defaults import BASE_FRAME, TOOL_FRAME
 from evseg_ros.offline.simulation.bins.world import World
 from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
-from evseg_ros.offline.simulation.robot.scans import (
+from evseg_ros.offline.simulation.robot.camera import (
     CALIBRATION,
     CAMERA_ON_TOOL,
     RENDERED_FIELD,

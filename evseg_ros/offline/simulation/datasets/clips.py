@@ -19,7 +19,7 @@ from evseg_ros.offline.simulation.datasets.clip_names import (
 )
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
-from evseg_ros.offline.simulation.robot.cell import corners
+from evseg_ros.offline.simulation.robot.parts import corners
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.offline.simulation.scenes.footprints import polygon_around, true_footprint
 from evseg_ros.offline.simulation.scenes.renderer import RENDER_SIZE, Renderer, Viewpoint

@@ -1,1 +1,1 @@
-"""Simulates a robot with a wrist camera: its cell, gripper, scan and calibration board."""
+"""Simulates a wrist camera, a gripper, the parts that it picks, and a calibration board."""

@@ -2,35 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.random import Generator
 
 from evseg_ros.arrays import Array
-from evseg_ros.mapping.lens import Lens
 from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
+from evseg_ros.offline.simulation.robot.camera import (
+    CALIBRATION,
+    CAMERA_ON_TOOL,
+    RENDERED_FIELD,
+    rendered_places,
+)
 from evseg_ros.offline.simulation.scenes.layout import yaw
-from evseg_ros.offline.simulation.scenes.renderer import RENDER_SIZE, Renderer, Viewpoint
+from evseg_ros.offline.simulation.scenes.renderer import Renderer, Viewpoint
 from evseg_ros.offline.simulation.sensor.davis import DavisSettings, RadianceSource
 from evseg_ros.offline.simulation.sensor.filming import film
-from evseg_ros.sensor.calibration import Calibration
-from evseg_ros.sensor.data import DAVIS346, EventBatch
+from evseg_ros.sensor.data import EventBatch
 from evseg_ros.sensor.poses import Transform
 from evseg_ros.sensor.rig import Item
 from evseg_ros.windows.window import WINDOW_US
 
-# This lens's distortion moves the picture's edge by 25 mm, at a distance of 0.62 m.
-CALIBRATION = Calibration(DAVIS346, (307, 0, 169, 0, 307, 134, 0, 0, 1), (-0.21, 0.06, 0, 0, 0))
 SCAN_WINDOWS = 48
 # By default a scan bends through a third of a circle. The angle is in radians.
 ARC = 2 * np.pi / 3
-
 _MOVING_US = 34 * WINDOW_US
 _RAMP_SHARE = 0.15
-_RENDERED_HALF_HEIGHT = 0.51
-RENDERED_FIELD = 2 * np.arctan(_RENDERED_HALF_HEIGHT)
-CAMERA_ON_TOOL = np.array([[0, -1, 0, 0.06], [1, 0, 0, 0], [0, 0, 1, -0.12], [0, 0, 0, 1]])
 
 
 @dataclass(frozen=True)
@@ -104,15 +101,3 @@ class Scan:
                 yield Transform.from_matrix("base_link", "tool0", tool, 1000 * tf_us)
                 tf_us += 20_000
             yield item
-
-
-@cache
-def true_lens() -> Lens:
-    return Lens(CALIBRATION)
-
-
-def rendered_places() -> Array:
-    """Returns (H, W, 2) coordinates: where each sensor pixel lies in a `RENDERED_FIELD` render."""
-    focal_px = RENDER_SIZE.height / 2 / _RENDERED_HALF_HEIGHT
-    places = true_lens().rays[..., :2] * focal_px + np.subtract(RENDER_SIZE, 1) / 2
-    return np.asarray(places, np.float32)

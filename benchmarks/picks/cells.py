@@ -14,17 +14,20 @@ from scipy.spatial.transform import Rotation
 from evseg_ros.arrays import Array
 from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
 from evseg_ros.offline.simulation.robot.gripper import add_gripper
-from evseg_ros.offline.simulation.robot.scans import ARC, Scan
+from evseg_ros.offline.simulation.robot.parts import (
+    CELL_THEME,
+    corners,
+    graspable_item,
+    is_graspable,
+)
 from evseg_ros.offline.simulation.scenes import fixtures, shapes, textures
 from evseg_ros.offline.simulation.scenes import scene as scenes
 from evseg_ros.offline.simulation.scenes.assets import Assets
-from evseg_ros.offline.simulation.scenes.layout import Pose, resting_pose, yaw
+from evseg_ros.offline.simulation.scenes.layout import Pose, yaw
 from evseg_ros.offline.simulation.scenes.renderer import Renderer
-from evseg_ros.offline.simulation.scenes.themes import MIXED
 from evseg_ros.settings import GraspSettings
+from picks.scans import ARC, Scan
 
-CELL_THEME = replace(MIXED, twin_shares=(0,), mesh_shares=(0.5,), bin_chance=0)
-_HEIGHTS_M, _WIDTHS_M, _LONGEST_M = (0.02, 0.12), (0.015, 0.07), 0.16
 _GAP_M = 0.005
 # This is half of the table area that the camera sees in mid-scan, less an object's size.
 _VIEWED_M = np.array([0.28, 0.19])
@@ -48,12 +51,12 @@ class CellSetup:
 
 
 class Cell(NamedTuple):
-    """A built cell. `flight` is the radiance source that the scanning camera sees."""
+    """A built cell. `source` is the radiance source that the scanning camera sees."""
 
     scene: scenes.Scene
     scan: Scan
     renderer: Renderer
-    flight: MovingCamera
+    source: MovingCamera
 
 
 @contextmanager
@@ -91,18 +94,9 @@ def cell_scene(rng: Generator, assets: Assets, setup: CellSetup) -> scenes.Scene
         scene = scenes.build_scene(rng, assets, CELL_THEME, items, poses, 0.38, extend=extend)
         scene.object_of_geom[scene.object_of_geom > setup.count] = 0
         placed = [corners(scene, number + 1).reshape(-1, 3) for number in range(setup.count)]
-        is_as_asked = setup.parts != "graspable" or all(map(_is_graspable, placed))
+        is_as_asked = setup.parts != "graspable" or all(map(is_graspable, placed))
         if is_as_asked and np.abs(scene.data.qvel).max() < (0.2 if is_heaped else 0.05):
             return scene
-
-
-def corners(scene: scenes.Scene, number: int) -> Array:
-    """Returns the object's triangles where they are now, as (F, 3, 3) corners."""
-    model, geom = scene.model, scene.model.body_geomadr[number]
-    mesh = model.mesh(model.geom_dataid[geom])
-    faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]]
-    turn = scene.data.geom_xmat[geom].reshape(3, 3)
-    return np.asarray(model.mesh_vert[mesh.vertadr + faces] @ turn.T + scene.data.geom_xpos[geom])
 
 
 def _run_belt(rng: Generator, scene: scenes.Scene, scan: Scan) -> Callable[[float], None]:
@@ -120,18 +114,6 @@ def _run_belt(rng: Generator, scene: scenes.Scene, scan: Scan) -> Callable[[floa
     return advance
 
 
-def graspable_item(rng: Generator, assets: Assets) -> scenes.Item:
-    """Returns an object that is shrunk to fit the jaws, and turned onto a stable side."""
-    while True:
-        (item,) = scenes.choose_items(rng, assets, CELL_THEME, 1)
-        vertices = resting_pose(rng, item.shape, slenderness=3).apply(item.shape.vertices)
-        *sides, height = np.ptp(vertices, axis=0)
-        limits = _WIDTHS_M[1] / min(sides), _LONGEST_M / max(sides), _HEIGHTS_M[1] / height
-        vertices *= min(1, rng.uniform(0.75, 0.98) * min(limits))
-        if _is_graspable(vertices):
-            return replace(item, shape=replace(item.shape, vertices=vertices).centred())
-
-
 def _flat(rng: Generator, assets: Assets) -> scenes.Item:
     thickness_m = rng.choice([0.0006, rng.uniform(0.001, 0.005)])
     extent = rng.uniform(0.02, 0.065), rng.uniform(0.04, 0.12), thickness_m
@@ -145,12 +127,6 @@ def _marker(rng: Generator, assets: Assets) -> scenes.Item:
 
 
 _PARTS = {"graspable": graspable_item, "pile": graspable_item, "flat": _flat, "markers": _marker}
-
-
-def _is_graspable(points: Array) -> bool:
-    width_m = min(cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000)[1]) / 1000
-    is_tall = _HEIGHTS_M[0] <= np.ptp(points[:, 2]) <= _HEIGHTS_M[1]
-    return bool(is_tall and _WIDTHS_M[0] <= width_m <= _WIDTHS_M[1])
 
 
 def _scatter(rng: Generator, parts: list[shapes.Shape], half_area_m: Array) -> list[Pose]:
