@@ -158,7 +158,7 @@ def test_two_models_on_two_cores_with_a_bad_file_and_hostile_names(
     clip, expected, tmp_path, capsys
 ):
     odd = shutil.copytree(clip, tmp_path / HOSTILE / HOSTILE)
-    model = shutil.copy(shipped_file(SEGNET_MODEL), tmp_path / f"{HOSTILE}.onnx")
+    model = model_trained_on(tmp_path / f"{HOSTILE}.onnx", [])
     (broken := tmp_path / f"{HOSTILE}.aedat4").write_bytes(b"nothing")
     arguments = clip, odd, broken, "--model", model, "--against", "shipped", "--out", tmp_path
     assert main(["evaluate", *map(str, arguments), "--workers", "2"]) == 1
@@ -223,7 +223,8 @@ def test_pictures_are_filmed_as_photos_or_as_a_video_and_marked(tmp_path, capsys
 def model_trained_on(path, pictures):
     model = onnx.load(shipped_file(SEGNET_MODEL))
     digests = join_digests(frozenset(map(picture_digest, pictures)))
-    model.metadata_props.add(key=TRAINED_ON_KEY, value=digests)
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    onnx.helper.set_model_props(model, properties | {TRAINED_ON_KEY: digests})
     onnx.save(model, path)
     return path
 
