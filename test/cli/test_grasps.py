@@ -37,10 +37,7 @@ def test_a_bag_on_two_clocks_gives_grasps(tmp_path, mode, ros1):
     for grasp, block in zip(grasps, PAIR.values(), strict=True):
         closing = quat2mat(np.roll(grasp["orientation"], 1))[:2, 1]
         assert (grasp["frame"], grasp["method"], grasp["age"]) == ("base_link", "triangulation", 0)
-        offset = np.subtract(grasp["position"][:2], (block.x, block.y))
-        assert abs(offset @ closing) < 0.006
-        # Where the middle is blocked, the planner takes the next place along the block.
-        assert np.hypot(*offset) < 0.15 * block.length
+        assert block.is_gripped_at(*grasp["position"][:2])
         assert (grasp["top"], grasp["width"]) == pytest.approx(
             (block.height, block.width), abs=0.008
         )

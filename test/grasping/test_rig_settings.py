@@ -60,7 +60,8 @@ def test_a_run_needs_only_the_rig_file_and_says_if_tf_disagrees(tmp_path, capsys
     assert main(["run", str(bag), "--out", str(tmp_path / "out"), "--config", str(rig)]) == 0
     lines, _ = read_results(tmp_path / "out" / "a")
     places = sorted(found["grasp"]["position"][:2] for found in lines[-1]["objects"])
-    assert places == pytest.approx(np.array([(b.x, b.y) for b in PAIR.values()]), abs=0.006)
+    for place, block in zip(places, PAIR.values(), strict=True):
+        assert block.is_gripped_at(*place)
     assert ("disagree on the mount" in capsys.readouterr().out) == bool(links)
     summary = json.loads((tmp_path / "out/a/summary.json").read_text())
     assert ("by 20.0 mm" in " ".join(summary["problems"])) == bool(links)

@@ -45,6 +45,14 @@ class Block:
     height: float = 0.05
     yaw: float = 0.4
 
+    def is_gripped_at(self, x, y):
+        """A straight scan can leave the space beside the middle unmeasured.
+
+        The planner then takes its next place, which is 12% of the length further along.
+        """
+        offset = complex(x - self.x, y - self.y) / np.exp(1j * self.yaw)
+        return abs(offset.real) < 0.006 and abs(offset.imag) < 0.15 * self.length
+
     def corners(self, scale=1.0):
         """Four at its foot, then four at its top."""
         sides = np.array(
