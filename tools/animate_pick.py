@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import cv2
+import numpy as np
 from PIL import Image
 
 from evseg_ros.arrays import Array
@@ -37,11 +38,13 @@ def animate(seed: int, objects: int) -> list[Image.Image]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("docs/pick.gif"))
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--objects", type=int, default=6)
+    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--objects", type=int, default=5)
     options = parser.parse_args()
     frames = animate(options.seed, options.objects)
-    palette = frames[3].quantize(96)
+    # Masks and exposure change from scan to scan, so the palette comes from the whole film.
+    strip = np.vstack([np.asarray(frame) for frame in frames[::4]])
+    palette = Image.fromarray(strip).quantize(255)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
     first.save(options.out, save_all=True, append_images=rest, duration=FRAME_MS, loop=0)
 
