@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
+from cases.circling_still import CirclingStill
 from cases.clips import Clip, ClipRun, numbered_truths, window_ends_us
 from cases.occluders import OccludedSource
 from evseg_ros.offline.evaluation.cases import Truth
 from evseg_ros.offline.evaluation.photos import labels_on_sensor, light_on_sensor, video_on_sensor
 from evseg_ros.offline.simulation.datasets.pictures import Picture, pictures_in
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
-from evseg_ros.offline.simulation.radiance.stills import CirclingStill
 from evseg_ros.offline.simulation.sensor.davis import DavisSettings, RadianceSource
 from evseg_ros.offline.simulation.sensor.filming import film
 from evseg_ros.windows.window import WINDOW_US
