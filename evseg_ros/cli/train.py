@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # number of workers does not change what is learnt.
 _NOT_RECORDED = "folders", "cutouts", "assets", "workers"
 # Older records lack these options, so they are recorded only when they are set.
-_RECORDED_IF_SET = "teacher", "replay", "unlabelled", "noise", "frozen_vit"
+_RECORDED_IF_SET = "teacher", "replay", "unlabelled", "noise", "frozen_vit", "train_encoders"
 
 
 def add_commands(commands: Commands) -> None:
@@ -78,6 +78,11 @@ def add_commands(commands: Commands) -> None:
         choices=("events", "acmf", "guide"),
         default=[],
         help="tracker only: leave parts out, to learn what they give",
+    )
+    train.add_argument(
+        "--train-encoders",
+        action="store_true",
+        help="tracker only: the encoders learn too, which suits a long run on a GPU",
     )
     train.add_argument(
         "--init",
@@ -175,8 +180,8 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
     is_tracker = chosen.mode == "egmm"
     if is_tracker and (options.classes or options.from_scratch or chosen.preset != "realtime"):
         raise EvsegError("--classes, --from-scratch and --preset are for --mode segnet")
-    if not is_tracker and (options.assets or options.without):
-        raise EvsegError("--assets and --without are for --mode egmm")
+    if not is_tracker and (options.assets or options.without or options.train_encoders):
+        raise EvsegError("--assets, --without and --train-encoders are for --mode egmm")
     if options.slim and (is_tracker or chosen.preset != "realtime"):
         raise EvsegError("--slim is for the realtime segmenter")
     if (options.teacher or options.replay or options.noise) and (is_tracker or options.slim):
@@ -217,6 +222,7 @@ def _recipe(options: argparse.Namespace) -> "Recipe":
         unlabelled=options.unlabelled,
         noise=options.noise,
         frozen_vit=options.frozen_vit,
+        train_encoders=options.train_encoders,
     )
 
 

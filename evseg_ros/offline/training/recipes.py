@@ -50,7 +50,7 @@ class Recipe:
 
     `replay` is the replay buffer's size in samples; with zero, each batch is filmed anew. `noise`
     lists recordings to take real noise from. With `frozen_vit`, DINOv2 does not learn, and the
-    workers run it once for each sample.
+    workers run it once for each sample. With `train_encoders`, a tracker's trunk learns too.
     """
 
     folders: list[Path]
@@ -74,6 +74,7 @@ class Recipe:
     unlabelled: Sequence[Path] = ()
     noise: Sequence[Path] = ()
     frozen_vit: bool = False
+    train_encoders: bool = False
 
     def with_pseudo_labels(self, run: Path, teacher: Callable[[], BimodalSegNet]) -> "Recipe":
         """Returns this recipe with one more folder, which holds the teacher's labels.

@@ -19,6 +19,7 @@ from evseg_ros.offline.training.checkpoints import CHECKPOINT_NAME, Checkpoint
 from evseg_ros.offline.training.curves import Curves
 from evseg_ros.offline.training.frozen_features import WithTokens
 from evseg_ros.offline.training.gradients import Gradients, GraphedGradients
+from evseg_ros.offline.training.network.egmm import EgmmNet
 from evseg_ros.offline.training.network.segnet import BimodalSegNet
 from evseg_ros.offline.training.network.trunk import Trunk
 from evseg_ros.offline.training.optimiser import Optimiser, schedule
@@ -55,6 +56,8 @@ class Trainer:
 
         torch.manual_seed(recipe.seed)
         network = saved.averaged_network() if saved else recipe.new_network()
+        if recipe.train_encoders and isinstance(network, EgmmNet):
+            network.unfreeze_trunk()
         if recipe.pretrained:
             _freeze_general_filters(network)
         if recipe.frozen_vit and isinstance(network, BimodalSegNet) and network.vit:
@@ -172,10 +175,13 @@ def _freeze_general_filters(network: Trunk) -> None:
 
 
 def _join_processes() -> torch.device:
+    gpus = torch.cuda.device_count()
     if "WORLD_SIZE" in os.environ and not distributed.is_initialized():
-        distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+        # NCCL needs a GPU for each process, while Gloo lets processes share one.
+        has_own_gpu = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) <= gpus
+        distributed.init_process_group("nccl" if has_own_gpu else "gloo")
     if not torch.cuda.is_available():
         return torch.device("cpu")
-    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")))
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % gpus)
     torch.backends.cudnn.benchmark = True
     return torch.device("cuda")

@@ -82,7 +82,7 @@ class TrackerOutputs(NamedTuple):
 
 
 class EgmmNet(Trunk):
-    """The tracker's network. Its trunk is a trained segmenter's, and stays frozen."""
+    """The tracker's network. Its trunk starts as a trained segmenter's, and is frozen."""
 
     output_layers = (
         "planes",
@@ -135,10 +135,14 @@ class EgmmNet(Trunk):
         self.planes, self.fine_motion = Planes(), FineMotion(width)
         self.decoder = MaskDecoder(2 * width + _THIN + 2, _THIN, len(_REACHES) + 4, width)
 
+    def unfreeze_trunk(self) -> None:
+        """Lets the trunk's weights learn. Its batch statistics stay those of the segmenter."""
+        self.requires_grad_(True)
+
     def train(self, mode: bool = True) -> "EgmmNet":
         super().train(mode)
-        for frozen in (self.image_stages, self.event_stages, self.attention):
-            frozen.eval()
+        for part in (self.image_stages, self.event_stages, self.attention):
+            part.eval()
         return self
 
     def encode(self, image: Tensor, events: Tensor, voxels: Tensor) -> Features:
