@@ -89,7 +89,7 @@ def add_commands(commands: Commands) -> None:
     parser.set_defaults(command=_simulate)
 
 
-def _film_board(options: argparse.Namespace) -> int:
+def _film_board(options: argparse.Namespace, seed: int) -> int:
     from evseg_ros.offline.simulation.robot.boards import write_board_bag
 
     if options.clip or options.format == "aedat4":
@@ -97,7 +97,7 @@ def _film_board(options: argparse.Namespace) -> int:
     board = board_from(options)
     _check_empty(options.out)
     driver = options.format or "libcaer"
-    write_board_bag(options.out.resolve(), board, options.seed or 0, driver, options.fixed_camera)
+    write_board_bag(options.out.resolve(), board, seed, driver, options.fixed_camera)
     print(options.out)
     return 0
 
@@ -130,8 +130,10 @@ def _simulate(options: argparse.Namespace) -> int:
         raise EvsegError("--config is for --picks")
     if options.picks and (options.board or options.format or options.theme or options.held_out):
         raise EvsegError("--picks takes none of --board, --format, --theme and --held-out")
+    # The flag has no default, because with --picks the settings can give the seed.
+    seed = options.seed or 0
     if options.board:
-        return _film_board(options)
+        return _film_board(options, seed)
     if options.square or options.charuco or options.fixed_camera:
         raise EvsegError("--square, --charuco and --fixed-camera are for --board")
 
@@ -174,7 +176,7 @@ def _simulate(options: argparse.Namespace) -> int:
             THEMES.get(options.theme),
             options.clip,
             _CLIP_OBJECTS if options.objects is None else options.objects,
-            options.seed or 0,
+            seed,
             driver=options.format if is_bag else None,
             stays_lit=options.lit,
         )
@@ -182,7 +184,7 @@ def _simulate(options: argparse.Namespace) -> int:
         return 0
     with tqdm(total=options.scenes, unit=" scenes", disable=None) as progress:
         for done in write_views(
-            options.out, assets, options.theme, options.scenes, options.seed or 0, options.workers
+            options.out, assets, options.theme, options.scenes, seed, options.workers
         ):
             progress.update(done - progress.n)
     print(f"{options.out}: {options.scenes} scenes")

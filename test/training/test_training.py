@@ -162,6 +162,21 @@ def test_a_tracker_trains_on_a_segmenters_trunk_resumes_exports_and_runs(
     assert all(np.unique(result.masks).tolist() == [0, 5] for result in results[1:4])
 
 
+def test_a_trackers_encoders_learn_on_request_but_keep_their_statistics(pictures, tmp_path, capsys):
+    train = ["train", str(pictures), "--out", str(tmp_path), "--init", "shipped", "--steps", "1"]
+    assert main([*train, "--train-encoders"]) == 1
+    assert "are for --mode egmm" in capsys.readouterr().err
+    assert main([*train, "--train-encoders", "--mode", "egmm", "--batch-size", "1"]) == 0
+    before = Checkpoint.load(ROOT / "models" / "egmm.pt").averaged_weights
+    changed = [
+        name
+        for name, tensor in Checkpoint.load(tmp_path).weights.items()
+        if name.startswith("image_stages") and not torch.equal(tensor, before[name])
+    ]
+    assert changed
+    assert not any("running_" in name for name in changed)
+
+
 def test_crops_give_way_to_whole_pictures_and_share_their_scale(pictures):
     size = Size(352, 256)
     batches = list(islice(Batches([pictures], size, 1, 0, (0,), cropped=3), 5))
