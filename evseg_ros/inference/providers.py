@@ -46,6 +46,9 @@ def open_session(
     options.intra_op_num_threads = threads
     # Spinning threads would take cores from the rest of the robot.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A memory pattern is no faster on the CPU, and its block is allocated only in the second run,
+    # on top of the first run's memory.
+    options.enable_mem_pattern = provider != "cpu"
     # Each provider in the chain runs the operators that those before it cannot.
     chain: list[tuple[str, dict[str, str]]] = [(PROVIDERS["cpu"], {})]
     if provider != "cpu":
