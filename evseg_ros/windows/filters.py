@@ -15,6 +15,7 @@ from evseg_ros.windows.window import Window, pixel_indices
 _HOT_RATIO = 5
 _HOT_MARGIN_EVENTS = 4
 _NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_NEIGHBOUR_STEPS = np.argwhere(_NEIGHBOURS) - 1
 _MIN_MOTION_EVENTS = 40
 _BLOCK_PX = 16
 # Dispersion is the variance of the blocks' event counts over their mean. It is 1 for noise, and 2
@@ -31,8 +32,10 @@ def filter_events(
     # With a blank border, every pixel has its eight neighbours at the same offsets.
     padded = Size(size.width + 2, size.height + 2)
     indices, first = pixel_indices(events, padded), padded.width + 1
-    counts = np.zeros(padded.width * padded.height, np.float32)
-    np.add.at(counts[first:], indices, np.float32(1))
+    # The narrowest type that can hold the counts keeps them in the CPU cache.
+    one = np.min_scalar_type(len(events)).type(1)
+    counts = np.zeros(padded.width * padded.height, one.dtype)
+    np.add.at(counts[first:], indices, one)
     hot = _hot_pixels(counts, padded.width) if hot_pixels else indices[:0]
     keep = counts > 0
     keep[hot] = False
@@ -48,9 +51,10 @@ def _hot_pixels(counts: Array, width: int) -> Array:
     """Returns the hot pixels, as indices into the flattened `counts`, whose border is blank."""
     # Only the few pixels that fire often enough need their neighbours summed.
     busy = np.flatnonzero(counts > _HOT_MARGIN_EVENTS)
-    rows, columns = np.nonzero(_NEIGHBOURS)
-    neighbour_counts = counts.take(np.add.outer((rows - 1) * width + columns - 1, busy)).sum(axis=0)
-    return np.asarray(busy[counts[busy] > neighbour_counts * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS])
+    neighbours = counts.take(np.add.outer(_NEIGHBOUR_STEPS @ (width, 1), busy))
+    # The neighbours cannot have more events than the window, so their sum fits the type too.
+    limits = neighbours.sum(axis=0, dtype=counts.dtype) * (_HOT_RATIO / 8) + _HOT_MARGIN_EVENTS
+    return busy.compress(counts.take(busy) > limits)
 
 
 def shows_motion(window: Window) -> bool:

@@ -2,6 +2,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -34,6 +35,11 @@ def test_hot_pixels_go_and_a_thin_edge_beside_them_stays():
     kept = filter_events(join_events([edge, hot]), DAVIS346)
     assert set(kept["y"]) == {50}
     assert len(kept) >= len(edge) - 12
+
+
+@pytest.mark.parametrize("count", [255, 256, 257, 65_535, 65_536, 65_537])
+def test_a_hot_pixel_goes_however_often_it_fires(count):
+    assert len(filter_events(make_events(np.zeros(count), 5, 5, 1), DAVIS346, noise=False)) == 0
 
 
 def test_most_background_noise_goes():
