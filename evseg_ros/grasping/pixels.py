@@ -1,6 +1,6 @@
 """Finds a parallel-jaw grasp in the image, from one object's mask."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -21,6 +21,7 @@ _STAND_IN_DEPTH = 0.8
 # Chords are flat near their minimum and noisy by a pixel, so neighbouring angles are averaged.
 _APART = np.sin(RAY_ANGLES[:_DIRECTIONS] - RAY_ANGLES[:_DIRECTIONS].T)
 _SMOOTHING = np.exp(-0.5 * (_APART.astype(float) / 0.2) ** 2)
+_AROUND = np.array([[-1], [0], [1]])
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,14 @@ def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
     """
     if not masks:
         return []
-    starts, measures = [], []
+    starts, measures, areas = [], [], []
     for mask, origin in masks:
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         padded = np.zeros((height + 2, width + 2), np.uint8)
         np.negative(mask[y : y + height, x : x + width].view(np.uint8), out=padded[1:-1, 1:-1])
-        centroid = centroid_of(padded)
+        moments = cv2.moments(padded)
+        centroid = _centroid(moments)
+        areas.append(round(moments["m00"] / 255))
         # The shortest chord is never longer than the mask's shorter side.
         starts.append((padded, centroid, min(padded.shape)))
         measures.append(((origin[0] + x, origin[1] + y, width, height), centroid))
@@ -71,23 +74,26 @@ def outlines(masks: Sequence[tuple[Array, tuple[int, int]]]) -> list[Outline]:
         rays[moved] = ray_lengths([starts[index] for index in moved])
     chords = rays.reshape(len(masks), 2, -1).sum(axis=1)
     narrow = narrowness(chords)
-    bests = narrow.argmax(axis=1)
-    around = np.take_along_axis(narrow, (bests[:, None] + (-1, 0, 1)) % _DIRECTIONS, axis=1)
-    turns = (bests + peak_offset(*around.T)) / _DIRECTIONS
+    rows, bests = np.arange(len(masks)), narrow.argmax(axis=1)
+    around = narrow[rows, (bests + _AROUND) % _DIRECTIONS]
+    turns = (bests + peak_offset(*around)) / _DIRECTIONS
     found = []
-    for (padded, point, _), (box, centroid), across, best, turn in zip(
-        starts, measures, chords, bests.tolist(), turns.tolist(), strict=True
+    for (_, point, _), (box, centroid), area, width_px, turn in zip(
+        starts, measures, areas, chords[rows, bests].tolist(), turns.tolist(), strict=True
     ):
         left, top = box[0] - 1, box[1] - 1
         angle = (np.pi * turn + np.pi / 2) % np.pi - np.pi / 2
-        grasp = PixelGrasp((point[0] + left, point[1] + top), angle, across.item(best))
+        grasp = PixelGrasp((point[0] + left, point[1] + top), angle, width_px)
         middle = centroid[0] + left, centroid[1] + top
-        found.append(Outline(cv2.countNonZero(padded), box, middle, grasp))
+        found.append(Outline(area, box, middle, grasp))
     return found
 
 
 def centroid_of(mask: Array) -> tuple[float, float]:
-    moments = cv2.moments(mask, binaryImage=True)
+    return _centroid(cv2.moments(mask, binaryImage=True))
+
+
+def _centroid(moments: Mapping[str, float]) -> tuple[float, float]:
     return moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
 
 

@@ -35,7 +35,7 @@ def draw_instances(
     to_sensor = enlargement(GRID, size)[:2]
     regions = {}
     for object_id, template in templates.items():
-        if rendered := template.render(to_sensor, size, cv2.INTER_LINEAR):
+        if rendered := template.render(to_sensor, size, cv2.INTER_LINEAR, template.solid_box):
             region, fine = rendered
             so_far = best[region]
             np.copyto(labels[region], object_id, where=fine > so_far)

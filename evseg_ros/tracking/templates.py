@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -14,6 +15,8 @@ from evseg_ros.tracking.alignment import POINTS
 from evseg_ros.tracking.pyramids import GRID
 
 Region = tuple[slice, slice]
+# This is left, top, width and height, measured between the middles of cells.
+Box = tuple[int, int, int, int]
 
 # Saturated values would let an interpolated edge snap to the grid, so logits are softened by this.
 _LOGIT_SCALE = 5.0
@@ -87,6 +90,12 @@ class MaskTemplate:
         """Its area, in cells."""
         return float(np.count_nonzero(self.crop > 0.5) * cv2.determinant(self.pose))
 
+    @cached_property
+    def solid_box(self) -> Box:
+        """The part of `crop` outside which no bilinear sample is over a half."""
+        x, y, width, height = cv2.boundingRect((self.crop > 0.5).view(np.uint8))
+        return x - 1, y - 1, width + 1, height + 1
+
     @property
     def is_in_view(self) -> bool:
         """Whether the middle of what has been seen of it is in the picture."""
@@ -105,16 +114,18 @@ class MaskTemplate:
         return np.asarray(masks_on_grid([self])[0])
 
     def render(
-        self, to_image: Array, size: Size, interpolation: int
+        self, to_image: Array, size: Size, interpolation: int, box: Box | None = None
     ) -> tuple[Region, Array] | None:
         """Returns the part of an image that it falls on, if any, and its values there.
 
-        `to_image` is the (2, 3) matrix from the grid to that image.
+        `to_image` is the (2, 3) matrix from the grid to that image. With a `box`, only that part
+        of `crop` need be covered.
         """
-        matrix, (height, width) = to_image.dot(self.pose), self.crop.shape
+        matrix = to_image.dot(self.pose)
+        left, top, width, height = box or (0, 0, self.crop.shape[1] - 1, self.crop.shape[0] - 1)
         (xx, xy, x), (yx, yy, y) = matrix.tolist()
-        columns = _span(x, xx * (width - 1), xy * (height - 1), size.width)
-        rows = _span(y, yx * (width - 1), yy * (height - 1), size.height)
+        columns = _span(x + xx * left + xy * top, xx * width, xy * height, size.width)
+        rows = _span(y + yx * left + yy * top, yx * width, yy * height, size.height)
         part = columns.stop - columns.start, rows.stop - rows.start
         if min(part) <= 0:
             return None
