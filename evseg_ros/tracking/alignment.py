@@ -6,6 +6,7 @@ matrix that gives each point's displacement.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -44,6 +45,7 @@ TUNING = Tuning()
 
 
 _RIGID = 1e11
+_LINEAR_PART = np.diag([1.0, 1.0, 0.0])
 CENTRE = np.array([GRID.width / 2, GRID.height / 2, 1])
 
 
@@ -64,10 +66,8 @@ def align_scene(
     everywhere = np.concatenate([_steepest(before, excluded)[None], on_objects], axis=1)
     # The objects alone make the first guess, so that a large thing which passes cannot lead it.
     first = on_objects if len(points) >= TUNING.leading_objects else everywhere
-    prior, stages = _prior(CENTRE[None], *TUNING.scene_prior), ((2, first), (0, everywhere))
-    stretches = np.array([[1, 0, 0, 0, -1, 0], [0, aspect, 0, 1 / aspect, 0, 0]])
-    prior += _RIGID * stretches.T @ stretches
-    return np.asarray(_align(before, after, stages, predicted[None], prior)[0][0])
+    stages = (2, first), (0, everywhere)
+    return np.asarray(_align(before, after, stages, predicted[None], _scene_prior(aspect))[0][0])
 
 
 def align_objects(
@@ -106,9 +106,15 @@ def _steepest(pyramid: Pyramid, excluded: Array | None) -> Array:
     return points
 
 
+@lru_cache(maxsize=1)
+def _scene_prior(aspect: float) -> Array:
+    stretches = np.array([[1, 0, 0, 0, -1, 0], [0, aspect, 0, 1 / aspect, 0, 0]])
+    return np.asarray(_prior(CENTRE[None], *TUNING.scene_prior) + _RIGID * stretches.T @ stretches)
+
+
 def _prior(centres: Array, shift: float, deformation: float) -> Array:
     """Returns (K, 6, 6) inverse covariances, for the rows of a motion laid end to end."""
-    block = shift * centres[:, :, None] * centres[:, None] + np.diag([deformation, deformation, 0])
+    block = shift * centres[:, :, None] * centres[:, None] + deformation * _LINEAR_PART
     prior = np.zeros((len(centres), 6, 6))
     prior[:, :3, :3] = prior[:, 3:, 3:] = block
     return prior
@@ -127,16 +133,13 @@ def _align(
     """
     motions, count, least_noise = predicted.copy(), len(predicted), _least_noise(after)
     for level, points in stages:
-        places, centres = (
-            np.ascontiguousarray(points[..., :2]),
-            points[:, ::8].mean(axis=1)[..., None],
-        )
-        scale = np.float32(LEVEL_SCALES[level])
+        places, basis = map(np.ascontiguousarray, (points[..., :2], points.transpose(2, 0, 1)))
+        centres, scale = points[:, ::8].mean(axis=1)[..., None], np.float32(LEVEL_SCALES[level])
         earlier = _sample(before.levels[level], places * scale)
         for _ in range(TUNING.most_iterations):
             moved = places + points @ motions.transpose(0, 2, 1).astype(np.float32)
             later = _sample(after.levels[level], moved * scale)
-            sums = _normal_equations(earlier, later, points, least_noise)
+            sums = _normal_equations(earlier, later, basis, least_noise)
             pull = prior @ (motions - predicted).reshape(count, 6, 1)
             update = np.linalg.solve(sums[:, :6, :6] + prior, sums[:, :6, 6:] + pull)
             update = update.reshape(count, 2, 3)
@@ -152,8 +155,11 @@ def _sample(level: Array, places: Array) -> Array:
     return np.ascontiguousarray(values.transpose(2, 0, 1))
 
 
-def _normal_equations(earlier: Array, later: Array, points: Array, least_noise: float) -> Array:
-    """Returns (K, 7, 7) weighted products of the six slopes of the error, and of the error."""
+def _normal_equations(earlier: Array, later: Array, basis: Array, least_noise: float) -> Array:
+    """Returns (K, 7, 7) weighted products of the six slopes of the error, and of the error.
+
+    `basis` has the points as (3, K, N).
+    """
     terms = earlier + later
     terms *= np.float32(0.5)
     np.subtract(later[0], earlier[0], out=terms[0])
@@ -162,7 +168,7 @@ def _normal_equations(earlier: Array, later: Array, points: Array, least_noise: 
     noise = 2 * quick_median(squares[0].ravel()[::5]) + least_noise**2
     # These are Cauchy's weights, by which a point that does not match counts for little.
     terms /= np.sqrt(noise + squares[0] + TUNING.least_error**2 * (squares[1] + squares[2]))
-    rows, basis = np.empty((7, *terms.shape[1:]), np.float32), points.transpose(2, 0, 1)
+    rows = np.empty((7, *terms.shape[1:]), np.float32)
     np.multiply(terms[1], basis, out=rows[:3])
     np.multiply(terms[2], basis, out=rows[3:6])
     rows[6] = terms[0]

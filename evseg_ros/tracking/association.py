@@ -35,18 +35,19 @@ def associate(found: Array, masks: Array, tracks: Sequence[Track]) -> dict[int, 
     It gives the matches by the index of the track. Tracks that are reported choose first, so that
     an id stays where it is if it can.
     """
-    affinity = ious = overlaps(found, masks)[0]
+    found_rows, mask_rows = _rows(found), _rows(masks)
+    affinity = ious = overlaps(found_rows, mask_rows)[0]
     if covered := [index for index, track in enumerate(tracks) if track.may_be_covered]:
         around = np.array([cv2.dilate(masks[index].view(np.uint8), _SLACK) for index in covered])
         is_within = np.zeros(ious.shape, bool)
-        is_within[:, covered] = overlaps(found, around)[1] >= _WITHIN_SHARE
+        is_within[:, covered] = overlaps(found_rows, around)[1] >= _WITHIN_SHARE
         # Of several parts, the one that overlaps it most comes first.
         affinity = np.maximum(ious, is_within * (_SAME_IOU + ious / 100))
     is_confirmed = np.array([track.state is TrackState.CONFIRMED for track in tracks], bool)
     pairs = _pair_off((affinity + is_confirmed) * (affinity >= _SAME_IOU))
 
     # A track that has strayed may still take a detection of its own shape that is within reach.
-    steps = _centres(found)[:, None] - _centres(masks)
+    steps = _centres(found_rows)[:, None] - _centres(mask_rows)
     reaches = np.array([track.drift * bool(track.id) for track in tracks]) + 1e-6
     nearness = (1 - np.linalg.norm(steps, axis=2) / reaches).clip(0)
     nearness[list(pairs.values())] = nearness[:, list(pairs)] = 0
@@ -67,17 +68,18 @@ def overlaps(first: Array, second: Array) -> tuple[Array, Array]:
 
 
 def _rows(masks: Array) -> Array:
-    return masks.reshape(-1, len(_PLACES)).astype(np.float32)
+    return masks.reshape(-1, len(_PLACES)).astype(np.float32, copy=False)
 
 
-def _centres(masks: Array) -> Array:
-    rows = _rows(masks)
+def _centres(rows: Array) -> Array:
     return np.asarray(rows @ _PLACES / (rows.sum(axis=1, keepdims=True) + 1e-6))
 
 
 def _is_same_shape(found: Array, mask: Array, step: Array) -> bool:
-    x, y = np.rint(step).astype(int).tolist()
-    shared = np.count_nonzero(found.ravel() & np.roll(mask.ravel(), y * GRID.width + x))
+    x, y = map(round, step.tolist())
+    cells, cut = mask.ravel(), -(y * GRID.width + x)
+    # This rolls the cells by the step, which `np.roll` takes several times as long to do.
+    shared = np.count_nonzero(found.ravel() & np.concatenate([cells[cut:], cells[:cut]]))
     either = np.count_nonzero(found) + np.count_nonzero(mask) - shared
     return bool(shared >= SAME_SHAPE_IOU * either > 0)
 

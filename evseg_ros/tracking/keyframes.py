@@ -46,6 +46,7 @@ class RecentWindows:
     def __init__(self, motion: MotionEstimator) -> None:
         self.motion, self._dark_frames = motion, DarkFrames()
         self._windows: deque[Window] = deque(maxlen=MAX_FRAME_AGE_US // WINDOW_US + 2)
+        self._quality: float | None = None
 
     @property
     def newest(self) -> Window:
@@ -61,7 +62,9 @@ class RecentWindows:
 
     @property
     def quality(self) -> float:
-        return image_quality(self.newest, self.motion, len(self._dark_frames))
+        if self._quality is None:
+            self._quality = image_quality(self.newest, self.motion, len(self._dark_frames))
+        return self._quality
 
     @property
     def sharpness(self) -> float:
@@ -69,6 +72,7 @@ class RecentWindows:
 
     def add(self, window: Window) -> None:
         self._windows.append(window)
+        self._quality = None
         self._dark_frames.note_window(window.frame, self.motion.pictures.frame)
 
     def keyframe(self) -> DetectorInput:

@@ -51,6 +51,7 @@ TUNING = Tuning()
 HISTORY_WINDOWS = 2 * MAX_DETECTION_WINDOWS
 # Objects that lie closer together than this many cells say little about a turn or a zoom.
 _LEAST_SPREAD = 5.0
+_IDENTITY = np.eye(3)
 
 
 class _Step(NamedTuple):
@@ -149,7 +150,7 @@ class MotionEstimator:
                         velocity + own[:2],
                     )
                     continue
-            template.pose, template.velocity = matrix @ template.pose, velocity
+            template.pose, template.velocity = matrix.dot(template.pose), velocity
 
     def _consensus(self, templates: Sequence[MaskTemplate]) -> Array:
         """Returns the velocity that most of these objects agree on, which hidden ones then take.
@@ -235,9 +236,9 @@ def _move(templates: Sequence[MaskTemplate], step: _Step) -> None:
             velocities = step.scene + own * squares**2 / (squares**2 + noise**4)
         if step.pair[1].is_events:
             velocities[_is_quiet(step.pair[1], points)] = step.scene
-    matrices = _matrices(velocities, earlier, step)
-    for template, matrix, velocity in zip(templates, matrices, velocities, strict=True):
-        template.pose, template.velocity = matrix @ template.pose, velocity
+    poses = _matrices(velocities, earlier, step) @ np.array([t.pose for t in templates])
+    for template, pose, velocity in zip(templates, poses, velocities, strict=True):
+        template.pose, template.velocity = pose, velocity
 
 
 def _matrices(velocities: Array, earlier: Array, step: _Step) -> Array:
@@ -247,7 +248,7 @@ def _matrices(velocities: Array, earlier: Array, step: _Step) -> Array:
     """
     matrices = np.zeros((*velocities.shape[:-2], 3, 3))
     matrices[..., :2, :] = velocities * step.windows + (velocities - earlier) * step.lag
-    return matrices + np.eye(3)
+    return matrices + _IDENTITY
 
 
 def _points_before(templates: Sequence[MaskTemplate], lag: float) -> Array:

@@ -182,13 +182,16 @@ class TrackTable:
         self, detections: Detections, indices: list[int], found: Array, masks: Array, weight: float
     ) -> None:
         """Earlier keyframes count against a new object, unless they could not have shown it."""
+        indices = [i for i in indices if detections.scores[i] >= self._settings.score_threshold]
+        if not indices:
+            return
         within = overlaps(found, masks)[1]
         claimed = within @ [track.origin is not Origin.DETECTOR for track in self.tracks]
         covered = within @ [track.state is TrackState.CONFIRMED for track in self.tracks]
         is_news = detections.is_changed | detections.is_new | detections.has_new_events
         for index in indices:
             score, cells = detections.scores[index], found[index]
-            if score < self._settings.score_threshold or claimed[index] > TUNING.claimed_share:
+            if claimed[index] > TUNING.claimed_share:
                 continue
             evidence, unchanged = self._evidence, _unchanged(cells, detections.is_changed)
             if covered[index] <= TUNING.claimed_share:
