@@ -5,9 +5,12 @@ without its mask can have missed it, or have given its edges to the object besid
 """
 
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 
+from evseg_ros.arrays import Array
+from evseg_ros.grasping.collision import Envelope
 from evseg_ros.grasping.mask_lookup import MaskLookup
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.settings import GraspSettings
@@ -21,11 +24,16 @@ def meets_mask(
     plan: Plan, view: MaskLookup, mask_ids: Collection[int], gripper: GraspSettings
 ) -> bool:
     """Says whether the view shows one of these masks where the open gripper would be."""
-    size = plan.envelope(gripper)
+    probes = _probes(tuple(plan.position.tolist()), plan.yaw, plan.envelope(gripper))
+    found, _ = view.read(view.pixels(probes))
+    return not set(mask_ids).isdisjoint(found.ravel().tolist())
+
+
+@lru_cache(maxsize=256)
+def _probes(position: tuple[float, ...], yaw: float, size: Envelope) -> Array:
+    """Returns (3, 1, N) points of the world. They are cached, as every window asks for them."""
     across_m = size.opening / 2 + size.finger_thickness + _MARGIN_M
     along_m = size.finger_width / 2 + _MARGIN_M
-    offsets = (across_m * _PROBES[0] + 1j * along_m * _PROBES[1]) * np.exp(1j * plan.yaw)
+    offsets = (across_m * _PROBES[0] + 1j * along_m * _PROBES[1]) * np.exp(1j * yaw)
     probes = np.array([offsets.real, offsets.imag, size.finger_length * _PROBES[2]])
-    probes += plan.position[:, None]
-    found, _ = view.read(view.pixels(probes[:, None].astype(np.float32)))
-    return not set(mask_ids).isdisjoint(found.ravel().tolist())
+    return np.asarray((probes.T + position).T[:, None], np.float32, order="C")
