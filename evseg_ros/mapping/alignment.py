@@ -72,10 +72,10 @@ def rough_height(
     others = {0, reference // 2, (reference + len(pictures)) // 2, len(pictures) - 1} - {reference}
     heights = views.origin[2] - 1 / np.linspace(1 / _FURTHEST_M, 1 / _NEAREST_M, _COARSE_PLANES)
     homographies = np.linalg.inv(grow) @ np.array([views.through_plane(z) for z in heights]) @ grow
-    costs, seen = np.zeros((2, len(heights)))
+    (costs, seen), brightness = np.zeros((2, len(heights))), np.nanmean(template)
     for index in others:
         picture = shrunk(pictures[index]) + blank
-        picture *= np.nanmean(template) / (np.nanmean(picture) + 1e-6)
+        picture *= brightness / (np.nanmean(picture) + 1e-6)
         warped = [
             cv2.warpPerspective(picture, homography, size, flags=_WARP, borderValue=np.nan)
             for homography in homographies[:, index]

@@ -6,7 +6,7 @@ A point's drop is its vertical distance below the reference camera. Parallax is 
 to the inverse drop, so the sweep's level planes are evenly spaced in that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -105,20 +105,27 @@ class Parallax:
         return np.asarray(sideways * self.descents)
 
     def offsets(self, inverse_drops: Array) -> Array:
-        """Converts (planes, 1) or (1, N) inverse drops to the form that `places` takes."""
+        """Converts inverse drops, which broadcast against `descents`, for `places`."""
         return np.asarray(
             (inverse_drops - self.plane_inverse_drop).astype(np.float32) * self.descents
         )
 
     def places(self, index: int, offsets: Array) -> tuple[Array, Array]:
         """Returns the edges' u and v in the picture with this index."""
-        u, v, depths = offsets * self.epipoles[index, :, :, None]
+        u, v, depths = (offsets * part for part in self.epipoles[index, :, 0])
         depths += 1
         scale = np.reciprocal(depths, out=depths)
         for coordinate, pixels in zip((u, v), self.pixels, strict=False):
             coordinate += pixels
             coordinate *= scale
         return u, v
+
+    def repeated(self, count: int) -> "Parallax":
+        """Returns a form whose `offsets` and `places` are (N, count), for so many planes."""
+        pixels, descents = (
+            values[..., None].repeat(count, axis=-1) for values in (self.pixels[:2], self.descents)
+        )
+        return replace(self, pixels=pixels, descents=descents)
 
 
 class Matches(NamedTuple):
@@ -226,11 +233,13 @@ def _costs(
     # The strongest edges must still fit in a byte.
     noise = max(noise, percentile(edges.strengths, 98) / 150)
     descriptors = [_descriptors(*pair, noise) for pair in zip(*aligned, strict=True)]
-    template = np.tile(edges.read(descriptors[reference]), (len(planes), 1, 1))
-    allowed = 6 + TUNING.appearance_share * np.abs(template[0, :, :3] - 128.0).sum(axis=1)
-    per_unit = (1 / allowed).astype(np.float32)
+    # Each edge gets a row, because its places on all planes lie close together in a picture.
+    template = edges.read(descriptors[reference])[:, None].repeat(len(planes), axis=1)
+    allowed = 6 + TUNING.appearance_share * np.abs(template[:, :1, :3] - 128.0).sum(axis=2)
+    per_unit = (1 / allowed).astype(np.float32).repeat(len(planes), axis=1)
     total, seen = np.zeros((2, *template.shape[:2]), np.float32)
-    offsets = parallax.offsets(planes[:, None])
+    parallax = parallax.repeated(len(planes))
+    offsets = parallax.offsets(planes)
     for index, descriptor in enumerate(descriptors):
         if index != reference:
             found = cv2.remap(descriptor, *parallax.places(index, offsets), cv2.INTER_LINEAR)
@@ -241,16 +250,17 @@ def _costs(
             cv2.accumulate(is_seen, seen)
     # A height at which few pictures show the edge is not trusted.
     lacking = np.maximum((len(descriptors) - 1) / 3 - seen, 0)
-    return np.ascontiguousarray(((total + lacking) / (seen + lacking)).T)
+    return np.asarray((total + lacking) / (seen + lacking))
 
 
 def _descriptors(picture: Array, is_valid: Array, noise: float) -> Array:
     """Returns (H, W, 4) bytes: local contrast and gradient in units of noise, and validity."""
     unit = 1 / noise
-    contrast = cv2.addWeighted(picture, unit / 2, cv2.blur(picture, (7, 7)), -unit / 2, 128)
+    around = cv2.blur(picture, (7, 7))
+    contrast = cv2.addWeighted(picture, unit / 2, around, -unit / 2, 128, dtype=cv2.CV_8U)
     slopes = (
         cv2.Sobel(picture, -1, *order, scale=unit / 8, delta=128) for order in ((1, 0), (0, 1))
     )
-    planes = [cv2.add(plane, 0, dtype=cv2.CV_8U) for plane in (contrast, *slopes)]
+    planes = [contrast, *(cv2.add(slope, 0, dtype=cv2.CV_8U) for slope in slopes)]
     valid = cv2.erode(is_valid * np.uint8(255), np.ones((5, 5), np.uint8), borderValue=0)
     return cv2.merge([*planes, valid])
