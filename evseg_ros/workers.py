@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice, starmap
@@ -51,6 +51,25 @@ def prefetched(items: Generator[_Item, None, None]) -> Iterator[_Item]:
                 future.cancel()
             # A bag's database may be closed only by the thread that opened it.
             pool.submit(items.close)
+
+
+def in_bursts(items: Iterable[_Item], count: int) -> Iterator[_Item]:
+    """Yields the same items, but produces so many at a time.
+
+    Stages that take turns less often find more of their code and data in the CPU's caches. If
+    `items` fails, the items before the failure still come first.
+    """
+    remaining = iter(items)
+    while True:
+        burst: list[_Item] = []
+        try:
+            burst.extend(islice(remaining, count))
+        except BaseException:
+            yield from burst
+            raise
+        if not burst:
+            return
+        yield from burst
 
 
 def parallel_map(

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from evseg_ros.settings import Settings
     from evseg_ros.tracking.prompts import MaskPrompt
 
+# On one core, results are written in bursts of so many windows.
+_BURST_WINDOWS = 5
+
 
 def add_commands(commands: Commands) -> None:
     demo = add_command(
@@ -118,7 +121,7 @@ def _segment_all(
     from evseg_ros.output.ownership import check_replaceable
     from evseg_ros.pipeline import Pipeline
     from evseg_ros.sensor.recordings import for_recording, read_recording
-    from evseg_ros.workers import cores
+    from evseg_ros.workers import cores, in_bursts
 
     cv2.setNumThreads(settings.threads)
     folders, status = _output_folders(recordings, out), 0
@@ -133,6 +136,8 @@ def _segment_all(
         notices: list[str] = []
         items = read_recording(recording, settings, notices.append)
         results = pipeline.run(items, first_mask, ahead=cores() > 1)
+        if cores() == 1:
+            results = in_bursts(results, _BURST_WINDOWS)
         try:
             with tqdm(
                 results, desc=folder.name, unit=" windows", leave=False, disable=None
