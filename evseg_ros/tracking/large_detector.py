@@ -16,6 +16,7 @@ from evseg_ros.tracking.changes import MarkedCells
 from evseg_ros.tracking.detection_job import DetectionJob
 from evseg_ros.tracking.detections import Detections
 from evseg_ros.tracking.keyframes import RecentWindows
+from evseg_ros.tracking.motion import HISTORY_WINDOWS
 
 # A detection takes effect so many windows after its keyframe, which gives it time on a shared core.
 DELAY_WINDOWS = 14
@@ -69,8 +70,13 @@ class LargeDetector:
             self._job, self._changes = DetectionJob(*parts, DELAY_WINDOWS), None
 
     def take_if_due(self) -> Detections | None:
-        job = self._job
-        if not (job and job.is_ready(self._must_hurry)):
+        if not (job := self._job):
+            return None
+        if not job.is_ready(self._must_hurry):
+            # The worker also carries a late detection on, so that no one window has to make up for
+            # all the delay. One that is too old is dropped anyway.
+            if -HISTORY_WINDOWS < job.windows_left <= 0:
+                job.carry_in_worker()
             return None
         self._job = None
         self.worker_s += job.seconds

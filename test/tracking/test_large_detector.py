@@ -1,6 +1,7 @@
 """The large model beside the small one."""
 
 import threading
+from collections import Counter
 
 import pytest
 
@@ -9,6 +10,7 @@ from evseg_ros.pipeline import Perception, Pipeline
 from evseg_ros.resources import SEGNET_MODEL, shipped_file
 from evseg_ros.sensor.data import EventBatch
 from evseg_ros.settings import Settings
+from evseg_ros.tracking import motion
 from matching import matching_id
 from support.tabletop import Tabletop, Thing, filmed, ids, moving, track
 
@@ -81,3 +83,28 @@ def test_live_windows_and_the_small_model_go_on_while_it_is_busy(monkeypatch):
     finally:
         may_finish.set()
     assert len(result.objects) == 3
+
+
+def test_no_one_window_has_to_carry_a_late_detection_through_all_its_delay(monkeypatch):
+    may_finish, alignments, align = threading.Event(), Counter(), motion.align_objects
+    on_large_keyframes(monkeypatch, may_finish.wait)
+
+    def counted(*given, **named):
+        alignments[index] += threading.current_thread() is threading.main_thread()
+        return align(*given, **named)
+
+    monkeypatch.setattr(motion, "align_objects", counted)
+    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
+    tracker = pipeline.perception._tracker
+    try:
+        for index, window in enumerate(pipeline.synchronizer.cut(filmed(TWO, 40))):
+            pipeline.step(window)
+            tracker._worker.submit(int).result()
+            if index == 35:
+                assert not any(track.large_share for track in tracker.table.tracks)
+                may_finish.set()
+                tracker._large_worker.submit(int).result()
+    finally:
+        may_finish.set()
+    assert all(track.large_share for track in tracker.table.tracks)
+    assert max(alignments.values()) <= 4
