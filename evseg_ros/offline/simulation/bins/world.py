@@ -8,6 +8,7 @@ from evseg_ros.cell_defaults import BIN_FLOOR_M
 from evseg_ros.offline.simulation.bins.filling import filled_bin
 from evseg_ros.offline.simulation.bins.hand import Hand
 from evseg_ros.offline.simulation.robot.camera import CAMERA_ON_TOOL
+from evseg_ros.offline.simulation.robot.gripper import UNDRAWN
 from evseg_ros.offline.simulation.scenes.assets import Assets
 from evseg_ros.settings import Settings
 from evseg_ros.windows.window import WINDOW_US
@@ -81,6 +82,8 @@ class World:
         for number in self.removed:
             geom = model.body_geomadr[number]
             model.geom_contype[geom] = model.geom_conaffinity[geom] = 0
+            # A mesh costs time in each render even where it is out of view.
+            model.geom_group[geom] = UNDRAWN
             self.places[number - 1, :3] = _AWAY_M
             data.qvel[6 * (number - 1) : 6 * number] = 0
 

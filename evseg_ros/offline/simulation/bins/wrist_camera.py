@@ -7,7 +7,7 @@ import numpy as np
 from evseg_ros.arrays import Array
 from evseg_ros.cell_defaults import BASE_FRAME, TOOL_FRAME
 from evseg_ros.offline.simulation.bins.world import World
-from evseg_ros.offline.simulation.radiance.moving_camera import MovingCamera
+from evseg_ros.offline.simulation.radiance.moving_camera import light_on_sensor
 from evseg_ros.offline.simulation.robot.camera import (
     CALIBRATION,
     CAMERA_ON_TOOL,
@@ -15,7 +15,7 @@ from evseg_ros.offline.simulation.robot.camera import (
     rendered_places,
 )
 from evseg_ros.offline.simulation.scenes.renderer import Renderer, Viewpoint
-from evseg_ros.offline.simulation.sensor.davis import DARK, Davis, DavisSettings
+from evseg_ros.offline.simulation.sensor.davis import DARK, Davis, DavisSettings, luminance
 from evseg_ros.offline.simulation.sensor.driver_bags import CAMERA_FRAME
 from evseg_ros.sensor.data import DAVIS346
 from evseg_ros.sensor.poses import Transform
@@ -39,9 +39,9 @@ class WristCamera:
     def __init__(self, world: World) -> None:
         self._world, self.renderer = world, Renderer(world.scene)
         self.renderer.relight(world.rng)
-        self.renderer.expose(self._viewpoint(0))
-        self._source = MovingCamera(self.renderer, self._viewpoint, 0, rendered_places(), kept=1)
-        self._renders, self._rendered = 0, np.full(world.scene.model.nq, np.inf)
+        self.renderer.expose(self._viewpoint())
+        self._lens, self._light = rendered_places(), np.zeros(0, np.float32)
+        self._rendered = np.full(world.scene.model.nq, np.inf)
         self._back = np.eye(4)
         self._back[2, 3] = -world.settings.tool_offset
         self.restart()
@@ -60,8 +60,9 @@ class WristCamera:
     def light(self, t_us: float, *, colour: bool = False) -> Array:
         joints = self._world.scene.data.qpos
         if np.abs(joints - self._rendered).max() > _UNSEEN_MOVE:
-            self._renders, self._rendered = self._renders + 1, joints.copy()
-        return self._source.light(self._renders, colour=colour)
+            self._light = light_on_sensor(self.renderer.render_rgb(self._viewpoint()), self._lens)
+            self._rendered = joints.copy()
+        return self._light if colour else luminance(self._light)
 
     def fixed_items(self) -> Iterator[Item]:
         """Yields the lens and the mount."""
@@ -76,5 +77,5 @@ class WristCamera:
         yield self._davis.batch_until(now_us)
         yield self._davis.frame(now_us, _EXPOSURE_US)
 
-    def _viewpoint(self, _: float) -> Viewpoint:
+    def _viewpoint(self) -> Viewpoint:
         return Viewpoint.of_pose(self._world.camera_pose, RENDERED_FIELD)

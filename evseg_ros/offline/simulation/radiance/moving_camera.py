@@ -41,11 +41,7 @@ class MovingCamera:
         self._render, self._still_from_us = render, still_from_us
 
     def light(self, t_us: float, *, colour: bool = False) -> Array:
-        rgb = linear_light(self._picture(t_us).rgb)
-        if self._lens is None:
-            rgb = cv2.resize(rgb, self.size, interpolation=cv2.INTER_AREA)
-        else:
-            rgb = cv2.remap(cv2.GaussianBlur(rgb, (0, 0), 0.5), self._lens, None, cv2.INTER_LINEAR)
+        rgb = light_on_sensor(self._picture(t_us).rgb, self._lens)
         return rgb if colour else luminance(rgb)
 
     def instances(self, t_us: float) -> Array:
@@ -63,3 +59,11 @@ class MovingCamera:
         if self._lens is not None:
             return cv2.remap(values, self._lens, None, cv2.INTER_NEAREST)
         return cv2.resize(values, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def light_on_sensor(srgb: Array, lens: Array | None) -> Array:
+    """Returns the linear RGB light that a render gives. `lens` is as for `MovingCamera`."""
+    rgb = linear_light(srgb)
+    if lens is None:
+        return cv2.resize(rgb, DAVIS346, interpolation=cv2.INTER_AREA)
+    return cv2.remap(cv2.GaussianBlur(rgb, (0, 0), 0.5), lens, None, cv2.INTER_LINEAR)

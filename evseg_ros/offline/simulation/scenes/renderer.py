@@ -138,18 +138,33 @@ class Renderer:
 
     def render(self, viewpoint: Viewpoint) -> Picture:
         self._aim(viewpoint)
-        rgb = self._draw(shadows=True)[0].astype(np.float32)
-        if self._shadow_blur_px:
-            unshadowed = self._draw()[0].astype(np.float32) + 1
-            shade = cv2.GaussianBlur((rgb + 1) / unshadowed, (0, 0), self._shadow_blur_px)
-            rgb = unshadowed * shade
+        rgb = self._draw(shadows=True)[0]
         codes, depth_m = self._draw(codes=True)
-        rgb *= self._gain * (1 - self._occlusion * _crevices(depth_m)[..., None])
         objects = [
             self._scene.object_of_geom[g.objid] for g in self._visuals.geoms[: self._visuals.ngeom]
         ]
         instances = np.array([0, *objects], np.uint8)[codes[..., 0]]
-        return Picture(rgb.clip(0, 255).astype(np.uint8), instances, depth_m)
+        return Picture(self._shaded(rgb, depth_m), instances, depth_m)
+
+    def render_rgb(self, viewpoint: Viewpoint) -> Array:
+        """Returns the `rgb` of `render`, in less time."""
+        model = self._scene.model
+        # Clear and reflecting things have their true depth only in the pass that draws the labels.
+        if (model.mat_rgba[:, 3] < 1).any() or model.mat_reflectance.any():
+            return self.render(viewpoint).rgb
+        self._aim(viewpoint)
+        return self._shaded(*self._draw(shadows=True))
+
+    def _shaded(self, drawn: Array, depth_m: Array) -> Array:
+        """Softens the shadows of the picture that was just drawn, and darkens its crevices."""
+        rgb = drawn.astype(np.float32)
+        if self._shadow_blur_px:
+            unshadowed = self._draw()[0].astype(np.float32) + 1
+            shade = cv2.GaussianBlur((rgb + 1) / unshadowed, (0, 0), self._shadow_blur_px)
+            rgb = unshadowed * shade
+        # Numpy is slow to broadcast along a short last axis.
+        rgb *= cv2.merge([self._gain * (1 - self._occlusion * _crevices(depth_m))] * 3)
+        return np.asarray(rgb.clip(0, 255).astype(np.uint8))
 
     def _aim(self, viewpoint: Viewpoint) -> None:
         model, data = self._scene.model, self._scene.data
