@@ -60,9 +60,6 @@ class ActionGripper:
         closed_m = float(self._openings[0])
         return self._is_closed and self._move(closed_m) > closed_m + _MIN_OBJECT_WIDTH_M
 
-    def disconnect(self) -> None:
-        self._ros.close()
-
     def _move(self, opening_m: float) -> float:
         """Moves the jaws, and returns the opening in metres at which they stopped."""
         goal = GripperCommand.Goal()
