@@ -12,8 +12,8 @@ from evseg_ros.settings import GraspSettings
 
 # The walls are rows of columns this far apart, at these distances beyond the floor's border.
 _PITCH_M, _BEYOND_M = 0.004, np.arange(0, 0.05, 0.008)
-# The rim's inner edge may be measured this far inside the floor's border.
-_RIM_ERROR_M = 0.004
+# The rim may be measured this far inside the floor's border, and this far from its given height.
+_RIM_ERROR_M, _RIM_HEIGHT_ERROR_M = 0.004, 0.015
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class GivenBin:
     def is_over_floor(self, points: Array) -> Array:
         """Marks the (3, N) points that lie too far inside the bin to be a part of its walls."""
         return self.floor.contains(points, _RIM_ERROR_M)
+
+    def is_misplaced_rim(self, points: Array) -> Array:
+        """Marks the points over the floor that are level with the rim, and so may be a wall's.
+
+        Other edges there belong to objects, even if they have no mask and form a long line.
+        """
+        return self.is_over_floor(points) & (np.abs(points[2] - self.top) < _RIM_HEIGHT_ERROR_M)
 
     @cached_property
     def walls(self) -> Obstacles:

@@ -111,7 +111,7 @@ def find_obstacles(
     above = Obstacles.of(cut_off, 0.0, 0, known=False)
     rims = seen.where(seen.owners == 0)
     if given_bin:
-        out_of_view, rims = given_bin.walls, rims.where(given_bin.is_over_floor(rims.tops))
+        out_of_view, rims = given_bin.walls, rims.where(given_bin.is_misplaced_rim(rims.tops))
     else:
         out_of_view = unseen_walls(measurement, cells, shapes, floor, is_raised, ceiling)
     is_floor = measurement.is_measured & ~measurement.is_masked & (sigmas < 2 * TUNING.on_floor_m)
