@@ -15,7 +15,21 @@ class Tuning:
     # This many closing directions are spread over half a turn.
     directions: int = 16
     # The fingers are placed at these shares of the object's length from its centroid.
-    shift_shares: tuple[float, ...] = (0, -0.12, 0.12, -0.25, 0.25, -0.36, 0.36)
+    shift_shares: tuple[float, ...] = (
+        0,
+        -0.12,
+        0.12,
+        -0.25,
+        0.25,
+        -0.36,
+        0.36,
+        -0.06,
+        0.06,
+        -0.19,
+        0.19,
+        -0.43,
+        0.43,
+    )
     outline_points: int = 160
     # The fingers hold if the sides face them to within about this angle.
     squareness_rad: float = 0.3
@@ -26,6 +40,7 @@ class Tuning:
 TUNING = Tuning()
 _YAWS = np.linspace(0, np.pi, TUNING.directions, endpoint=False)
 _SHIFTS = np.array(TUNING.shift_shares)
+ALL_PLACES = len(_SHIFTS)
 
 
 class GraspCandidates(NamedTuple):
@@ -46,6 +61,11 @@ class GraspCandidates(NamedTuple):
         return GraspCandidates(*(array[chosen] for array in self))
 
 
+def balance_of(shifts_m: Array) -> Array:
+    """Returns the share of the hold that is left at these distances from the centroid."""
+    return np.asarray(1 / (1 + (shifts_m / TUNING.halving_shift_m) ** 2))
+
+
 def sample_candidates(
     outline: Array,
     centroid: Array,
@@ -54,7 +74,7 @@ def sample_candidates(
     yaws: list[float],
     places: int,
 ) -> GraspCandidates:
-    """Samples closing directions, each at a number of `places` along the object, up to 7.
+    """Samples closing directions, each at up to `ALL_PLACES` `places` along the object.
 
     The directions in `yaws` are tried too. `landing_error_m` is how far the fingers may land beside
     their place.
@@ -89,11 +109,10 @@ def sample_candidates(
     first, second = extent(is_near & (beside > 0)), extent(is_near & (beside < 0))
     slopes = (np.array(first) - np.array(second)) / half_width
     squareness = np.exp(-((np.arctan(slopes) / TUNING.squareness_rad) ** 2).mean(axis=0) / 2)
-    balance = 1 / (1 + (shifts / TUNING.halving_shift_m) ** 2)
     middles = ((near + far) / 2 + 1j * shifts) * closings[:, None] + complex(*centroid)
     return GraspCandidates(
         middles.ravel(),
         closings.repeat(shifts.shape[1]),
         (far - near).clip(0).ravel().astype(float),
-        (squareness * balance * (far > near)).ravel(),
+        (squareness * balance_of(shifts) * (far > near)).ravel(),
     )

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from evseg_ros.arrays import Array
 from evseg_ros.grasping.candidates import GraspCandidates, sample_candidates
 from evseg_ros.grasping.checks import CheckedGrasps
 from evseg_ros.grasping.collision import Margins
@@ -36,6 +38,30 @@ _SIDEWAYS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES), np.zeros(len(_ANG
 _UP = np.array([0, 0, 1.0])
 
 
+class RigBounds(NamedTuple):
+    """The rig's greatest errors at one object. `sideways` has one for each of `_ANGLES`."""
+
+    sideways: Array
+    vertical: float
+
+    @classmethod
+    def at(cls, shape: ObjectShape, scene: SceneMap) -> "RigBounds":
+        vertical = float(scene.rig.bound(np.append(shape.centroid, shape.bottom), _UP))
+        return cls(scene.rig.bound(shape.top_centre, _SIDEWAYS), vertical)
+
+    @property
+    def landing_error_m(self) -> float:
+        """How far the fingers are likely to land beside their place."""
+        return float(self.sideways.mean()) / 2
+
+    def margins(self, candidates: GraspCandidates) -> Margins:
+        yaws = np.angle(candidates.closings)
+        across, along = (
+            np.interp((yaws + turn) % np.pi, _ANGLES, self.sideways) for turn in (0, np.pi / 2)
+        )
+        return Margins(across, along, self.vertical)
+
+
 class JawGraspPlanner:
     """Plans one object's grasps. `last` is the object's plan in the previous map.
 
@@ -53,15 +79,12 @@ class JawGraspPlanner:
         is_thorough: bool = False,
     ) -> None:
         self._shape, self._scene, self._last = shape, scene, last
-        bounds = scene.rig.bound(shape.top_centre, _SIDEWAYS)
-        landing_error_m = float(bounds.mean()) / 2
-        self._candidates = _best_candidates(shape, gripper, landing_error_m, last, is_thorough)
-        self._yaws = yaws = np.angle(self._candidates.closings)
-        across, along = (
-            np.interp((yaws + turn) % np.pi, _ANGLES, bounds) for turn in (0, np.pi / 2)
+        bounds = RigBounds.at(shape, scene)
+        self._candidates = _best_candidates(
+            shape, gripper, bounds.landing_error_m, last, is_thorough
         )
-        vertical = float(scene.rig.bound(np.append(shape.centroid, shape.bottom), _UP))
-        margins = Margins(across, along, vertical)
+        self._yaws = np.angle(self._candidates.closings)
+        margins = bounds.margins(self._candidates)
         self._checked = CheckedGrasps(shape, scene, gripper, self._candidates, margins)
 
     def best(self) -> Plan:

@@ -11,23 +11,30 @@ from evseg_ros.settings import GraspSettings
 class Workspace(NamedTuple):
     """The workspace seen from above, as a rectangle from `low` to `high` in `target_frame`.
 
-    `to_target` is the 4x4 pose of the map's frame in `target_frame`.
+    `to_target` is the 4x4 pose of the map's frame in `target_frame`, and `heights` has the least
+    and the greatest z in that frame.
     """
 
     low: Array
     high: Array
     to_target: Array
+    heights: tuple[float, float] = -np.inf, np.inf
 
     @classmethod
     def of(cls, settings: GraspSettings, to_target: Array) -> "Workspace":
         low, high = np.array([settings.workspace_min, settings.workspace_max])[:, :2]
-        return cls(low, high, to_target)
+        return cls(low, high, to_target, (settings.workspace_min[2], settings.workspace_max[2]))
 
     def contains(self, points: Array, margin_m: float = 0.0) -> Array:
         """Marks the map's (3, N) points that lie over `margin_m` inside the rectangle."""
         places = (self.to_target[:2, :3] @ points).T + self.to_target[:2, 3]
         is_within = (self.low + margin_m < places) & (places < self.high - margin_m)
         return np.asarray(is_within.all(axis=1))
+
+    def encloses(self, point: Array) -> bool:
+        """Says whether one point of the map lies in the rectangle and between the `heights`."""
+        is_level = self.heights[0] <= self.to_target[2] @ np.append(point, 1) <= self.heights[1]
+        return bool(is_level and self.contains(point[:, None])[0])
 
     def points_at_height(self, places: Array, height: float) -> Array:
         """Returns the map's (3, N) points at this height, for (2, N) places in `target_frame`."""

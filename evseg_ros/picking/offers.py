@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from evseg_ros.arrays import Array
 from evseg_ros.grasping import reasons
 from evseg_ros.grasping.jaws import JawGraspPlanner
 from evseg_ros.grasping.plan import Plan
+from evseg_ros.grasping.search import JawGraspSearch
 from evseg_ros.grasping.situation import LocatedObject, Situation
 from evseg_ros.grasping.slides import SlideCheck
 from evseg_ros.grasping.suction import SuctionGraspPlanner
 from evseg_ros.mapping.scene_map import SceneMap
+from evseg_ros.mapping.workspace import Workspace
 from evseg_ros.settings import JAWS, GraspSettings
 
 
@@ -42,32 +44,16 @@ def are_alike(first: Plan, second: Plan) -> bool:
     return first.tool == second.tool and is_near and is_parallel
 
 
-class ApproachLengths:
-    """Gives the length of the way in for any grasp of one map.
-
-    The way in starts above a percentile of the measured heights and the object's own top. One
-    more value moves a percentile by at most one rank, so three of the sorted heights are enough.
-    """
-
-    def __init__(self, scene: SceneMap) -> None:
-        heights = scene.obstacles.tops[2, scene.obstacles.is_measured]
-        rank, self._fraction = divmod(len(heights) * (TUNING.highest_percentile / 100), 1)
-        # The added value stands in for the height below the lowest one.
-        self._heights = np.sort(np.append(heights, -np.inf))[int(rank) : int(rank) + 3]
-
-    def highest_with(self, top: float) -> float:
-        """Returns the height that the way in must clear, for an object with this top."""
-        below_and_above = np.sort(np.append(self._heights, top))[1:3]
-        return max(float(np.quantile(below_and_above, self._fraction)), top)
-
-    def of(self, plan: Plan) -> float:
-        rise_m = self.highest_with(plan.shape.top) + TUNING.headroom_m - plan.position[2]
-        return float(np.clip(rise_m / -plan.pose[2, 2], *TUNING.approach_range_m))
+def clear_height(scene: SceneMap) -> float:
+    """Returns the height that all but the highest few of the measured obstacles lie below."""
+    heights = scene.obstacles.tops[2, scene.obstacles.is_measured]
+    return float(np.percentile(heights, TUNING.highest_percentile)) if len(heights) else -math.inf
 
 
-def is_in_workspace(place: Array, situation: Situation, settings: GraspSettings) -> bool:
-    place = situation.to_target[:3] @ np.append(place, 1)
-    return bool(((settings.workspace_min <= place) & (place <= settings.workspace_max)).all())
+def approach_length(plan: Plan, clear_m: float) -> float:
+    """Returns the length of a way in that starts above the object and the `clear_height`."""
+    rise_m = max(clear_m, plan.shape.top) + TUNING.headroom_m - plan.position[2]
+    return float(np.clip(rise_m / -plan.pose[2, 2], *TUNING.approach_range_m))
 
 
 class ObjectGrasps:
@@ -86,38 +72,47 @@ class ObjectGrasps:
         self.located, self._situation, self._settings = located, situation, settings
         self._has_failed = has_failed
         self.plans: list[Plan] = []
-        self._reasons = [located.objection] if located.objection else []
+        self._first_objection = located.objection
         for tool in () if located.objection else settings.tools:
             self.plans += islice(self._usable(tool), GRASPS_PER_OBJECT)
 
-    @property
+    @cached_property
     def reason(self) -> str:
-        return "" if self.plans else self._reasons[0]
+        """It is found only when it is needed, as that may take a further search."""
+        if self.plans:
+            return ""
+        if self._first_objection:
+            return self._first_objection
+        assert self._situation.scene
+        planner = JawGraspPlanner if self._settings.tools[0] == JAWS else SuctionGraspPlanner
+        best = planner(self.located.shape, self._situation.scene, self._settings).best()
+        return best.reason or reasons.LOW_SCORE
 
-    def _usable(self, tool: str) -> Iterator[Plan]:
+    def _ranked(self, tool: str) -> Iterator[Plan]:
         shape, scene, settings = self.located.shape, self._situation.scene, self._settings
         assert scene
-        planner = (
-            JawGraspPlanner(shape, scene, settings, is_thorough=True)
-            if tool == JAWS
-            else SuctionGraspPlanner(shape, scene, settings)
-        )
+        if tool != JAWS:
+            return SuctionGraspPlanner(shape, scene, settings).ranked()
+        if shape.points.size:
+            return JawGraspSearch(shape, scene, settings).ranked()
+        # A fixed camera measures no edges, which the search would rate its grasps by.
+        return JawGraspPlanner(shape, scene, settings, is_thorough=True).ranked()
+
+    def _usable(self, tool: str) -> Iterator[Plan]:
         tried: list[Plan] = []
-        for plan in planner.ranked():
+        for plan in self._ranked(tool):
+            if plan.quality < self._settings.min_grasp_score:
+                return
             if not any(are_alike(plan, other) for other in tried):
                 tried.append(plan)
                 if objection := self._objection_to(plan):
-                    self._reasons.append(objection)
+                    self._first_objection = self._first_objection or objection
                 else:
                     yield plan
-        if not tried:
-            self._reasons.append(planner.best().reason)
 
     def _objection_to(self, plan: Plan) -> str:
         situation, settings = self._situation, self._settings
-        if plan.quality < settings.min_grasp_score:
-            return reasons.LOW_SCORE
-        if not is_in_workspace(plan.position, situation, settings):
+        if not Workspace.of(settings, situation.to_target).encloses(plan.position):
             return reasons.OUTSIDE
         if self._has_failed(plan):
             return reasons.FAILED

@@ -17,7 +17,8 @@ from evseg_ros.mapping.cameras import USUAL_DISTANCE_M
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.picking.answers import Answer, Offer, ScanAdvice, State
 from evseg_ros.picking.contents import Contents
-from evseg_ros.picking.offers import ApproachLengths, ObjectGrasps, are_alike
+from evseg_ros.picking.offers import ObjectGrasps, approach_length, are_alike, clear_height
+from evseg_ros.picking.rescans import Refused, Rescans
 from evseg_ros.results import Result
 from evseg_ros.settings import GraspSettings
 
@@ -28,8 +29,6 @@ class Tuning:
 
     # Each failure with an object multiplies the scores of its grasps with that tool by this factor.
     failure_factor: float = 0.5
-    # One scan serves everything that lies this near to its target.
-    scan_radius_m: float = 0.07
     # Two maps show the same object if its centroid and its top differ by less than this.
     same_object_m: float = 0.012
     # An object is still there if this share of its edges is measured again within this distance.
@@ -66,9 +65,8 @@ class Picker:
         self._settings, self._numbers = settings, count(1)
         self._offered: dict[str, _Offered] = {}
         self._failed: deque[Plan] = deque(maxlen=REMEMBERED_OFFERS)
-        # Since the last grasp was offered, scans were advised at these places, and then made.
-        self._scanned: list[Array] = []
-        self._advised: tuple[SceneMap, Array] | None = None
+        # From close by the rim may be out of view, so a close-up is safe only in a given bin.
+        self._rescans = Rescans(has_close_ups=settings.bin_height > 0)
         # These places of the bin's floor have not been seen since anything was last in view.
         self._unseen: Array | None = None
 
@@ -81,8 +79,6 @@ class Picker:
         if not scene or scene.refusal:
             reason = scene.refusal if scene else situation.reason
             return Answer(State.SCAN, reason, advice=_advice(situation, _aim(situation)))
-        if self._advised and self._advised[0] is not scene:
-            self._scanned, self._advised = [*self._scanned, self._advised[1]], None
 
         contents = Contents(situation, self._settings)
         names = {found.id: found.class_name for found in result.objects}
@@ -93,7 +89,8 @@ class Picker:
             if object_id in (0, located.id) and class_name in ("", names.get(located.id))
         ]
         if offers := self._offers(grasps, situation, names):
-            self._scanned, self._advised, self._unseen = [], None, None
+            self._rescans.clear()
+            self._unseen = None
             return Answer(State.READY, offers=offers)
         refused = [
             (object_grasps.located.shape.top_centre, object_grasps.reason)
@@ -112,7 +109,10 @@ class Picker:
         if not refused:
             wanted = f"the id {object_id}" if object_id else f"the class {class_name!r}"
             return Answer(State.NOT_FOUND, f"no object in the workspace has {wanted}")
-        return self._answer_refused(situation, scene, refused)
+        things = [Refused(place, reason, reason in _MENDED_BY_SCAN) for place, reason in refused]
+        if not (object_id or class_name):
+            things = self._rescans.with_those_out_of_view(scene, things)
+        return self._answer_refused(situation, scene, things)
 
     def report_failure(self, offer_id: str) -> None:
         """Keeps that grasp and similar ones from being offered while the object lies as it did."""
@@ -160,7 +160,7 @@ class Picker:
     ) -> tuple[Offer, ...]:
         offers, scene = [], situation.scene
         assert scene
-        approach_lengths = ApproachLengths(scene)
+        clear_m = clear_height(scene)
         for object_grasps in grasps:
             shape, object_id = object_grasps.located.shape, object_grasps.located.id
             failed_tools = [plan.tool for plan in self._failures_of(shape)]
@@ -181,7 +181,7 @@ class Picker:
                     opening=plan.opening,
                     width=plan.width,
                     score=share * plan.quality,
-                    approach_m=approach_lengths.of(plan),
+                    approach_m=approach_length(plan, clear_m),
                 )
                 offers.append(offer)
         while len(self._offered) > REMEMBERED_OFFERS:
@@ -189,23 +189,15 @@ class Picker:
         return tuple(sorted(offers, key=lambda offer: -offer.score))
 
     def _answer_refused(
-        self, situation: Situation, scene: SceneMap, refused: list[tuple[Array, str]]
+        self, situation: Situation, scene: SceneMap, refused: list[Refused]
     ) -> Answer:
-        """Answers when nothing can be taken. `refused` has each thing's place and its reason."""
-        unscanned = [
-            (place, reason)
-            for place, reason in refused
-            if all(math.dist(place[:2], done[:2]) > TUNING.scan_radius_m for done in self._scanned)
-        ]
-        summary = reasons.summarise([reason for _, reason in refused])
-        if not unscanned:
+        """Answers when nothing can be taken."""
+        summary = reasons.summarise([thing.reason for thing in refused])
+        if not (rescan := self._rescans.choose(scene, refused)):
             return Answer(State.BLOCKED, summary)
-        place, reason = max(unscanned, key=lambda pair: (pair[1] in _MENDED_BY_SCAN, pair[0][2]))
-        self._advised = scene, place
-        # From close by the rim may be out of view, so a close-up is safe only in a given bin.
-        advice = _advice(situation, place)._replace(is_close_up=self._settings.bin_height > 0)
-        if reason in _MENDED_BY_SCAN:
-            return Answer(State.SCAN, reason, advice=advice)
+        advice = _advice(situation, rescan.target.place)._replace(is_close_up=rescan.is_close_up)
+        if rescan.target.needs_scan:
+            return Answer(State.SCAN, rescan.target.reason, advice=advice)
         return Answer(State.BLOCKED, summary, advice=advice)
 
     def _answer_nothing(self, situation: Situation, scene: SceneMap, contents: Contents) -> Answer:
@@ -216,7 +208,8 @@ class Picker:
         if unseen.size:
             return Answer(State.SCAN, _PARTLY_SEEN, advice=_advice(situation, unseen.mean(axis=1)))
         self._failed.clear()
-        self._scanned, self._advised, self._unseen = [], None, None
+        self._rescans.clear()
+        self._unseen = None
         return Answer(State.EMPTY, _NOTHING_THERE)
 
 
