@@ -13,5 +13,8 @@ files follow in the order of its work:
 5. `grasp` defines what users get, `reasons` says why an object has no grasp, and `situation` holds
    what the `picking` package answers from.
 
+When a planner asks, `search` tries more jaw grasps, as `grips`. It chooses their openings with
+`sections`, and rates them with `chances`.
+
 `pixels` stands apart. It finds a grasp in the image from a mask alone, and needs no map.
 """

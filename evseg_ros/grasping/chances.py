@@ -38,12 +38,14 @@ class Tuning:
     shift_m: Term = (0, 0.03, -0.3)
     gap_m: Term = (0.005, 0.015, 0.3)
 
+    # Friction cannot hold sides that are less square than this, which is about 42 degrees.
+    min_log_squareness: float = -3
     # An object's edges are thinned to this many, and count up to this far beside the fingers.
     max_points: int = 150
     beyond_finger_m: float = 0.003
-    # A grasp with these odds scores 0.5. The default `min_grasp_score` is then a chance of 60%, and
+    # A grasp with these odds scores 0.5. The default `min_grasp_score` is then a chance of 65%, and
     # a score means about as good a chance as the same score for suction.
-    middling_odds: float = 13.5
+    middling_odds: float = 16.5
 
 
 TUNING = Tuning()
@@ -53,10 +55,11 @@ def jaw_scores(shape: ObjectShape, floor: float, grips: Grips, finger_width: flo
     """Returns scores from 0 to 1. `floor` is the height of the floor below the object."""
     candidates = grips.candidates
     shifts_m = np.abs(((candidates.middles - complex(*shape.centroid)) / candidates.closings).imag)
+    log_squareness = np.log(candidates.holds / balance_of(shifts_m))
     depths_m, insets_m = _edges_above_tips(shape, grips, finger_width)
     log_odds = (
         TUNING.bias
-        + _term(TUNING.log_squareness, np.log(candidates.holds / balance_of(shifts_m)))
+        + _term(TUNING.log_squareness, log_squareness)
         + _term(TUNING.mask_score, shape.score)
         + _term(TUNING.depth_m, depths_m)
         + _term(TUNING.inset_m, insets_m)
@@ -65,7 +68,8 @@ def jaw_scores(shape: ObjectShape, floor: float, grips: Grips, finger_width: flo
         + _term(TUNING.shift_m, shifts_m)
         + _term(TUNING.gap_m, grips.gaps.min(axis=0))
     )
-    return np.asarray(1 / (1 + TUNING.middling_odds * np.exp(-log_odds)))
+    is_held = log_squareness > TUNING.min_log_squareness
+    return np.asarray(is_held / (1 + TUNING.middling_odds * np.exp(-log_odds)))
 
 
 def _term(term: Term, values: Array | float) -> Array:

@@ -66,7 +66,7 @@ class JawGraspSearch:
         grips = self._lowered(grips.where(order[: TUNING.max_checked]), obstacles)
         scores = self._scores(grips)
         middles, openings = grips.middles, grips.openings
-        for index in np.argsort(-scores, kind="stable").tolist():
+        for index in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)].tolist():
             position = np.array([middles[index].real, middles[index].imag, grips.tips[index]])
             yield Plan(
                 self._shape,

@@ -19,12 +19,14 @@ from evseg_ros.settings import GraspSettings
 class LocatedObject(NamedTuple):
     """An object of the map, with the present id of its mask.
 
-    An `objection` is a reason that rules out every grasp of it.
+    An `objection` is a reason that rules out every grasp of it. `plan` is the grasp that was
+    planned with the map, if there is one.
     """
 
     id: int
     shape: ObjectShape
     objection: str
+    plan: Plan | None = None
 
     @classmethod
     def of(cls, planned: PlannedObject, now_us: int) -> "LocatedObject":
@@ -33,7 +35,7 @@ class LocatedObject(NamedTuple):
             objection = reasons.NOT_IN_VIEW
         if not objection and planned.motion is SceneMotion.UNKNOWN:
             objection = reasons.UNSETTLED
-        return cls(planned.id, planned.plan.shape, objection)
+        return cls(planned.id, planned.plan.shape, objection, planned.plan)
 
 
 class Checks(NamedTuple):

@@ -4,5 +4,6 @@ Open `loop.py` first. It scans along `paths`, and drives a robot through `interf
 when it asks for grasps is defined in `answers`.
 
 Open `picker.py` next, which gives those answers. It plans each object's grasps with `offers`, and
-asks `contents` whether anything is left in the workspace.
+asks `contents` whether anything is left in the workspace. While nothing can be taken, `rescans`
+chooses where to scan next.
 """

@@ -85,7 +85,10 @@ class ObjectGrasps:
             return self._first_objection
         assert self._situation.scene
         planner = JawGraspPlanner if self._settings.tools[0] == JAWS else SuctionGraspPlanner
-        best = planner(self.located.shape, self._situation.scene, self._settings).best()
+        best = (
+            self.located.plan
+            or planner(self.located.shape, self._situation.scene, self._settings).best()
+        )
         return best.reason or reasons.LOW_SCORE
 
     def _ranked(self, tool: str) -> Iterator[Plan]:

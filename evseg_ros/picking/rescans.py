@@ -53,7 +53,12 @@ class Rescans:
 
     def with_those_out_of_view(self, scene: SceneMap, refused: list[Refused]) -> list[Refused]:
         """Adds the things of earlier maps that this one does not show, as a close-up shows few."""
-        earlier = [old for old in self._refused if not scene.was_seen(old.place[:, None])[0]]
+        places = [thing.place for thing in refused]
+        earlier = [
+            old
+            for old in self._refused
+            if not (scene.was_seen(old.place[:, None])[0] or _is_near(old, places))
+        ]
         self._refused = refused + earlier
         return self._refused
 
@@ -64,15 +69,12 @@ class Rescans:
         self._advised = None
         for is_close_up in self._rounds:
             done = [made.target.place for made in self._made if made.is_close_up == is_close_up]
-            waiting = [
-                thing
-                for thing in refused
-                if all(
-                    math.dist(thing.place[:2], place[:2]) > TUNING.scan_radius_m for place in done
-                )
-            ]
-            if waiting:
+            if waiting := [thing for thing in refused if not _is_near(thing, done)]:
                 target = max(waiting, key=lambda thing: (thing.needs_scan, thing.place[2]))
                 self._advised = scene, Rescan(target, is_close_up)
                 return self._advised[1]
         return None
+
+
+def _is_near(thing: Refused, places: list[Array]) -> bool:
+    return any(math.dist(thing.place[:2], place[:2]) <= TUNING.scan_radius_m for place in places)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from evseg_ros.errors import EvsegError
+from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.leaning import leaning_walls
 from evseg_ros.mapping.scene_map import Obstacles
 from evseg_ros.mapping.table import Table
@@ -24,6 +25,13 @@ def test_grasps_clear_a_given_wall_that_no_picture_shows():
     grasps = offered(world.locate(42, **BIN, bin_height=0.12))
     assert grasps
     assert not any(hits(grasp, wall) for grasp in grasps)
+
+
+def test_in_a_given_bin_only_an_edge_at_the_height_of_the_rim_may_be_a_wall():
+    given = GivenBin.of(Settings(**BIN, bin_height=0.12), np.eye(4))
+    heap, misplaced_rim, rim = (0.1, 0, 0.08), (0.18, 0, 0.125), (0.2, 0, 0.12)
+    marks = given.is_misplaced_rim(np.transpose([heap, misplaced_rim, rim]))
+    assert marks.tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize("given", [{"support_frame": "base_link"}, BIN | {"support_frame": ""}])
