@@ -32,6 +32,8 @@ class Tuning:
     shortest_wall_m: float = 0.18
     # A dark picture counts as blank if it has fewer measured edges than this.
     min_dark_points: int = 50
+    # A bin is too dark if this percentile of its floor is, as an object may lie in a wall's shadow.
+    shadow_percentile: float = 10
     # A blob is looked for after this blur, and this far from any edge.
     blob_blur_px: float = 2.5
     blob_edge_distance_px: int = 9
@@ -74,14 +76,19 @@ class Contents:
         return self._workspace.points_at_height(places, self._floor)
 
     def is_too_dark(self) -> bool:
-        """Says whether the picture's noise could hide an object."""
+        """Says whether the picture's noise could hide an object, if only in a shadow."""
         scene, grid = self._scene, self.floor_grid()
-        shades = scene.picture[scene.is_valid]
+        shades, percentile = scene.picture[scene.is_valid], 50.0
         if (is_seen := scene.was_seen(grid)).any():
             shades = read_pixels(scene.picture, scene.views.pixels_of(grid[:, is_seen]))
+            percentile = TUNING.shadow_percentile
         # A sensor's offset can pass for light, so a dark picture must also show some edges.
         is_blank = scene.black_level > 0 and len(scene.sigmas) < TUNING.min_dark_points
-        return is_blank or not shades.size or bool(np.median(shades) <= scene.black_level)
+        return (
+            is_blank
+            or not shades.size
+            or bool(np.percentile(shades, percentile) <= scene.black_level)
+        )
 
     def _unmeasured_masks(self) -> list[Array]:
         scene, checks, masks = self._scene, self._situation.checks, []
