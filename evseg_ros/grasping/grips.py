@@ -27,7 +27,7 @@ class Grips(NamedTuple):
     @property
     def pushes(self) -> Array:
         """How far the closing jaws push the object along their closing direction."""
-        return np.asarray(self.gaps[1] - self.gaps[0]) / 2
+        return np.asarray((self.gaps[1] - self.gaps[0]) / 2)
 
     @property
     def middles(self) -> Array:

@@ -39,7 +39,8 @@ class GivenBin:
 
         Other edges there belong to objects, even if they have no mask and form a long line.
         """
-        return self.is_over_floor(points) & (np.abs(points[2] - self.top) < _RIM_HEIGHT_ERROR_M)
+        is_level = np.abs(points[2] - self.top) < _RIM_HEIGHT_ERROR_M
+        return np.asarray(is_level & self.is_over_floor(points))
 
     @cached_property
     def walls(self) -> Obstacles:
