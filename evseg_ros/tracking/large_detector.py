@@ -22,6 +22,9 @@ from evseg_ros.tracking.motion import HISTORY_WINDOWS
 DELAY_WINDOWS = 14
 # The worker carries the masks through all but the last few of those windows.
 _LAST_WINDOWS = 2
+# A late detection shows that the core has little time to spare, which the windows need more. Each
+# window of its delay puts the next keyframe off by the first number, up to the second.
+_BACK_OFF_WINDOWS, _MOST_BACK_OFF_WINDOWS = 4, 80
 
 
 class LargeDetector:
@@ -80,6 +83,7 @@ class LargeDetector:
             return None
         self._job = None
         self.worker_s += job.seconds
+        self.schedule.put_off(min(-job.windows_left * _BACK_OFF_WINDOWS, _MOST_BACK_OFF_WINDOWS))
         if not (detections := job.detections(self._scene_gate)):
             return None
         return detections._replace(is_large=True, is_outdated=job.cells_now(self._changes))

@@ -54,6 +54,10 @@ class KeyframeSchedule:
     def ask_for_another(self) -> None:
         self._to_settle = max(self._to_settle, 1)
 
+    def put_off(self, windows: int) -> None:
+        """Adds so many windows to the shortest wait for the next keyframe."""
+        self._barred += windows
+
     def is_due(self, travel: float, quality: float, *, is_changed: bool) -> bool:
         """Call this in each window in which the detector is free. `travel` is the view's so far."""
         tuning, moved, waited = self._tuning, travel - self._travel, self._waited
