@@ -55,7 +55,7 @@ def boxes_on(bag: Path) -> dict[int, dict[str, list[int]]]:
     boxes = {}
     for label in np.unique(labels)[1:].tolist():
         x, y, width, height = cv2.boundingRect((labels == label).view(np.uint8))
-        boxes[label] = {"box": [x, y, x + width, y + height]}
+        boxes[label] = {"box": [x, y, x + width - 1, y + height - 1]}
     return boxes
 
 

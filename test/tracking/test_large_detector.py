@@ -108,3 +108,21 @@ def test_no_one_window_has_to_carry_a_late_detection_through_all_its_delay(monke
         may_finish.set()
     assert all(track.large_share for track in tracker.table.tracks)
     assert max(alignments.values()) <= 4
+
+
+@pytest.mark.parametrize(("late_windows", "count"), [(0, 2), (14, 1)])
+def test_a_late_detection_puts_the_next_one_off(monkeypatch, late_windows, count):
+    may_finish, calls = threading.Event(), []
+    on_large_keyframes(monkeypatch, lambda: calls.append(may_finish.wait()))
+    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
+    tracker = pipeline.perception._tracker
+    try:
+        for index, window in enumerate(pipeline.synchronizer.cut(filmed(TWO, 64))):
+            pipeline.step(window)
+            tracker._worker.submit(int).result()
+            if index >= 19 + late_windows:
+                may_finish.set()
+                tracker._large_worker.submit(int).result()
+    finally:
+        may_finish.set()
+    assert len(calls) == count
