@@ -82,7 +82,7 @@ def add_commands(commands: Commands) -> None:
     train.add_argument(
         "--train-encoders",
         action="store_true",
-        help="tracker only: the encoders learn too, which suits a long run on a GPU",
+        help="tracker only: the encoders learn too, which makes each step slower",
     )
     train.add_argument(
         "--init",
