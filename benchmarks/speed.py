@@ -9,7 +9,7 @@ from pathlib import Path
 from evseg_ros.errors import run_program
 from timing.bench import Bench
 
-PARTS = "runs", "decoding", "ros", "idle", "commands", "learning"
+PARTS = "runs", "decoding", "ros", "answers", "idle", "commands", "learning"
 
 
 def main() -> int:

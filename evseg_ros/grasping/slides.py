@@ -6,6 +6,7 @@ It is compared with the centroid in the map's reference view, so most errors of 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -64,7 +65,34 @@ class SlideCheck:
         # For each pair of `_limits` that is exceeded, this has the id of the mask that slid.
         self._exceeded: dict[tuple[int, int], int] = {}
         watched = {object_id for _, object_id in self._limits}
-        self._shapes = [shape for shape in scene.objects if shape.id in watched]
+        shapes = [shape for shape in scene.objects if shape.id in watched]
+        self._gauge = SlideGauge(scene, shapes, reference)
+
+    def check(self, view: MaskLookup, mask_ids: dict[int, int]) -> set[int]:
+        """Returns the ids of the objects whose grasp has lost its clearance through a slide.
+
+        `mask_ids` maps each object's id in the map to the id of its mask in this view.
+        """
+        slides = self._gauge.measure(view, mask_ids)
+        for pair, limit_m in self._limits.items():
+            if (slide_m := slides.get(pair[1])) is None:
+                continue
+            mask_id = mask_ids[pair[1]]
+            if slide_m > limit_m:
+                self._exceeded.setdefault(pair, mask_id)
+            # Another mask in the same place may be the next part on a belt.
+            elif slide_m < TUNING.return_share * limit_m and self._exceeded.get(pair) == mask_id:
+                del self._exceeded[pair]
+        return {grasped_id for grasped_id, _ in self._exceeded}
+
+
+class SlideGauge:
+    """Measures how far some of a map's objects have slid since the `reference` view."""
+
+    def __init__(
+        self, scene: SceneMap, shapes: Sequence[ObjectShape], reference: MaskLookup
+    ) -> None:
+        self._shapes = shapes
         if not self._shapes:
             return
         self._origin = origin = reference.pose[:3, 3]
@@ -80,25 +108,10 @@ class SlideCheck:
         ids, self._was_inside = reference.read(reference.pixels(self._probes))
         self._was_covered = ids == np.array([shape.id for shape in self._shapes])[:, None]
 
-    def check(self, view: MaskLookup, mask_ids: dict[int, int]) -> set[int]:
-        """Returns the ids of the objects whose grasp has lost its clearance through a slide.
-
-        `mask_ids` maps each object's id in the map to the id of its mask in this view.
-        """
-        slides = self._slides(view, mask_ids) if self._shapes else {}
-        for pair, limit_m in self._limits.items():
-            if (slide_m := slides.get(pair[1])) is None:
-                continue
-            mask_id = mask_ids[pair[1]]
-            if slide_m > limit_m:
-                self._exceeded.setdefault(pair, mask_id)
-            # Another mask in the same place may be the next part on a belt.
-            elif slide_m < TUNING.return_share * limit_m and self._exceeded.get(pair) == mask_id:
-                del self._exceeded[pair]
-        return {grasped_id for grasped_id, _ in self._exceeded}
-
-    def _slides(self, view: MaskLookup, mask_ids: dict[int, int]) -> dict[int, float]:
+    def measure(self, view: MaskLookup, mask_ids: dict[int, int]) -> dict[int, float]:
         """Returns the clearance that each object's slide calls for, by its id in the map."""
+        if not self._shapes:
+            return {}
         ids, is_inside = view.read(view.pixels(self._probes))
         expected_ids = np.array([mask_ids.get(shape.id, -1) for shape in self._shapes])
         # Only the probes that both views have in the picture can be compared.
@@ -123,6 +136,17 @@ class SlideCheck:
                 )
                 slides[shape.id] = max(abs(shift), unexplained_m / TUNING.unexplained_share)
         return slides
+
+
+def loses_clearance(
+    plan: Plan, scene: SceneMap, slides: dict[int, float], gripper: GraspSettings
+) -> bool:
+    """Says whether the slides from a `SlideGauge` take up a clearance that this grasp needs."""
+    slid = tuple(
+        shape for shape in scene.objects if slides.get(shape.id, 0) > TUNING.min_clearance_m
+    )
+    limits = _clearances(plan, slid, gripper)
+    return any(slides[object_id] > limit_m for object_id, limit_m in limits.items())
 
 
 def _clearances(

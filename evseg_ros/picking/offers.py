@@ -13,7 +13,7 @@ from evseg_ros.grasping.jaws import JawGraspPlanner
 from evseg_ros.grasping.plan import Plan
 from evseg_ros.grasping.search import JawGraspSearch
 from evseg_ros.grasping.situation import LocatedObject, Situation
-from evseg_ros.grasping.slides import SlideCheck
+from evseg_ros.grasping.slides import SlideGauge, loses_clearance
 from evseg_ros.grasping.suction import SuctionGraspPlanner
 from evseg_ros.mapping.scene_map import SceneMap
 from evseg_ros.mapping.workspace import Workspace
@@ -56,21 +56,32 @@ def approach_length(plan: Plan, clear_m: float) -> float:
     return float(np.clip(rise_m / -plan.pose[2, 2], *TUNING.approach_range_m))
 
 
+def measure_slides(situation: Situation) -> dict[int, float]:
+    """Returns how far each object has slid since the map was made, by its id in the map."""
+    scene, checks = situation.scene, situation.checks
+    if not (scene and checks):
+        return {}
+    mask_ids = {located.shape.id: located.id for located in situation.objects}
+    return SlideGauge(scene, scene.objects, checks.reference).measure(checks.view, mask_ids)
+
+
 class ObjectGrasps:
     """One object's best few `plans` for each tool, or the `reason` why it has none.
 
-    Each plan has passed the checks that a published grasp must pass.
+    Each plan has passed the checks that a published grasp must pass. `slides` comes from
+    `measure_slides`.
     """
 
     def __init__(
         self,
         located: LocatedObject,
         situation: Situation,
+        slides: dict[int, float],
         settings: GraspSettings,
         has_failed: Callable[[Plan], bool],
     ) -> None:
         self.located, self._situation, self._settings = located, situation, settings
-        self._has_failed = has_failed
+        self._slides, self._has_failed = slides, has_failed
         self.plans: list[Plan] = []
         self._first_objection = located.objection
         for tool in () if located.objection else settings.tools:
@@ -121,9 +132,6 @@ class ObjectGrasps:
             return reasons.FAILED
         if not (situation.checks and situation.scene):
             return ""
-        slides = SlideCheck(situation.scene, [plan], situation.checks.reference, settings)
-        if slides.check(
-            situation.checks.view, {located.shape.id: located.id for located in situation.objects}
-        ):
+        if loses_clearance(plan, situation.scene, self._slides, settings):
             return reasons.SLID
         return situation.checks.objection_to(plan, settings)

@@ -17,7 +17,13 @@ from evseg_ros.mapping.cameras import USUAL_DISTANCE_M
 from evseg_ros.mapping.scene_map import ObjectShape, SceneMap
 from evseg_ros.picking.answers import Answer, Offer, ScanAdvice, State
 from evseg_ros.picking.contents import Contents
-from evseg_ros.picking.offers import ObjectGrasps, approach_length, are_alike, clear_height
+from evseg_ros.picking.offers import (
+    ObjectGrasps,
+    approach_length,
+    are_alike,
+    clear_height,
+    measure_slides,
+)
 from evseg_ros.picking.rescans import Refused, Rescans
 from evseg_ros.results import Result
 from evseg_ros.settings import GraspSettings
@@ -83,8 +89,9 @@ class Picker:
         contents = Contents(situation, self._settings)
         names = {found.id: found.class_name for found in result.objects}
         present = [located for located in situation.objects if contents.holds(located)]
+        slides = measure_slides(situation)
         grasps = [
-            ObjectGrasps(located, situation, self._settings, self._has_failed)
+            ObjectGrasps(located, situation, slides, self._settings, self._has_failed)
             for located in present
             if object_id in (0, located.id) and class_name in ("", names.get(located.id))
         ]

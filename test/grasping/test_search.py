@@ -7,6 +7,7 @@ import pytest
 
 from evseg_ros.grasping.jaws import JawGraspPlanner
 from evseg_ros.grasping.search import JawGraspSearch
+from evseg_ros.grasping.slides import loses_clearance
 from support.made_up_maps import CENTRE, GRIPPER, box, posts, scene
 
 
@@ -77,3 +78,15 @@ def test_a_doubtful_mask_or_an_unmeasured_side_lowers_the_score():
     one_side = replace(BAR, points=BAR.points[:, BAR.points[0] > CENTRE.real + 0.01])
     for shape in (replace(BAR, score=0.4), one_side):
         assert search(shape)[0].quality < 0.8 * search(BAR)[0].quality
+
+
+@pytest.mark.parametrize(
+    ("neighbour_x", "slide_m", "is_lost"),
+    [(0.07, 0.005, False), (0.07, 0.035, True), (0.2, 0.035, False)],
+)
+def test_only_a_near_neighbour_that_slides_far_takes_a_grasps_clearance(
+    neighbour_x, slide_m, is_lost
+):
+    neighbour = replace(BAR, id=BAR.id + 1, outline=BAR.outline + np.array([neighbour_x, 0]))
+    mapped = replace(scene(), objects=(BAR, neighbour))
+    assert loses_clearance(search(BAR)[0], mapped, {neighbour.id: slide_m}, GRIPPER) == is_lost
