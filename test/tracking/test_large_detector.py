@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
@@ -85,27 +86,40 @@ def test_live_windows_and_the_small_model_go_on_while_it_is_busy(monkeypatch):
     assert len(result.objects) == 3
 
 
+@contextmanager
+def live_run(may_finish, windows):
+    """Gives a live tracker, and steps that yield each window's index once it is processed."""
+    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
+    tracker = pipeline.perception._tracker
+
+    def steps():
+        for index, window in enumerate(pipeline.synchronizer.cut(filmed(TWO, windows))):
+            pipeline.step(window)
+            tracker._worker.submit(int).result()
+            yield index
+
+    try:
+        yield tracker, steps()
+    finally:
+        may_finish.set()
+
+
 def test_no_one_window_has_to_carry_a_late_detection_through_all_its_delay(monkeypatch):
     may_finish, alignments, align = threading.Event(), Counter(), motion.align_objects
     on_large_keyframes(monkeypatch, may_finish.wait)
 
     def counted(*given, **named):
-        alignments[index] += threading.current_thread() is threading.main_thread()
+        alignments[index + 1] += threading.current_thread() is threading.main_thread()
         return align(*given, **named)
 
     monkeypatch.setattr(motion, "align_objects", counted)
-    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
-    tracker = pipeline.perception._tracker
-    try:
-        for index, window in enumerate(pipeline.synchronizer.cut(filmed(TWO, 40))):
-            pipeline.step(window)
-            tracker._worker.submit(int).result()
+    index = -1
+    with live_run(may_finish, 40) as (tracker, steps):
+        for index in steps:
             if index == 35:
                 assert not any(track.large_share for track in tracker.table.tracks)
                 may_finish.set()
                 tracker._large_worker.submit(int).result()
-    finally:
-        may_finish.set()
     assert all(track.large_share for track in tracker.table.tracks)
     assert max(alignments.values()) <= 4
 
@@ -114,15 +128,9 @@ def test_no_one_window_has_to_carry_a_late_detection_through_all_its_delay(monke
 def test_a_late_detection_puts_the_next_one_off(monkeypatch, late_windows, count):
     may_finish, calls = threading.Event(), []
     on_large_keyframes(monkeypatch, lambda: calls.append(may_finish.wait()))
-    pipeline = Pipeline(perception=Perception(Settings(large_model=OWN), lambda: True))
-    tracker = pipeline.perception._tracker
-    try:
-        for index, window in enumerate(pipeline.synchronizer.cut(filmed(TWO, 64))):
-            pipeline.step(window)
-            tracker._worker.submit(int).result()
+    with live_run(may_finish, 64) as (tracker, steps):
+        for index in steps:
             if index >= 19 + late_windows:
                 may_finish.set()
                 tracker._large_worker.submit(int).result()
-    finally:
-        may_finish.set()
     assert len(calls) == count
