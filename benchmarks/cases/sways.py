@@ -13,7 +13,7 @@ from evseg_ros.inference.detector import Detector
 from evseg_ros.inference.empty_scene import EmptySceneGate
 from evseg_ros.inference.inputs import InputEncoder
 from evseg_ros.offline.evaluation.cases import Truth
-from evseg_ros.offline.evaluation.photos import Condition, labels_on_sensor, light_on_sensor
+from evseg_ros.offline.evaluation.photos import Condition, labels_on_sensor, light_of_picture
 from evseg_ros.offline.simulation.datasets.pictures import Picture
 from evseg_ros.offline.simulation.sensor.davis import DARK, DavisSettings
 from evseg_ros.resources import SEGNET_MODEL, chosen_file
@@ -61,7 +61,7 @@ SCENARIOS = {
 def sway_clip(picture: Picture, scenario: Scenario, rng: Generator) -> Clip:
     instances, valid = labels_on_sensor(picture)
     sway, windows = Sway.draw(rng, scenario.condition.speed_px), CLIP_WINDOWS
-    still = SwayingStill(light_on_sensor(picture), instances.astype(np.uint16), sway)
+    still = SwayingStill(light_of_picture(picture), instances.astype(np.uint16), sway)
     areas = np.bincount(instances.ravel(), minlength=2)[1:]
     mover = int(np.abs(np.log((areas + 1) / _MOVER_AREA_PX)).argmin()) + 1
     change_us = (SETTLED_WINDOWS + 0.5) * WINDOW_US

@@ -9,7 +9,7 @@ from cases.circling_still import CirclingStill
 from cases.clips import Clip, ClipRun, numbered_truths, window_ends_us
 from cases.occluders import OccludedSource
 from evseg_ros.offline.evaluation.cases import Truth
-from evseg_ros.offline.evaluation.photos import labels_on_sensor, light_on_sensor, video_on_sensor
+from evseg_ros.offline.evaluation.photos import labels_on_sensor, light_of_picture, video_on_sensor
 from evseg_ros.offline.simulation.datasets.pictures import Picture, pictures_in
 from evseg_ros.offline.simulation.radiance.lamps import SwitchedLamp
 from evseg_ros.offline.simulation.sensor.davis import DavisSettings, RadianceSource
@@ -83,7 +83,7 @@ def _film(
 
 def _circling(picture: Picture, speed_px: float, rng: Generator) -> CirclingStill:
     phase = rng.uniform(0, 2 * np.pi)
-    return CirclingStill(light_on_sensor(picture), speed_px, radius_px=15, phase=phase)
+    return CirclingStill(light_of_picture(picture), speed_px, radius_px=15, phase=phase)
 
 
 def _truths(picture: Picture, still: CirclingStill, windows: int) -> list[Truth]:

@@ -14,7 +14,7 @@ from evseg_ros.offline.evaluation.photos import (
     END_US,
     Condition,
     labels_on_sensor,
-    light_on_sensor,
+    light_of_picture,
     slide,
     video_on_sensor,
 )
@@ -70,7 +70,7 @@ def load_photo(
 ) -> CaseData:
     """Films a photo as it slides into place. Only the last window has a true mask."""
     picture, rng = read_picture(path), np.random.default_rng(seed)
-    source = slide(light_on_sensor(picture), condition, rng)
+    source = slide(light_of_picture(picture), condition, rng)
     return CaseData(condition.film(source, rng), iter([Truth(END_US, *labels_on_sensor(picture))]))
 
 

@@ -69,7 +69,8 @@ def slide(rgb: Array, condition: Condition, rng: Generator) -> MovingStill:
     return MovingStill(rgb, np.full((*rgb.shape[:2], 2), step_px, np.float32), END_US)
 
 
-def light_on_sensor(picture: Picture) -> Array:
+def light_of_picture(picture: Picture) -> Array:
+    """Returns the picture's linear RGB light, at the sensor's size."""
     return fit_to_sensor(linear_light(picture.rgb), cv2.INTER_AREA)
 
 
