@@ -46,10 +46,6 @@ class Tuning:
     likely_bulge_share: float = 0.6
     # The rating follows a candidate's hold to this power, as friction forgives much.
     hold_power: float = 0.36
-    # Another thing between the fingers multiplies the rating by this share. It rules the grasp out
-    # if it is this much higher than the object.
-    crowded_share: float = 0.3
-    higher_than_top_m: float = 0.01
     # Grasps that rate lower than this seldom lift anything, and rest on the poorest measurements.
     min_quality: float = 0.08
 
@@ -60,9 +56,10 @@ TUNING = Tuning()
 class CheckedGrasps:
     """C candidates, each checked with a wide, a middling and a narrow opening.
 
-    `openings`, `tips`, `progress` and `qualities` are (3, C). `tips` is how low the fingertips can
-    go, which is never below `lowest` (C,). `progress` counts the checks that a grasp passed before
-    its first failure, and its quality is zero unless it passed them all. The argument `rig` has the
+    `openings`, `tips`, `progress`, `is_clear` and `qualities` are (3, C). `tips` is how low the
+    fingertips can go, which is never below `lowest` (C,). `progress` counts the checks that a grasp
+    passed before its first failure, and its quality is zero unless it passed them all. `is_clear`
+    marks the grasps that passed all but the check of their rating. The argument `rig` has the
     bounds of the rig's errors at the object.
     """
 
@@ -117,13 +114,14 @@ class CheckedGrasps:
         self._near = Obstacles.none() if is_hopeless else self._obstacles_nearby()
         descent = self._lower(self._near)
         self.tips = np.maximum(np.maximum(descent.fingers, descent.palm), self.lowest)
-        qualities = self._rate(gaps, descent)
+        qualities = self._rate(gaps)
         checks = np.broadcast_arrays(
             *first_checks,
             scene.was_seen(self._landings()).all(axis=0) & (not shape.is_cropped),
             self.tips <= self._highest_tips,
-            qualities >= TUNING.min_quality,
         )
+        self.is_clear = np.all(checks, axis=0)
+        checks = (*checks, qualities >= TUNING.min_quality)
         self.progress = np.cumprod(checks, axis=0).sum(axis=0)
         self.qualities = qualities * (self.progress == len(checks))
 
@@ -184,7 +182,7 @@ class CheckedGrasps:
         heights = self.tips.clip(None, np.maximum(self._highest_tips, self.lowest))
         return np.array([places.real, places.imag, np.broadcast_to(heights, places.shape)])
 
-    def _rate(self, gaps: Array, descent: Descent) -> Array:
+    def _rate(self, gaps: Array) -> Array:
         shape, candidates = self._shape, self._candidates
         # Each of these heights is off at times, so the grip is judged by all three.
         heights = shape.shoulder, self._profile.contacts.max(axis=0), self._profile.tops
@@ -193,12 +191,8 @@ class CheckedGrasps:
         room = (gaps / (self._margins.across + TUNING.sideways_error_m)).clip(0, 1)
         room *= (gaps / TUNING.ample_gap_m).clip(0, 1) ** 0.2
         narrowness = candidates.widths.min().clip(1e-3) / candidates.widths.clip(1e-3)
-        # The fingers would also close on whatever else lies between them. A thing that is clearly
-        # higher than the object may be a wall.
-        is_alone = np.where(descent.between > self.tips, TUNING.crowded_share, 1)
-        is_alone *= descent.between < np.maximum(shape.top + TUNING.higher_than_top_m, self.tips)
         fit = candidates.holds**TUNING.hold_power * np.sqrt(narrowness * room * shape.confidence)
-        return np.asarray(fit * firmness * is_alone)
+        return np.asarray(fit * firmness)
 
     def _why_blocked(self) -> str:
         """Tells measured obstacles from space that could not be seen into."""

@@ -1,4 +1,4 @@
-"""Lowers the open gripper through the map, and finds how far it gets.
+"""Finds how far the open gripper can be lowered through the map, and still close freely.
 
 The palm is taken to span the widest opening and both fingers, and to be twice as wide as a finger.
 """
@@ -37,14 +37,12 @@ class Margins(NamedTuple):
 class Descent(NamedTuple):
     """The lowest z that the fingertips can reach, for O openings and C candidates.
 
-    `fingers` (O, C) is the limit set by obstacles under the fingers, and `palm` (C,) is that set by
-    obstacles under the palm. `between` (O, C) is the height of the highest thing, other than the
-    object, that the fingers would close on.
+    `fingers` (O, C) is the limit set by obstacles that the fingers would come down on or close on,
+    and `palm` (C,) is that set by obstacles under the palm.
     """
 
     fingers: Array
     palm: Array
-    between: Array
 
 
 class Envelope(NamedTuple):
@@ -84,11 +82,15 @@ def lower_gripper(
     obstacles: Obstacles,
     margins: Margins,
     gripper: GraspSettings,
+    pushes: Array | float = 0.0,
 ) -> Descent:
-    """Lowers the gripper at C candidates. `openings` is (O, C)."""
+    """Lowers the gripper at C candidates. `openings` is (O, C).
+
+    The gripper stands off each candidate's middle by `pushes`, along its closing direction.
+    """
     if not len(obstacles.radii):
         clear = np.full(openings.shape, _NOTHING)
-        return Descent(clear, clear[0], clear)
+        return Descent(clear, clear[0])
     # The highest obstacles come first, so the first one that a part hits is the one that stops it.
     obstacles = obstacles.take(np.argsort(-obstacles.tops[2]))
     origin = candidates.middles[0]
@@ -96,21 +98,26 @@ def lower_gripper(
     middles = (candidates.middles - origin).astype(np.complex64)
     local = (places - middles[:, None]) * candidates.closings.conj().astype(np.complex64)[:, None]
     radii, heights = obstacles.radii.astype(np.float32), obstacles.tops[2].astype(np.float32)
-    across, along = np.abs(local.real), np.abs(local.imag)
-    is_between = (along < gripper.finger_width / 2) & obstacles.is_measured
+    across = np.abs(local.real - np.reshape(pushes, (-1, 1)).astype(np.float32))
+    along = np.abs(local.imag)
+    # The fingers close on what lies beside the object. They also close on what was measured within
+    # its width, as its convex outline may take in a post or a neighbour.
+    is_closed_on = np.abs(local.real) > candidates.widths[:, None] / 2
+    is_closed_on |= (along < gripper.finger_width / 2) & obstacles.is_measured
     along -= radii + margins.along[:, None].astype(np.float32)
     across_margins = radii + margins.across[:, None].astype(np.float32)
+    nearest, furthest = across - across_margins, across + across_margins
 
     def highest(is_hit: Array) -> Array:
         return np.where(is_hit.any(axis=-1), heights[is_hit.argmax(axis=-1)], _NOTHING)
 
     half_span = gripper.max_opening / 2 + gripper.finger_thickness
-    palm = highest((across - across_margins < half_span) & (along < gripper.finger_width))
-    in_line = along < gripper.finger_width / 2
-    middles_out = (openings[..., None] + gripper.finger_thickness).astype(np.float32) / 2
+    palm = highest((nearest < half_span) & (along < gripper.finger_width))
+    inner_sides = openings[..., None].astype(np.float32) / 2
     fingers = highest(
-        in_line & (np.abs(across - middles_out) < across_margins + gripper.finger_thickness / 2)
+        (along < gripper.finger_width / 2)
+        & (nearest < inner_sides + gripper.finger_thickness)
+        & (is_closed_on | (furthest > inner_sides))
     )
-    between = highest(is_between & (across < openings[..., None] / 2))
     above_m = margins.vertical + HEADROOM_M
-    return Descent(fingers + above_m, palm + above_m - gripper.finger_length, between)
+    return Descent(fingers + above_m, palm + above_m - gripper.finger_length)

@@ -40,8 +40,6 @@ class Tuning:
 
 TUNING = Tuning()
 _EXTRA_GAPS_M = np.reshape(np.meshgrid(TUNING.extra_gaps_m, TUNING.extra_gaps_m), (2, -1, 1))
-# `CheckedGrasps` makes this many checks before it rates a grasp.
-_CHECKS_BEFORE_RATING = 6
 
 
 class JawGraspSearch:
@@ -105,7 +103,7 @@ class JawGraspSearch:
         )
         gaps = np.tile((checked.openings[-1] - candidates.widths) / 2, (2, 1))
         grips = Grips(candidates, gaps, checked.lowest, checked.lowest)
-        return grips.where((checked.progress[-1] >= _CHECKS_BEFORE_RATING) & (candidates.holds > 0))
+        return grips.where(checked.is_clear[-1] & (candidates.holds > 0))
 
     def _margins(self, candidates: GraspCandidates) -> Margins:
         """Returns the rig's errors and the map's own together."""
@@ -134,7 +132,7 @@ class JawGraspSearch:
         shares = np.minimum(1, spare_m / (_EXTRA_GAPS_M.sum(axis=0) + 1e-9))
         # The axes are the finger, the pair of gaps and the candidate.
         gaps = grips.gaps[:, None] + shares * _EXTRA_GAPS_M
-        outwards = gaps + (candidates.widths + gripper.finger_thickness) / 2
+        outwards = gaps + candidates.widths / 2 + gripper.finger_thickness
         fingers = sections.finger(np.array([-outwards[0], outwards[1]])).max(axis=0)
         pushes = (gaps[1] - gaps[0]) / 2
         tips = np.maximum(np.maximum(fingers, sections.palm(pushes)), grips.lowest)
@@ -145,14 +143,13 @@ class JawGraspSearch:
 
     def _lowered(self, grips: Grips, obstacles: Obstacles) -> Grips:
         """Lowers the gripper through the map itself, and keeps the grips that it reaches."""
-        shape, gripper = self._shape, self._gripper
-        moved, openings = grips.candidates._replace(middles=grips.middles), grips.openings
-        descent = lower_gripper(moved, openings[None], obstacles, self._margins(moved), gripper)
+        candidates, openings, gripper = grips.candidates, grips.openings, self._gripper
+        descent = lower_gripper(
+            candidates, openings[None], obstacles, self._margins(candidates), gripper, grips.pushes
+        )
         tips = np.maximum(np.maximum(descent.fingers[0], descent.palm), grips.lowest)
-        outwards = (openings / 2 + gripper.finger_thickness) * moved.closings
-        landings = moved.middles + np.array([outwards, -outwards])
+        outwards = (openings / 2 + gripper.finger_thickness) * candidates.closings
+        landings = grips.middles + np.array([outwards, -outwards])
         is_seen = self._scene.was_seen(np.array([landings.real, landings.imag, [tips, tips]]))
-        # A thing between the fingers that is clearly higher than the object may be a wall.
-        is_alone = descent.between[0] < shape.top + checks.TUNING.higher_than_top_m
-        is_reached = (tips <= self._highest_tips) & is_seen.all(axis=0) & is_alone
+        is_reached = (tips <= self._highest_tips) & is_seen.all(axis=0)
         return grips._replace(tips=tips).where(is_reached)

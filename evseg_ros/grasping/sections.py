@@ -66,12 +66,17 @@ class Sections:
         under_finger = cv2.dilate(grid, np.ones((2 * finger_rows + 1, 1), np.uint8))
         # The palm is covered by two fingers side by side.
         beside = self._cells(gripper.finger_width + along_m) - finger_rows
-        self._under_finger = under_finger[rows]
         self._under_palm = np.maximum(under_finger[rows - beside], under_finger[rows + beside])
+        # A closing finger meets the highest thing between it and the object's side.
+        offsets_m = (np.arange(2 * half_columns) + 0.5 - self._columns[:, None]) * self._cell_m
+        line, half_widths = under_finger[rows], candidates.widths[:, None] / 2
+        ahead = np.maximum.accumulate(line * (offsets_m > half_widths), axis=1)
+        behind = np.maximum.accumulate((line * (offsets_m < -half_widths))[:, ::-1], axis=1)
+        self._swept = np.maximum(ahead, behind[:, ::-1])
 
     def finger(self, offsets_m: Array) -> Array:
-        """The offsets are those of a finger's middle."""
-        return self._highest(self._under_finger, offsets_m, self._gripper.finger_thickness / 2)
+        """The offsets are those of a finger's outer side, from where it closes on the object."""
+        return self._highest(self._swept, offsets_m, 0)
 
     def palm(self, offsets_m: Array) -> Array:
         half_m = self._gripper.max_opening / 2 + self._gripper.finger_thickness

@@ -141,8 +141,13 @@ def test_a_low_neighbour_makes_the_grip_shallower_and_so_poorer():
     assert 0 < quality(checked) < quality(check())
 
 
-def test_something_else_between_the_fingers_lowers_the_rating():
-    assert 0 < quality(check(scene_map=scene(posts(0.01, 0.03, owner=2)))) < quality(check()) / 2
+def test_the_fingers_stay_above_a_neighbour_that_they_would_close_on():
+    checked = check(scene_map=scene(posts(0.01, 0.02, owner=2)))
+    assert checked.tips == pytest.approx(0.02 + 0.001 + TUNING.vertical_error_m + HEADROOM_M)
+
+
+def test_no_opening_takes_a_wall_between_the_fingers_even_if_the_object_is_as_high():
+    assert refusal(check(scene_map=scene(posts(0.018, 0.04)))) == reasons.BLOCKED
 
 
 @pytest.mark.parametrize("fields", [{"score": 0.5}, {"edge_share": 0.5}, {"shoulder": 0.005}])
@@ -152,6 +157,11 @@ def test_an_uncertain_mask_or_a_low_shoulder_lowers_the_rating(fields):
 
 def test_sides_that_give_no_hold_are_refused():
     assert refusal(check(hold=1e-4)) == reasons.NO_HOLD
+
+
+def test_a_grasp_is_clear_whatever_its_rating_unless_it_is_blocked():
+    assert check(hold=1e-4).is_clear.all()
+    assert not check(scene_map=scene(posts(BESIDE, 0.04))).is_clear.any()
 
 
 def test_the_first_failed_check_gives_the_reason():

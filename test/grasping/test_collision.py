@@ -20,10 +20,10 @@ OPENING = 0.05
 ENVELOPE = Envelope(OPENING, 0.085, 0.05, 0.02, 0.01)
 
 
-def lower(obstacles, yaw=0.0, across=0.0, along=0.0, vertical=0.0, openings=(OPENING,)):
+def lower(obstacles, yaw=0.0, across=0.0, along=0.0, vertical=0.0, openings=(OPENING,), push=0.0):
     margins = Margins(np.array([across]), np.array([along]), vertical)
     return lower_gripper(
-        candidate(yaw=yaw), np.array(openings)[:, None], obstacles, margins, GRIPPER
+        candidate(yaw=yaw), np.array(openings)[:, None], obstacles, margins, GRIPPER, push
     )
 
 
@@ -39,7 +39,8 @@ def test_nothing_stops_the_gripper_in_an_empty_map():
 @pytest.mark.parametrize(
     ("place", "parts"),
     [
-        (0.024, {"between", "palm"}),
+        (0.0, {"fingers", "palm"}),
+        (0.024, {"fingers", "palm"}),
         (0.026, {"fingers", "palm"}),
         (-0.034, {"fingers", "palm"}),
         (0.036, {"palm"}),
@@ -51,7 +52,7 @@ def test_nothing_stops_the_gripper_in_an_empty_map():
         (-0.021j, set()),
     ],
 )
-def test_a_post_stops_only_the_parts_that_are_above_it(place, parts, yaw):
+def test_a_post_stops_only_the_parts_that_come_down_or_close_on_it(place, parts, yaw):
     assert parts_stopped(lower(posts(place * np.exp(1j * yaw), 0.03), yaw)) == parts
 
 
@@ -89,8 +90,28 @@ def test_each_opening_is_checked_by_itself():
     assert (descent.fingers[:, 0] > 0).tolist() == [True, False]
 
 
-def test_unseen_space_stops_the_fingers_but_is_not_something_that_they_close_on():
-    assert parts_stopped(lower(posts([0.02, 0.03], 0.03, is_measured=False))) == {"fingers", "palm"}
+@pytest.mark.parametrize(
+    ("place", "radius", "is_stopped"),
+    [(0.03, 0, True), (0.016, 0, True), (0.014, 0, False), (0.014, 0.012, True)],
+)
+def test_unseen_space_stops_the_fingers_unless_it_lies_within_the_objects_width(
+    place, radius, is_stopped
+):
+    unseen = posts(place, 0.03, radius, is_measured=False)
+    assert ("fingers" in parts_stopped(lower(unseen))) == is_stopped
+
+
+@pytest.mark.parametrize(
+    ("place", "parts"),
+    [
+        (0.044, {"fingers", "palm"}),
+        (-0.024, {"fingers", "palm"}),
+        (-0.026, {"palm"}),
+        (-0.043, set()),
+    ],
+)
+def test_a_gripper_that_stands_off_centre_is_checked_there(place, parts):
+    assert parts_stopped(lower(posts(place, 0.03), push=0.01)) == parts
 
 
 def test_the_palms_radius_is_the_distance_to_the_palms_corner():

@@ -44,6 +44,20 @@ def test_beside_a_wall_the_jaws_stand_off_centre(side):
     assert best.opening <= GRIPPER.max_opening + 1e-9
 
 
+@pytest.mark.parametrize("kind", [{}, {"owner": 2}, {"is_measured": False}])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_no_finger_reaches_over_a_wall_for_an_object_that_lies_against_it(side, kind):
+    """The wall is thin and a little lower than the object, and it may have a mask."""
+    shape = measured(box(0.04, 0.05, height=0.06))
+    wall = posts(side * 0.022 + 1j * np.linspace(-0.2, 0.2, 200), 0.058, **kind)
+    on_topic = list(JawGraspPlanner(shape, scene(wall), GRIPPER, is_thorough=True).ranked())
+    for plans in (search(shape, wall), on_topic):
+        assert plans
+        for plan in plans:
+            reach_m = (plan.opening / 2 + 0.01) * abs(np.cos(plan.yaw))
+            assert side * (plan.position[0] - CENTRE.real) + reach_m < 0.022
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_grasp_comes_near_a_column_even_if_it_is_wide_or_unmeasured(seed):
     rng = np.random.default_rng(seed)
@@ -57,7 +71,7 @@ def test_no_grasp_comes_near_a_column_even_if_it_is_wide_or_unmeasured(seed):
     for plan in plans:
         local = (CENTRE + places - complex(*plan.position[:2])) * np.exp(-1j * plan.yaw)
         across, along = np.abs(local.real), np.abs(local.imag)
-        fingers = np.maximum(np.abs(across - plan.opening / 2 - 0.005) - 0.005, along - 0.01)
+        fingers = np.maximum(across - plan.opening / 2 - 0.01, along - 0.01)
         palm = np.maximum(across - 0.0525, along - 0.02)
         for gaps_m, bottom in ((fingers, plan.position[2]), (palm, plan.position[2] + 0.05)):
             assert (heights[gaps_m < radii + 0.0039] < bottom - 0.006).all()
