@@ -3,7 +3,6 @@
 Nothing is guessed: where a grasp cannot be given, the estimate says why.
 """
 
-import operator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from evseg_ros.health import Health
 from evseg_ros.mapping.cloud import PointMap
 from evseg_ros.mapping.mapper import Mapper
 from evseg_ros.mapping.motion import SceneMotion
+from evseg_ros.mapping.workspace import Workspace
 from evseg_ros.sensor.rig import Rig
 from evseg_ros.settings import GraspSettings
 from evseg_ros.windows.window import Window
@@ -67,15 +67,15 @@ class GraspEstimator:
         self._settings, self.camera = settings, PosedCamera(settings, rig)
         self._worker = background_worker()
         self._last: Window | None = None
-        self._to_target = np.eye(4)
+        self._workspace = Workspace.of(settings, np.eye(4))
         self.health = Health([], {"calibration": "no windows yet", "tf": "no windows yet"})
-        self._scans = self._requested_scans = 0
+        self._scans = self._requested_scans = self._announced_scans = 0
         self.reset()
 
     def start_scan(self) -> int:
         """Drops all keyframes at the next window, and returns the number of the new scan.
 
-        Any thread may call it.
+        The next map then waits for the scan's end. Any thread may call it.
         """
         self._requested_scans = self._scans + 1
         return self._requested_scans
@@ -126,27 +126,28 @@ class GraspEstimator:
     def _update_map(self, window: Window, masks: Masks) -> float:
         """Returns the worker's seconds if a new map took effect. A new lens drops the old map."""
         pinhole, poses = self.camera.pinhole(window), self.camera.poses(window)
-        self._to_target = poses.to_target
+        self._workspace = self._workspace._replace(to_target=poses.to_target)
         if not self._updater or self._updater.mapper.pinhole is not pinhole:
             self.reset()
             mapper = Mapper(pinhole, self._settings)
             for stamp_ns, earlier_pose in self.camera.earlier_poses(window):
                 mapper.buffer.note_pose(stamp_ns, earlier_pose)
             self._updater = MapUpdater(mapper, self._settings, self._worker, is_live=self._is_live)
+        if self._announced_scans != self._scans:
+            self._announced_scans = self._scans
+            self._updater.mapper.announce_scan()
         return self._updater.update(window, masks, poses)
 
     def _grasps(self, window: Window) -> tuple[tuple[Grasp, ...], dict[int, str]]:
         """Returns the grasps, best first, and the reason why each one cannot be the best, by id."""
         settings, grasps, why_not = self._settings, [], {}
         for planned in self._updater.planned.objects if self._updater else ():
-            grasp = self._grasp(planned, window.end_us - planned.seen_us)
-            place = grasp.pose[:3, 3].tolist()
-            is_inside = all(map(operator.le, settings.workspace_min, place))
-            if is_inside and all(map(operator.ge, settings.workspace_max, place)):
+            if self._workspace.encloses(planned.plan.position):
+                grasp = self._grasp(planned, window.end_us - planned.seen_us)
                 grasps.append(grasp)
                 why_not[grasp.id] = _why_not_best(grasp, settings.min_grasp_score)
             else:
-                why_not[grasp.id] = reasons.OUTSIDE
+                why_not[planned.id] = reasons.OUTSIDE
         grasps.sort(key=lambda grasp: -grasp.score)
         self._best_id = grasps[0].id if grasps else 0
         return tuple(grasps), why_not
@@ -157,7 +158,7 @@ class GraspEstimator:
         grasp = planned.grasp(self.camera.level_frame, score, 1000 * age_us)
         if self.camera.maps_in_target_frame:
             return grasp
-        return grasp.moved(self._to_target, self._settings.target_frame)
+        return grasp.moved(self._workspace.to_target, self._settings.target_frame)
 
     def _why_unplanned(self, window: Window) -> str:
         """Says why a mask has no grasp at all."""
@@ -182,7 +183,7 @@ class GraspEstimator:
         if points is self._published_source and now_us <= self._repeat_after_us:
             return False
         self._published_source, self._repeat_after_us = points, now_us + _REPEAT_MAP_US
-        self._published = points.moved(self._to_target)
+        self._published = points.moved(self._workspace.to_target)
         return True
 
     def _situation(

@@ -106,6 +106,10 @@ class Mapper:
         """Says whether no map has been begun since the keyframes were last dropped."""
         return not self._schedule.builds
 
+    def announce_scan(self) -> None:
+        """Notes that the camera will scan and then stop, so that the first map can wait for it."""
+        self._schedule.announce_scan()
+
     def note_map(self, scene: SceneMap) -> None:
         if scene.floor and not scene.refusal:
             self._floor = float(scene.floor.plane[2])

@@ -20,6 +20,8 @@ class Tuning:
     max_retries: int = 3
     # A fixed camera watches this long for motion before it trusts a picture.
     fixed_camera_windows: int = 16
+    # An announced scan is expected to end within this many windows.
+    longest_scan_windows: int = 200
 
 
 TUNING = Tuning()
@@ -28,11 +30,19 @@ MIN_BASELINE_SHARE = 1 / 12
 
 
 class Schedule:
-    """Counts windows and maps. No map is due while a mapped scene and the camera both rest."""
+    """Counts windows and maps. No map is due while a mapped scene and the camera both rest.
+
+    The first map of an announced scan waits for the scan's end. The planner needs only that map,
+    and one that was begun just before the stop would delay it.
+    """
 
     def __init__(self, *, allows_fixed_camera: bool) -> None:
         self._allows_fixed_camera = allows_fixed_camera
+        self._scan_windows_left = 0
         self.restart()
+
+    def announce_scan(self) -> None:
+        self._scan_windows_left = TUNING.longest_scan_windows
 
     def restart(self) -> None:
         """Starts the counts again, as is needed when the keyframes have been dropped."""
@@ -42,6 +52,7 @@ class Schedule:
     def note_window(self, *, at_rest: bool) -> None:
         self._since_build += 1
         self._since_restart += 1
+        self._scan_windows_left -= 1
         if at_rest:
             self._builds_on_the_move = 0
         else:
@@ -59,6 +70,8 @@ class Schedule:
             is_time = not self._builds_at_rest or (
                 may_retry and self._builds_at_rest <= TUNING.max_retries
             )
+        elif self._scan_windows_left > 0:
+            return False
         else:
             is_hurried = not has_usable_grasp and self._builds_on_the_move <= TUNING.max_retries
             wait = TUNING.interval_windows // 2 if is_hurried else TUNING.interval_windows
@@ -75,7 +88,7 @@ class Schedule:
         )
 
     def note_build(self, *, at_rest: bool) -> None:
-        self._since_build = 0
+        self._since_build = self._scan_windows_left = 0
         self.builds += 1
         self._builds_on_the_move += not at_rest
         self._builds_at_rest += at_rest

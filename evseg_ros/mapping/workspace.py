@@ -33,8 +33,12 @@ class Workspace(NamedTuple):
 
     def encloses(self, point: Array) -> bool:
         """Says whether one point of the map lies in the rectangle and between the `heights`."""
-        is_level = self.heights[0] <= self.to_target[2] @ np.append(point, 1) <= self.heights[1]
-        return bool(is_level and self.contains(point[:, None])[0])
+        # Every window asks this of every grasp, and Python's numbers are quicker for one point.
+        x, y, z = (self.to_target[:3, :3] @ point + self.to_target[:3, 3]).tolist()
+        (left, front), (right, back) = self.low.tolist(), self.high.tolist()
+        return bool(
+            left < x < right and front < y < back and self.heights[0] <= z <= self.heights[1]
+        )
 
     def points_at_height(self, places: Array, height: float) -> Array:
         """Returns the map's (3, N) points at this height, for (2, N) places in `target_frame`."""

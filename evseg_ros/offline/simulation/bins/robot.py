@@ -49,6 +49,7 @@ class SimulatedPerceiver:
             list(rig.sift(self._camera.fixed_items()))
             self._camera.restart()
             self._stream = rig, Pipeline(self._settings, perception=self._perception, rig=rig)
+            self._stream[1].grasping.start_scan()
         rig, pipeline = self._stream
         self._world.step()
         for item in rig.sift(self._camera.window_items()):
