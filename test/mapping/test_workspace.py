@@ -17,6 +17,13 @@ def test_a_point_is_inside_only_beyond_the_margin():
     assert WORKSPACE.contains(points, 0.01).tolist() == [True, False, False, False]
 
 
+def test_a_point_is_enclosed_only_in_the_rectangle_and_between_the_heights():
+    box = WORKSPACE._replace(heights=(0.0, 0.1))
+    assert box.encloses(np.array([0.2, 0.2, 0.05]))
+    outside = (0.2, 0.09, 0.05), (0.2, 0.31, 0.05), (0.41, 0.2, 0.05), (0.2, 0.2, 0.11)
+    assert not any(box.encloses(np.array(point)) for point in outside)
+
+
 def test_a_bins_walls_surround_its_floor_at_the_height_of_its_rim():
     given_bin = GivenBin(WORKSPACE, 0.12)
     tops = given_bin.walls.tops

@@ -169,3 +169,13 @@ def test_starting_a_scan_drops_the_map():
     assert (before[-1].situation.scan, after[0].situation.scan) == (scan - 1, scan)
     assert (ask(before).state, ask(after).state) == (State.READY, State.SCAN)
     assert not any(result.grasps for result in after)
+
+
+def test_an_announced_scan_is_mapped_only_at_its_end_and_is_answered_five_windows_later():
+    world, rig = World(lambda _: PAIR, arc, dots=True), Rig()
+    list(rig.sift([LENS, *world.transforms(WINDOWS)]))
+    grasping = GraspStage(Settings(), rig)
+    grasping.start_scan()
+    *before, last = (done for index in range(35) for done in grasping.push(world.result(index)))
+    assert not any(len(result.map.points) for result in before[:30])
+    assert {offer.object_id for offer in ask([last]).offers} == set(PAIR)
