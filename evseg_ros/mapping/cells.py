@@ -34,8 +34,9 @@ class Cells:
 
         The plain areas lie between the edges, and are numbered from 1.
         """
-        is_edge = np.zeros(self.shape, bool)
-        is_edge[self._measurement.edges.cells] = True
+        edges = self._measurement.edges
+        # A faint edge may be noise, unless the other keyframes have confirmed it.
+        is_edge = edges.on_grid(~edges.is_faint | self._measurement.is_measured)
         closed = cv2.morphologyEx(is_edge.view(np.uint8), cv2.MORPH_CLOSE, square(1))
         is_plain = self.is_valid & (closed == 0)
         _, numbers = cv2.connectedComponents(is_plain.view(np.uint8), connectivity=4)

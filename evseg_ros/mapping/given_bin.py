@@ -34,6 +34,11 @@ class GivenBin:
         """Marks the (3, N) points that lie too far inside the bin to be a part of its walls."""
         return self.floor.contains(points, _RIM_ERROR_M)
 
+    def is_on_walls(self, points: Array) -> Array:
+        """Marks the (3, N) points that the given walls account for."""
+        is_low = points[2] < self.top + _RIM_HEIGHT_ERROR_M
+        return np.asarray(is_low & ~self.is_over_floor(points))
+
     def is_misplaced_rim(self, points: Array) -> Array:
         """Marks the points over the floor that are level with the rim, and so may be a wall's.
 

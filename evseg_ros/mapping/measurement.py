@@ -34,6 +34,8 @@ class Tuning:
     furthest_share: float = 1.2
     # An edge counts as measured if its height is known to this share of that distance.
     max_sigma_share: float = 0.02
+    # An object's edge is expected within this distance of its mask's outline.
+    outline_px: int = 3
     # A measured edge needs this many neighbours at its own height, which is within this distance
     # beyond its uncertainty.
     min_neighbours: int = 2
@@ -136,7 +138,9 @@ class Measurement:
         blurred = cv2.GaussianBlur(self.picture, (0, 0), TUNING.softness_blur_px)
         slopes = map(self.edges.read, gradients_of(blurred))
         softness = np.hypot(*slopes) / self.edges.strengths
-        sharp = percentile(softness[self.is_masked], 30) if self.is_masked.any() else np.inf
+        # Noise makes a faint edge seem sharp, and real neighbours would then pass for shadows.
+        own = softness[self.is_masked & ~self.edges.is_faint]
+        sharp = percentile(own, 30) if len(own) else np.inf
         return np.asarray(
             self.is_near_mask(SHADOW_PX)
             & ~self.is_masked
@@ -187,7 +191,9 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
     picture = aligned.pictures[reference]
     is_valid = pinhole.is_valid & _looks_down(views, pinhole)
     is_wanted = cv2.dilate((labels > 0).view(np.uint8), np.ones((41, 41), np.uint8)) > 0
-    edges = find_edges(picture, is_valid, is_wanted, gradient_noise)
+    has_frames = not is_event_counts(keyframes[reference].exposure.image)
+    is_expected = _near_outlines(labels) if has_frames else None
+    edges = find_edges(picture, is_valid, is_wanted, gradient_noise, is_expected)
     observed = cameras, evidence, picture, is_valid, labels, gradient_noise, is_dark, edges
     if not (snapshot.has_parallax and len(edges.strengths)):
         nothing = np.zeros(len(edges.strengths), bool)
@@ -198,7 +204,7 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
     is_inside = edges.read(cv2.erode(labels, np.ones((5, 5), np.uint8))) > 0
     matched = _match(aligned, reference, edges, views, height, limits, gradient_noise, is_inside)
     measurement = Measurement(*observed, *matched)
-    if is_event_counts(keyframes[reference].exposure.image):
+    if not has_frames:
         return replace(measurement, is_silent=_silent_edges(aligned, reference))
     has_few_edges = (
         np.count_nonzero(measurement.is_measured & ~measurement.is_masked) < TUNING.few_edges
@@ -211,6 +217,12 @@ def measure(snapshot: Snapshot, settings: GraspSettings) -> Measurement:
         lines = faint_lines(aligned, reference, views, is_free, height, limits, gradient_noise)
         return replace(measurement, faint_points=lines)
     return measurement
+
+
+def _near_outlines(labels: Array) -> Array:
+    """Marks the pixels on and beside the masks' outlines."""
+    kernel = np.ones((2 * TUNING.outline_px + 1,) * 2, np.uint8)
+    return np.asarray(cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, kernel) > 0)
 
 
 def _silent_edges(aligned: AlignedPictures, reference: int) -> Array:

@@ -88,7 +88,10 @@ def find_obstacles(
     is_cut_off &= tops[2] > floor.plane[2] + TUNING.tall_m
     cut_off = np.insert(tops[:2, is_cut_off], 2, ceiling, axis=0)
     faint_walls = measurement.faint_walls(floor.plane[2])
+    is_fixture = is_raised & ~measurement.is_masked
     if given_bin:
+        # The given walls' height is known, however badly their texture matches.
+        is_fixture &= ~given_bin.is_on_walls(points)
         # A faint line counts as high as it could be. A line that could be the given bin's own rim
         # is taken for that rim, and is left out.
         at_rim = views.at_height(homogeneous(views.pixels_of(faint_walls).T), given_bin.top)
@@ -99,7 +102,7 @@ def find_obstacles(
             *(_object_top(measurement, shape, floor) for shape in shapes),
             *(_tall_outline(measurement, cells, shape, floor) for shape in shapes),
             _plain_areas(measurement, cells, floor, is_floor_given=is_floor_given),
-            _beside_fixtures(measurement, is_raised, ceiling),
+            _beside_fixtures(measurement, is_fixture, ceiling),
             Obstacles.of(faint_walls, TUNING.faint_line_radius_m, 0, known=True),
         ]
     )
@@ -201,13 +204,13 @@ def _plain_areas(
     return Obstacles.of(views.at_height(pixels, heights), 0.0, 0, known=False)
 
 
-def _beside_fixtures(measurement: Measurement, is_raised: Array, ceiling: float) -> Obstacles:
+def _beside_fixtures(measurement: Measurement, is_fixture: Array, ceiling: float) -> Obstacles:
     """Raises the failed matches beside a wall or a post as high as they could be.
 
     The top of a thin wall matches badly if the camera sees first one face and then the other.
     """
     edges, views = measurement.edges, measurement.views
-    is_beside = grown(edges.on_grid(is_raised & ~measurement.is_masked), 2)[edges.cells]
+    is_beside = grown(edges.on_grid(is_fixture), 2)[edges.cells]
     is_failure = is_beside & _unexplained_edges(measurement) & ~measurement.is_along_motion
     is_failure &= _counts(edges, is_failure, square(2))[edges.cells] >= TUNING.min_failures / 2
     if not measurement.matches:

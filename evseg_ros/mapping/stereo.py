@@ -26,6 +26,8 @@ class Tuning:
 
     # An edge needs a gradient of this many times the noise to start, and half of that to continue.
     edge_sigmas: float = 7.0
+    # This many times the noise is enough where a mask's outline says that there is an edge.
+    expected_edge_sigmas: float = 2.5
     # With more edges than this, only every other cell is measured away from the objects.
     max_edges: int = 3500
     max_planes: int = 48
@@ -50,12 +52,14 @@ class Edges(NamedTuple):
     """N edge pixels, of which each cell of a grid has at most one.
 
     `pixels` is (3, N), and `gradients` is (2, N). `cells` has their rows and columns in the grid.
+    An edge that `is_faint` was taken only because one was expected there, and may be noise.
     """
 
     pixels: Array
     gradients: Array
     cells: tuple[Array, Array]
     grid_shape: tuple[int, int]
+    is_faint: Array
 
     @property
     def strengths(self) -> Array:
@@ -154,14 +158,28 @@ class Matches(NamedTuple):
         return np.asarray(self.costs[:, max(nearest - 1, 0) : nearest + 2].min(axis=1))
 
 
-def find_edges(picture: Array, is_valid: Array, is_wanted: Array, gradient_noise: float) -> Edges:
-    """Finds the picture's edges. Those where `is_wanted` is set are never thinned out."""
+def find_edges(
+    picture: Array,
+    is_valid: Array,
+    is_wanted: Array,
+    gradient_noise: float,
+    is_expected: Array | None = None,
+) -> Edges:
+    """Finds the picture's edges. Those where `is_wanted` is set are never thinned out.
+
+    Where `is_expected` is set, there is other evidence of an edge, so a fainter one counts too.
+    """
     unit = gradient_noise / 8
     dx, dy = gradients_of(picture)
-    whole = ((gradient / unit).clip(-(2**14), 2**14).astype(np.int16) for gradient in (dx, dy))
-    ridges = cv2.Canny(*whole, 4 * TUNING.edge_sigmas, 8 * TUNING.edge_sigmas, L2gradient=True)  # type: ignore[call-overload]
+    whole_x, whole_y = ((part / unit).clip(-(2**14), 2**14).astype(np.int16) for part in (dx, dy))
+    low, high = 4 * TUNING.edge_sigmas, 8 * TUNING.edge_sigmas
+    ridges = clear = cv2.Canny(whole_x, whole_y, low, high, L2gradient=True) > 0
+    if is_expected is not None:
+        least = 8 * TUNING.expected_edge_sigmas
+        faint = cv2.Canny(whole_x, whole_y, least, least, L2gradient=True) > 0
+        ridges = clear | (faint & is_expected)
     inside = cv2.erode(is_valid.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=0)
-    rows, columns = nonzero((ridges & inside) > 0)
+    rows, columns = nonzero(ridges & (inside > 0))
     order = np.argsort(np.hypot(dx[rows, columns], dy[rows, columns]))
     shape = -(-picture.shape[0] // CELL_PX), -(-picture.shape[1] // CELL_PX)
     # Of several pixels in one cell, the strongest is written last.
@@ -173,9 +191,8 @@ def find_edges(picture: Array, is_valid: Array, is_wanted: Array, gradient_noise
     cells = nonzero(strongest >= 0)
     rows, columns = rows[strongest[cells]], columns[strongest[cells]]
     gradients = np.array([dx[rows, columns], dy[rows, columns]])
-    return Edges(
-        homogeneous(np.column_stack([columns, rows])), gradients, (cells[0], cells[1]), shape
-    )
+    pixels = homogeneous(np.column_stack([columns, rows]))
+    return Edges(pixels, gradients, (cells[0], cells[1]), shape, ~clear[rows, columns])
 
 
 def sweep(

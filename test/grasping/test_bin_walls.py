@@ -34,6 +34,12 @@ def test_in_a_given_bin_only_an_edge_at_the_height_of_the_rim_may_be_a_wall():
     assert marks.tolist() == [False, True, False]
 
 
+def test_given_walls_account_neither_for_a_thing_in_the_bin_nor_for_a_post_above_its_rim():
+    given = GivenBin.of(Settings(**BIN, bin_height=0.12), np.eye(4))
+    wall, thing, post = (0.205, 0, 0.06), (0.19, 0, 0.06), (0.205, 0, 0.15)
+    assert given.is_on_walls(np.transpose([wall, thing, post])).tolist() == [True, False, False]
+
+
 @pytest.mark.parametrize("given", [{"support_frame": "base_link"}, BIN | {"support_frame": ""}])
 def test_a_bin_needs_its_floor(given):
     with pytest.raises(EvsegError, match="bin_height needs"):

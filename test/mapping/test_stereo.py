@@ -72,6 +72,12 @@ def test_an_edge_must_stand_out_from_the_noise(noise, is_found):
     assert bool(edges.strengths.size) is is_found
 
 
+def test_a_faint_edge_is_found_only_where_one_is_expected():
+    picture = step_at(20) + step_at(40, contrast=4) + step_at(60, contrast=4)
+    edges = find_edges(picture, EVERYWHERE, EVERYWHERE, NOISE, is_expected=COLUMNS < 50)
+    assert set(zip(edges.pixels[0], edges.is_faint, strict=True)) == {(20, False), (40, True)}
+
+
 def test_a_cell_keeps_its_strongest_edge_pixel():
     edges = find_edges(step_at(40) * (1 + ROWS / 50), EVERYWHERE, EVERYWHERE, NOISE)
     assert set(edges.pixels[1] % CELL_PX) == {CELL_PX - 1}
