@@ -63,13 +63,13 @@ def test_a_mask_gets_a_height_though_its_edges_are_too_faint_to_be_found_alone()
     def dimmed(result):
         frame = result.window.frame
         # The blocks become even patches that are barely darker than the table.
-        image = np.where(result.masks > 0, 39_000, frame.image.clip(None, 42_000))
+        image = np.where(result.masks > 0, 40_200, frame.image.clip(None, 42_000))
         is_shadow = cv2.dilate(result.masks, np.ones((25, 25), np.uint8)) > result.masks
         image = np.where(is_shadow & (result.masks == 0), 42_000, image)
         image = (image + rng.normal(0, 2500, image.shape)).astype(np.uint16)
         return with_frame(result, replace(frame, image=image))
 
-    results = World(lambda _: PAIR, arc, dots=True).locate(36, change=dimmed)
+    results = World(lambda _: PAIR, arc, dots=True).locate(42, change=dimmed)
     tops = {shape.id: shape.top for shape in results[-1].situation.scene.objects}
     assert tops == pytest.approx({n: block.height for n, block in PAIR.items()}, abs=0.015)
 
