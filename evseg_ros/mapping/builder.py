@@ -9,6 +9,7 @@ from evseg_ros.mapping import reasons
 from evseg_ros.mapping.adjustment import Evidence, displacement_field
 from evseg_ros.mapping.cameras import USUAL_DISTANCE_M
 from evseg_ros.mapping.cells import Cells
+from evseg_ros.mapping.displaced import displaced_objects
 from evseg_ros.mapping.given_bin import GivenBin
 from evseg_ros.mapping.keyframes import bend_of
 from evseg_ros.mapping.measurement import Snapshot, measure
@@ -141,15 +142,21 @@ def _shapes_and_obstacles(
         shapes = []
     measurement = replace(measurement, labels=labels)
     is_given = bool(settings.support_frame)
+    displaced = displaced_objects(measurement, estimator.owners)
     obstacles = find_obstacles(
         measurement,
         Cells(measurement),
         estimator.owners,
-        shapes,
+        # A displaced object's heights are wrong. Without its shape, its mask is unknown space.
+        [shape for shape in shapes if shape.id not in displaced],
         floor,
         given_bin,
         is_floor_given=is_given,
     )
+    shapes = [
+        replace(shape, motion=SceneMotion.MOVING) if shape.id in displaced else shape
+        for shape in shapes
+    ]
     return shapes, obstacles, group_motion
 
 

@@ -132,6 +132,45 @@ class Parallax:
         return replace(self, pixels=pixels, descents=descents)
 
 
+class Templates(NamedTuple):
+    """The (N, P, 4) descriptors of N edges, each to be compared at P places.
+
+    `per_unit` (N, P) is the inverse of the difference that a new viewpoint may cause.
+    """
+
+    values: Array
+    per_unit: Array
+
+    @classmethod
+    def of(cls, descriptor: Array, edges: Edges) -> "Templates":
+        values = edges.read(descriptor)[:, None]
+        allowed = 6 + TUNING.appearance_share * np.abs(values[..., :3] - 128.0).sum(axis=2)
+        return cls(values, (1 / allowed).astype(np.float32))
+
+    def repeated(self, count: int, chosen: Array | slice = slice(None)) -> "Templates":
+        """Returns the templates of the `chosen` edges, for so many places each."""
+        return Templates(*(part[chosen].repeat(count, axis=1) for part in self))
+
+    def compare(self, descriptor: Array, u: Array, v: Array) -> tuple[Array, Array]:
+        """Returns the (N, P) residuals at these places, and bytes that mark those in the picture.
+
+        A residual is capped at 1, as the picture may not show the edge. Its square is its cost.
+        """
+        found = cv2.remap(descriptor, u, v, cv2.INTER_LINEAR)
+        first, second, third, hidden = cv2.split(cv2.absdiff(found, self.values))
+        residuals = cv2.add(cv2.add(first, second), third) * self.per_unit
+        return cv2.min(residuals, 1.0), (hidden == 0).view(np.uint8)
+
+
+class Matcher(NamedTuple):
+    """All that is needed to look for the reference's edges in each aligned picture."""
+
+    descriptors: list[Array]
+    reference: int
+    templates: Templates
+    parallax: Parallax
+
+
 class Matches(NamedTuple):
     """The sweep's result for N edges.
 
@@ -143,6 +182,7 @@ class Matches(NamedTuple):
     is_sure: Array
     costs: Array
     planes: Array
+    matcher: Matcher
 
     @property
     def nearest_plausible(self) -> Array:
@@ -207,7 +247,11 @@ def sweep(
     shifts = parallax.shifts
     steps = np.ptp(limits) * np.abs(shifts).max() + 2
     planes = np.linspace(*limits, int(np.clip(steps, 8, TUNING.max_planes)))
-    costs = _costs(aligned, reference, edges, parallax, planes, gradient_noise)
+    # The strongest edges must still fit in a byte.
+    noise = max(gradient_noise, percentile(edges.strengths, 98) / 150)
+    descriptors = [_descriptors(*pair, noise) for pair in zip(*aligned, strict=True)]
+    matcher = Matcher(descriptors, reference, Templates.of(descriptors[reference], edges), parallax)
+    costs = _costs(matcher, planes)
     # Neighbouring edges mostly lie at one height, so their costs resolve ambiguous matches.
     around = cv2.blur(edges.on_grid(costs), TUNING.aggregation_cells)[edges.cells]
     edge_density = cv2.blur(
@@ -232,41 +276,23 @@ def sweep(
         & (costs[rows, best] < TUNING.max_cost)
         & (margins > TUNING.uniqueness_margin)
     )
-    return Matches(inverse_drops, is_sure, costs, planes)
+    return Matches(inverse_drops, is_sure, costs, planes, matcher)
 
 
-def _costs(
-    aligned: AlignedPictures,
-    reference: int,
-    edges: Edges,
-    parallax: Parallax,
-    planes: Array,
-    noise: float,
-) -> Array:
-    """Returns (N, planes) matching costs from 0 to 1.
-
-    Each picture's cost is capped, as that picture may not show the edge.
-    """
-    # The strongest edges must still fit in a byte.
-    noise = max(noise, percentile(edges.strengths, 98) / 150)
-    descriptors = [_descriptors(*pair, noise) for pair in zip(*aligned, strict=True)]
+def _costs(matcher: Matcher, planes: Array) -> Array:
+    """Returns (N, planes) matching costs from 0 to 1, as a mean over the pictures."""
     # Each edge gets a row, because its places on all planes lie close together in a picture.
-    template = edges.read(descriptors[reference])[:, None].repeat(len(planes), axis=1)
-    allowed = 6 + TUNING.appearance_share * np.abs(template[:, :1, :3] - 128.0).sum(axis=2)
-    per_unit = (1 / allowed).astype(np.float32).repeat(len(planes), axis=1)
-    total, seen = np.zeros((2, *template.shape[:2]), np.float32)
-    parallax = parallax.repeated(len(planes))
+    templates = matcher.templates.repeated(len(planes))
+    parallax = matcher.parallax.repeated(len(planes))
+    total, seen = np.zeros((2, *templates.per_unit.shape), np.float32)
     offsets = parallax.offsets(planes)
-    for index, descriptor in enumerate(descriptors):
-        if index != reference:
-            found = cv2.remap(descriptor, *parallax.places(index, offsets), cv2.INTER_LINEAR)
-            first, second, third, hidden = cv2.split(cv2.absdiff(found, template))
-            residuals = cv2.add(cv2.add(first, second), third) * per_unit
-            is_seen = (hidden == 0).view(np.uint8)
-            cv2.accumulateSquare(cv2.min(residuals, 1.0), total, is_seen)
+    for index, descriptor in enumerate(matcher.descriptors):
+        if index != matcher.reference:
+            residuals, is_seen = templates.compare(descriptor, *parallax.places(index, offsets))
+            cv2.accumulateSquare(residuals, total, is_seen)
             cv2.accumulate(is_seen, seen)
     # A height at which few pictures show the edge is not trusted.
-    lacking = np.maximum((len(descriptors) - 1) / 3 - seen, 0)
+    lacking = np.maximum((len(matcher.descriptors) - 1) / 3 - seen, 0)
     return np.asarray((total + lacking) / (seen + lacking))
 
 

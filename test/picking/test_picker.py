@@ -159,6 +159,23 @@ def test_a_thing_that_is_put_down_after_the_scan_withdraws_the_offers_beside_it(
     assert ask(results).state is not State.EMPTY
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "step"), [(0, 15, (0.0015, 0)), (10, 22, (-0.002, 0.001))]
+)
+def test_an_object_that_slid_during_the_scan_is_not_offered_and_may_have_any_height(
+    first, last, step
+):
+    def blocks(window):
+        x, y = np.multiply(step, np.clip(window, first, last) - first)
+        return PAIR | {1: replace(PAIR[1], x=PAIR[1].x + x, y=PAIR[1].y + y)}
+
+    results = World(blocks, arc, dots=True).locate(WINDOWS)
+    assert {offer.object_id for offer in ask(results).offers} == {2}
+    assert ask(results, 1).state is State.SCAN
+    obstacles = results[-1].situation.scene.obstacles
+    assert obstacles.tops[2, ~obstacles.is_measured].max() > 0.2
+
+
 def test_starting_a_scan_drops_the_map():
     world, rig = World(lambda _: PAIR, arc), Rig()
     list(rig.sift([LENS, *world.transforms(60)]))

@@ -1,0 +1,76 @@
+"""Finds objects that moved for a part of the scan, as one does that rolls and comes to rest.
+
+Stereo gives such an object wrong heights, and it has no steady velocity for `motion.py` to find. In
+some keyframe, its edges then match far better at a common shift than where their heights put them.
+An object that is merely hidden in a keyframe matches at no shift.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evseg_ros.arrays import Array
+from evseg_ros.mapping.measurement import Measurement
+from evseg_ros.mapping.stereo import Matcher
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """These numbers were chosen on simulated bins, and on scans of blocks that slide."""
+
+    # An object is judged by at least and at most this many of its edges.
+    min_edges: int = 12
+    max_edges: int = 40
+    # A keyframe counts if it has this share of those edges in its picture.
+    min_seen_share: float = 0.8
+    # Shifts of up to this size are tried, in this many of the keyframes that match worst.
+    max_shift_px: int = 20
+    keyframes: int = 2
+    # A shift must lower the mean cost by this much. Objects in still bins gained up to 0.25.
+    min_cost_gain: float = 0.35
+
+
+TUNING = Tuning()
+_STEPS_PX = np.arange(-TUNING.max_shift_px, TUNING.max_shift_px + 1, dtype=np.float32)
+_SHIFTS_PX = np.reshape(np.meshgrid(_STEPS_PX, _STEPS_PX), (2, 1, -1))
+
+
+def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
+    """Returns the ids of the objects that moved. `owners` has each edge's object, or 0."""
+    if not measurement.matches:
+        return set()
+    matcher = measurement.matches.matcher
+    offsets = matcher.parallax.offsets(measurement.matches.inverse_drops)
+    # These (K, N) arrays compare each edge at the place that its height predicts.
+    residuals, is_seen = np.swapaxes(
+        [
+            matcher.templates.compare(
+                descriptor, *(axis[:, None] for axis in matcher.parallax.places(index, offsets))
+            )
+            for index, descriptor in enumerate(matcher.descriptors)
+        ],
+        0,
+        1,
+    )[..., 0]
+    owners = owners * ~measurement.edges.is_faint
+    counts, displaced = np.bincount(owners), set()
+    for object_id in (np.flatnonzero(counts[1:] >= TUNING.min_edges) + 1).tolist():
+        own = np.flatnonzero(owners == object_id)[:: counts[object_id] // TUNING.max_edges + 1]
+        seen = is_seen[:, own].sum(axis=1)
+        costs = (residuals[:, own] ** 2 * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)
+        costs *= seen >= TUNING.min_seen_share * len(own)
+        if any(
+            costs[index] - _best_shifted_cost(matcher, index, own) > TUNING.min_cost_gain
+            for index in np.argsort(-costs)[: TUNING.keyframes].tolist()
+            if costs[index] > TUNING.min_cost_gain
+        ):
+            displaced.add(object_id)
+    return displaced
+
+
+def _best_shifted_cost(matcher: Matcher, index: int, own: Array) -> float:
+    """Returns the least mean cost that these edges have in one picture, if they shift together."""
+    u, v = matcher.parallax.pixels[:2, own, None] + _SHIFTS_PX
+    templates = matcher.templates.repeated(u.shape[1], own)
+    residuals, is_seen = templates.compare(matcher.descriptors[index], u, v)
+    return float(np.where(is_seen, residuals**2, 1).mean(axis=0).min())
