@@ -172,7 +172,7 @@ def test_no_match_is_sure_on_stripes_that_match_at_two_heights():
 
 def matches_with(*costs):
     planes = np.arange(1.0, len(costs) + 1)
-    return Matches(planes[:1], np.ones(1, bool), np.array([costs]), planes)
+    return Matches(planes[:1], np.ones(1, bool), np.array([costs]), planes, matcher=None)
 
 
 def test_the_nearest_plausible_plane_is_the_last_that_matches_almost_best():
