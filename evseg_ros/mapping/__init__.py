@@ -9,7 +9,7 @@ Open `builder.py` next. It turns that snapshot into a map in a worker thread, in
    fits the rig's errors (`features`, `adjustment`), and matches the edges (`stereo`, `refinement`,
    `faint_edges`).
 2. `table` finds the surface that the objects stand on.
-3. `objects` gives each mask a shape, and `motion` tests whether it stood still.
+3. `objects` gives each mask a shape, and `motion` and `displaced` test whether it stood still.
 4. `obstacles` lists all that a gripper could hit, with the help of `walls`, `leaning` and
    `given_bin`.
 
