@@ -87,15 +87,18 @@ def build_map(
     # The masks are completed even without a floor, as the picker looks for objects in them.
     labels = completed_labels(measurement, Cells(measurement))
     owners = owners_of(measurement, labels)
+    displaced = displaced_objects(measurement, owners)
     if floor:
         scores = snapshot.keyframes[snapshot.reference].scores
         is_shared = between_masks(measurement, labels)
         estimator = ShapeEstimator(measurement, floor, owners, scores, is_shared)
         shapes, obstacles, objects_motion = _shapes_and_obstacles(
-            estimator, labels, settings, given_bin
+            estimator, labels, displaced, settings, given_bin
         )
     if snapshot.has_parallax:
         shapes = _with_scene_motion(shapes, scene_motion, objects_motion)
+    objects_slide = scene_motion is SceneMotion.STILL and objects_motion is SceneMotion.MOVING
+    objects_slide |= bool(displaced) and scene_motion is not SceneMotion.MOVING
     return SceneMap(
         int(snapshot.trajectory.stamps_ns[-1])
         - snapshot.keyframes[snapshot.reference].labels.stamp_ns,
@@ -111,7 +114,7 @@ def build_map(
         measurement.views,
         measurement.is_valid,
         refusal,
-        scene_motion is SceneMotion.STILL and objects_motion is SceneMotion.MOVING,
+        objects_slide,
         owners[measurement.is_measured],
         labels,
         measurement.picture,
@@ -120,7 +123,11 @@ def build_map(
 
 
 def _shapes_and_obstacles(
-    estimator: ShapeEstimator, labels: Array, settings: GraspSettings, given_bin: GivenBin | None
+    estimator: ShapeEstimator,
+    labels: Array,
+    displaced: set[int],
+    settings: GraspSettings,
+    given_bin: GivenBin | None,
 ) -> tuple[list[ObjectShape], Obstacles, SceneMotion]:
     """Returns the objects' shapes, the obstacles, and how the objects move as a group."""
     measurement, floor = estimator.measurement, estimator.floor
@@ -142,7 +149,6 @@ def _shapes_and_obstacles(
         shapes = []
     measurement = replace(measurement, labels=labels)
     is_given = bool(settings.support_frame)
-    displaced = displaced_objects(measurement, estimator.owners)
     obstacles = find_obstacles(
         measurement,
         Cells(measurement),

@@ -37,7 +37,10 @@ _SHIFTS_PX = np.reshape(np.meshgrid(_STEPS_PX, _STEPS_PX), (2, 1, -1))
 
 def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
     """Returns the ids of the objects that moved. `owners` has each edge's object, or 0."""
-    if not measurement.matches:
+    owners = owners * ~measurement.edges.is_faint
+    counts = np.bincount(owners)
+    object_ids = (np.flatnonzero(counts[1:] >= TUNING.min_edges) + 1).tolist()
+    if not (measurement.matches and object_ids):
         return set()
     matcher = measurement.matches.matcher
     offsets = matcher.parallax.offsets(measurement.matches.inverse_drops)
@@ -52,9 +55,8 @@ def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
         0,
         1,
     )[..., 0]
-    owners = owners * ~measurement.edges.is_faint
-    counts, displaced = np.bincount(owners), set()
-    for object_id in (np.flatnonzero(counts[1:] >= TUNING.min_edges) + 1).tolist():
+    displaced = set()
+    for object_id in object_ids:
         own = np.flatnonzero(owners == object_id)[:: counts[object_id] // TUNING.max_edges + 1]
         seen = is_seen[:, own].sum(axis=1)
         costs = (residuals[:, own] ** 2 * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)

@@ -167,7 +167,7 @@ class SceneMap:
     `reference_age_ns` is how old that keyframe was when the map was begun.
 
     `refusal` says why nothing in the map may be grasped, or is empty. `objects_slide` says that
-    the objects move although their surroundings stand still.
+    objects moved between the keyframes, although their surroundings stood still.
     """
 
     reference_age_ns: int

@@ -27,6 +27,14 @@ def scanned(*blocks, camera=arc, change=lambda result: result):
     return world.locate(WINDOWS, change=change)
 
 
+def announced_scan(world):
+    rig = Rig()
+    list(rig.sift([LENS, *world.transforms(WINDOWS)]))
+    grasping = GraspStage(Settings(), rig)
+    grasping.start_scan()
+    return [done for index in range(WINDOWS) for done in grasping.push(world.result(index))]
+
+
 def ask(results, *wanted, **settings):
     return Picker(Settings(**settings)).answer(results[-1], *wanted)
 
@@ -169,7 +177,7 @@ def test_an_object_that_slid_during_the_scan_is_not_offered_and_may_have_any_hei
         x, y = np.multiply(step, np.clip(window, first, last) - first)
         return PAIR | {1: replace(PAIR[1], x=PAIR[1].x + x, y=PAIR[1].y + y)}
 
-    results = World(blocks, arc, dots=True).locate(WINDOWS)
+    results = announced_scan(World(blocks, arc, dots=True))
     assert {offer.object_id for offer in ask(results).offers} == {2}
     assert ask(results, 1).state is State.SCAN
     obstacles = results[-1].situation.scene.obstacles
@@ -189,10 +197,6 @@ def test_starting_a_scan_drops_the_map():
 
 
 def test_an_announced_scan_is_mapped_only_at_its_end_and_is_answered_five_windows_later():
-    world, rig = World(lambda _: PAIR, arc, dots=True), Rig()
-    list(rig.sift([LENS, *world.transforms(WINDOWS)]))
-    grasping = GraspStage(Settings(), rig)
-    grasping.start_scan()
-    *before, last = (done for index in range(35) for done in grasping.push(world.result(index)))
+    *before, last = announced_scan(World(lambda _: PAIR, arc, dots=True))[:35]
     assert not any(len(result.map.points) for result in before[:30])
     assert {offer.object_id for offer in ask([last]).offers} == set(PAIR)
