@@ -26,7 +26,7 @@ class Tuning:
     # Shifts of up to this size are tried, in this many of the keyframes that match worst.
     max_shift_px: int = 20
     keyframes: int = 2
-    # A shift must lower the mean cost by this much. Objects in still bins gained up to 0.25.
+    # A shift must lower the mean cost by this much. Few objects in settled bins gain that much.
     min_cost_gain: float = 0.35
 
 
@@ -43,23 +43,12 @@ def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
     if not (measurement.matches and object_ids):
         return set()
     matcher = measurement.matches.matcher
-    offsets = matcher.parallax.offsets(measurement.matches.inverse_drops)
-    # These (K, N) arrays compare each edge at the place that its height predicts.
-    residuals, is_seen = np.swapaxes(
-        [
-            matcher.templates.compare(
-                descriptor, *(axis[:, None] for axis in matcher.parallax.places(index, offsets))
-            )
-            for index, descriptor in enumerate(matcher.descriptors)
-        ],
-        0,
-        1,
-    )[..., 0]
+    edge_costs, is_seen = _costs_at_heights(matcher, measurement.matches.inverse_drops)
     displaced = set()
     for object_id in object_ids:
         own = np.flatnonzero(owners == object_id)[:: counts[object_id] // TUNING.max_edges + 1]
         seen = is_seen[:, own].sum(axis=1)
-        costs = (residuals[:, own] ** 2 * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)
+        costs = (edge_costs[:, own] * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)
         costs *= seen >= TUNING.min_seen_share * len(own)
         if any(
             costs[index] - _best_shifted_cost(matcher, index, own) > TUNING.min_cost_gain
@@ -68,6 +57,17 @@ def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
         ):
             displaced.add(object_id)
     return displaced
+
+
+def _costs_at_heights(matcher: Matcher, inverse_drops: Array) -> tuple[Array, Array]:
+    """Returns the edges' (K, N) costs where their heights put them, and marks those in view."""
+    offsets, costs, is_seen = matcher.parallax.offsets(inverse_drops), [], []
+    for index, descriptor in enumerate(matcher.descriptors):
+        u, v = matcher.parallax.places(index, offsets)
+        residuals, is_in_picture = matcher.templates.compare(descriptor, u[:, None], v[:, None])
+        costs.append(residuals[:, 0] ** 2)
+        is_seen.append(is_in_picture[:, 0])
+    return np.array(costs), np.array(is_seen, np.float32)
 
 
 def _best_shifted_cost(matcher: Matcher, index: int, own: Array) -> float:
