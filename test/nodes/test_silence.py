@@ -75,7 +75,11 @@ def test_masks_come_whatever_the_drivers_qos_and_whenever_it_starts(graph, first
         is_fresh = "stale" not in warnings(diagnostics[-2:])
         return is_fresh and float(seen["event_rate_hz"]) and float(seen["frame_rate_hz"])
 
-    stream_until(graph, publishers, driver, endless(), is_back)
+    items = endless()
+    stream_until(graph, publishers, driver, items, is_back)
+    # A restarted clock clears the tracks, so a few masks are empty until objects are confirmed.
+    masks.clear()
+    stream_until(graph, publishers, driver, items, lambda: sum(any(m.data) for m in masks) > 10)
     assert has_objects(masks)
 
 
