@@ -1,8 +1,9 @@
 """Finds objects that moved for a part of the scan, as one does that rolls and comes to rest.
 
-Stereo gives such an object wrong heights, and it has no steady velocity for `motion.py` to find. In
-some keyframe, its edges then match far better at a common shift than where their heights put them.
-An object that is merely hidden in a keyframe matches at no shift.
+Stereo gives such an object wrong heights, and those take up most of its motion. The velocity that is
+left is too low for `motion.py` to call it moving, and later frames show it at rest. Two signs remain.
+That low velocity is far beyond its own uncertainty. And in some keyframe, the object's edges match
+better at a common shift than where their heights put them, which those of a hidden object do not.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from evseg_ros.arrays import Array
 from evseg_ros.mapping.measurement import Measurement
+from evseg_ros.mapping.motion import EdgeMotion
 from evseg_ros.mapping.stereo import Matcher
 
 
@@ -28,6 +30,12 @@ class Tuning:
     keyframes: int = 2
     # A shift must lower the mean cost by this much. Few objects in settled bins gain that much.
     min_cost_gain: float = 0.35
+    # An object drifts if it seems to move at this speed, as still ones do only in a short scan. It
+    # has then moved if its velocity is this many standard deviations from rest, or if a shift gains
+    # this much.
+    drift_m_s: float = 0.0025
+    drift_sigmas: float = 5
+    drift_cost_gain: float = 0.2
 
 
 TUNING = Tuning()
@@ -37,23 +45,27 @@ _SHIFTS_PX = np.reshape(np.meshgrid(_STEPS_PX, _STEPS_PX), (2, 1, -1))
 
 def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
     """Returns the ids of the objects that moved. `owners` has each edge's object, or 0."""
-    owners = owners * ~measurement.edges.is_faint
-    counts = np.bincount(owners)
+    clear_owners = owners * ~measurement.edges.is_faint
+    counts = np.bincount(clear_owners)
     object_ids = (np.flatnonzero(counts[1:] >= TUNING.min_edges) + 1).tolist()
     if not (measurement.matches and object_ids):
         return set()
-    matcher = measurement.matches.matcher
+    matcher, motion = measurement.matches.matcher, EdgeMotion(measurement)
     edge_costs, is_seen = _costs_at_heights(matcher, measurement.matches.inverse_drops)
     displaced = set()
     for object_id in object_ids:
-        own = np.flatnonzero(owners == object_id)[:: counts[object_id] // TUNING.max_edges + 1]
+        velocity = motion.velocity((owners == object_id) & measurement.is_measured)
+        drifts = velocity.speed_m_s > TUNING.drift_m_s
+        min_gain = TUNING.drift_cost_gain if drifts else TUNING.min_cost_gain
+        own = np.flatnonzero(clear_owners == object_id)
+        own = own[:: len(own) // TUNING.max_edges + 1]
         seen = is_seen[:, own].sum(axis=1)
         costs = (edge_costs[:, own] * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)
         costs *= seen >= TUNING.min_seen_share * len(own)
-        if any(
-            costs[index] - _best_shifted_cost(matcher, index, own) > TUNING.min_cost_gain
+        if (drifts and velocity.sigmas_from_rest > TUNING.drift_sigmas) or any(
+            costs[index] - _best_shifted_cost(matcher, index, own) > min_gain
             for index in np.argsort(-costs)[: TUNING.keyframes].tolist()
-            if costs[index] > TUNING.min_cost_gain
+            if costs[index] > min_gain
         ):
             displaced.add(object_id)
     return displaced

@@ -36,10 +36,8 @@ class Tuning:
 
 TUNING = Tuning()
 _ANGLES = np.linspace(0, 2 * np.pi, 24, endpoint=False)
-# These are the velocities of the slowest belt in each direction, followed by that of rest.
-_BELTS_AND_REST = TUNING.slowest_belt_m_s * np.array(
-    [*zip(np.cos(_ANGLES), np.sin(_ANGLES), strict=True), (0, 0)]
-)
+# These are the velocities of the slowest belt in each direction.
+_BELTS = TUNING.slowest_belt_m_s * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 class SceneMotion(Enum):
@@ -63,15 +61,22 @@ class Velocity(NamedTuple):
         return float(np.hypot(*self.mean))
 
     @property
+    def sigmas_from_rest(self) -> float:
+        return self._sigmas_from(np.zeros((1, 2)))
+
+    @property
     def motion(self) -> SceneMotion:
-        residuals = _BELTS_AND_REST - self.mean
-        *to_belts, to_rest = np.sqrt(
-            (residuals @ np.linalg.inv(self.covariance) * residuals).sum(axis=1)
-        )
-        if self.speed_m_s > self.apparent_m_s and to_rest > TUNING.sigmas + 1:
+        if self.speed_m_s > self.apparent_m_s and self.sigmas_from_rest > TUNING.sigmas + 1:
             return SceneMotion.MOVING
-        is_slow = self.speed_m_s < TUNING.apparent_speed_m_s and min(to_belts) > TUNING.sigmas
-        return SceneMotion.STILL if is_slow else SceneMotion.UNKNOWN
+        is_slow = self.speed_m_s < TUNING.apparent_speed_m_s
+        is_still = is_slow and self._sigmas_from(_BELTS) > TUNING.sigmas
+        return SceneMotion.STILL if is_still else SceneMotion.UNKNOWN
+
+    def _sigmas_from(self, velocities: Array) -> float:
+        """Returns the Mahalanobis distance to the nearest of these (N, 2) velocities."""
+        residuals = velocities - self.mean
+        squares = (residuals @ np.linalg.inv(self.covariance) * residuals).sum(axis=1)
+        return float(np.sqrt(squares.min()))
 
 
 class EdgeMotion:

@@ -25,7 +25,7 @@ class Station:
     heights_m: tuple[float, float] = 0.55, 0.4
 
 
-def empty_bin(perceiver: Perceiver, station: Station, patience: int = 8) -> Answer:
+def empty_bin(perceiver: Perceiver, station: Station, patience: int = 20) -> Answer:
     """Picks until it can do no more, and returns the last answer.
 
     It gives up after `patience` scans in a row without a successful pick.
