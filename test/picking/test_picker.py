@@ -168,7 +168,14 @@ def test_a_thing_that_is_put_down_after_the_scan_withdraws_the_offers_beside_it(
 
 
 @pytest.mark.parametrize(
-    ("first", "last", "step"), [(0, 15, (0.0015, 0)), (10, 22, (-0.002, 0.001))]
+    ("first", "last", "step"),
+    [
+        (0, 15, (0.0015, 0)),
+        (10, 22, (-0.002, 0.001)),
+        # Wrong heights explain most of these slides, and leave only a slow drift.
+        (0, 15, (0.0005, 0)),
+        (5, 25, (-0.0005, 0)),
+    ],
 )
 def test_an_object_that_slid_during_the_scan_is_not_offered_and_may_have_any_height(
     first, last, step
