@@ -1,9 +1,9 @@
 """Finds objects that moved for a part of the scan, as one does that rolls and comes to rest.
 
-Stereo gives such an object wrong heights, and those take up most of its motion. The velocity that is
-left is too low for `motion.py` to call it moving, and later frames show it at rest. Two signs remain.
-That low velocity is far beyond its own uncertainty. And in some keyframe, the object's edges match
-better at a common shift than where their heights put them, which those of a hidden object do not.
+Stereo gives such an object wrong heights, which explain most of its motion. The velocity that is
+left is too low for `motion.py` to call it moving, but it may still be far beyond its uncertainty.
+Also, in some keyframe the object's edges match better at a common shift than where their heights
+put them. An object that is merely hidden in a keyframe matches at no shift.
 """
 
 from dataclasses import dataclass
