@@ -30,12 +30,15 @@ class Tuning:
     keyframes: int = 2
     # A shift must lower the mean cost by this much. Few objects in settled bins gain that much.
     min_cost_gain: float = 0.35
-    # An object drifts if it seems to move at this speed, as still ones do only in a short scan. It
-    # has then moved if its velocity is this many standard deviations from rest, or if a shift gains
-    # this much.
+    # An object drifts if it seems to move at this speed, and this many standard deviations from
+    # rest. A shift then needs to gain only this much.
     drift_m_s: float = 0.0025
-    drift_sigmas: float = 5
+    drift_sigmas: float = 2.5
     drift_cost_gain: float = 0.2
+    # A drift of this many standard deviations needs no gain, but only a keyframe with this mean
+    # cost. A still object can seem to drift as much, but it then matches well in every keyframe.
+    sure_drift_sigmas: float = 5
+    sure_drift_cost: float = 0.35
 
 
 TUNING = Tuning()
@@ -54,15 +57,16 @@ def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
     edge_costs, is_seen = _costs_at_heights(matcher, measurement.matches.inverse_drops)
     displaced = set()
     for object_id in object_ids:
-        velocity = motion.velocity((owners == object_id) & measurement.is_measured)
-        drifts = velocity.speed_m_s > TUNING.drift_m_s
-        min_gain = TUNING.drift_cost_gain if drifts else TUNING.min_cost_gain
         own = np.flatnonzero(clear_owners == object_id)
         own = own[:: len(own) // TUNING.max_edges + 1]
         seen = is_seen[:, own].sum(axis=1)
         costs = (edge_costs[:, own] * is_seen[:, own]).sum(axis=1) / np.maximum(seen, 1)
         costs *= seen >= TUNING.min_seen_share * len(own)
-        if (drifts and velocity.sigmas_from_rest > TUNING.drift_sigmas) or any(
+        velocity = motion.velocity((owners == object_id) & measurement.is_measured)
+        sigmas = velocity.sigmas_from_rest if velocity.speed_m_s > TUNING.drift_m_s else 0
+        min_gain = TUNING.drift_cost_gain if sigmas > TUNING.drift_sigmas else TUNING.min_cost_gain
+        surely_drifts = sigmas > TUNING.sure_drift_sigmas and costs.max() > TUNING.sure_drift_cost
+        if surely_drifts or any(
             costs[index] - _best_shifted_cost(matcher, index, own) > min_gain
             for index in np.argsort(-costs)[: TUNING.keyframes].tolist()
             if costs[index] > min_gain
