@@ -87,13 +87,14 @@ def build_map(
     # The masks are completed even without a floor, as the picker looks for objects in them.
     labels = completed_labels(measurement, Cells(measurement))
     owners = owners_of(measurement, labels)
-    displaced = displaced_objects(measurement, owners)
+    motion = EdgeMotion(measurement) if measurement.refined else None
+    displaced = displaced_objects(measurement, owners, motion) if motion else set()
     if floor:
         scores = snapshot.keyframes[snapshot.reference].scores
         is_shared = between_masks(measurement, labels)
         estimator = ShapeEstimator(measurement, floor, owners, scores, is_shared)
         shapes, obstacles, objects_motion = _shapes_and_obstacles(
-            estimator, labels, displaced, settings, given_bin
+            estimator, labels, motion, displaced, settings, given_bin
         )
     if snapshot.has_parallax:
         shapes = _with_scene_motion(shapes, scene_motion, objects_motion)
@@ -125,6 +126,7 @@ def build_map(
 def _shapes_and_obstacles(
     estimator: ShapeEstimator,
     labels: Array,
+    motion: EdgeMotion | None,
     displaced: set[int],
     settings: GraspSettings,
     given_bin: GivenBin | None,
@@ -133,8 +135,7 @@ def _shapes_and_obstacles(
     measurement, floor = estimator.measurement, estimator.floor
     masks = silhouettes(labels, measurement.is_valid).items()
     group_motion = SceneMotion.STILL
-    if measurement.refined:
-        motion = EdgeMotion(measurement)
+    if motion:
         found = (estimator.measured(object_id, mask, motion) for object_id, mask in masks)
         shapes = [shape for shape in found if shape]
         group_motion = motion.velocity((estimator.owners > 0) & measurement.is_measured).motion

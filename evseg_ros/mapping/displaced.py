@@ -46,14 +46,14 @@ _STEPS_PX = np.arange(-TUNING.max_shift_px, TUNING.max_shift_px + 1, dtype=np.fl
 _SHIFTS_PX = np.reshape(np.meshgrid(_STEPS_PX, _STEPS_PX), (2, 1, -1))
 
 
-def displaced_objects(measurement: Measurement, owners: Array) -> set[int]:
+def displaced_objects(measurement: Measurement, owners: Array, motion: EdgeMotion) -> set[int]:
     """Returns the ids of the objects that moved. `owners` has each edge's object, or 0."""
     clear_owners = owners * ~measurement.edges.is_faint
     counts = np.bincount(clear_owners)
     object_ids = (np.flatnonzero(counts[1:] >= TUNING.min_edges) + 1).tolist()
     if not (measurement.matches and object_ids):
         return set()
-    matcher, motion = measurement.matches.matcher, EdgeMotion(measurement)
+    matcher = measurement.matches.matcher
     edge_costs, is_seen = _costs_at_heights(matcher, measurement.matches.inverse_drops)
     displaced = set()
     for object_id in object_ids:
